@@ -1,0 +1,53 @@
+"""Compiled loops and the threads that run them.
+
+Threads come from a plain pool: numba's own would load a second OpenMP runtime beside torch's, which can abort Slicer.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar, cast
+
+import numba
+
+from doseconfidence.progress import Progress, silent
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Result = TypeVar("Result")
+
+POINTS_PER_BLOCK = 1 << 16
+
+_pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16), thread_name_prefix="doseconfidence")
+
+
+def compiled(function: Function) -> Function:
+    """A loop that keeps IEEE arithmetic, so that NaN can stand for "unknown"."""
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def vectorised(function: Function) -> Function:
+    """A loop whose sums may be reordered into SIMD lanes. It must never meet NaN or infinity."""
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=True)(function))
+
+
+def in_blocks(
+    work: Callable[[int, int], Result],
+    count: int,
+    block_size: int = POINTS_PER_BLOCK,
+    progress: Progress = silent,
+    stage: str = "",
+) -> list[Result]:
+    """Call `work(start, stop)` over `range(count)` on all cores. `work` must not call this function.
+
+    Blocks and the order of their results do not depend on the number of cores, so neither do sums of them.
+    """
+    futures = [_pool.submit(work, start, min(start + block_size, count)) for start in range(0, count, block_size)]
+    results = []
+    try:
+        for future in futures:
+            results.append(future.result())
+            progress(len(results) / len(futures), stage)
+    except BaseException:
+        wait([future for future in futures if not future.cancel()])
+        raise
+    return results

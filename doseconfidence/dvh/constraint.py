@@ -1,0 +1,74 @@
+"""Limits on metrics."""
+
+import math
+import operator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from doseconfidence.dvh.metric import GY_PER_UNIT, Measurement, Metric
+from doseconfidence.errors import InputError
+from doseconfidence.space.dose import MAX_DOSE_GY
+
+_RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
+
+
+class Status(StrEnum):
+    MET = "met"
+    VIOLATED = "violated"
+    NOT_EVALUATED = "not evaluated"
+
+
+@dataclass(frozen=True)
+class Constraint:
+    structure: str
+    metric: Metric
+    relation: str
+    limit: float
+    """In the metric's unit."""
+
+    def __post_init__(self) -> None:
+        if not self.structure.strip():
+            raise InputError("the constraint names no structure")
+        if self.relation not in _RELATIONS:
+            raise InputError(f"the relation must be one of {' '.join(_RELATIONS)}, not '{self.relation}'")
+        if not (math.isfinite(self.limit) and self.limit >= 0):
+            raise InputError(f"a limit must be a number of 0 or more, not {self.limit:g}")
+        if self.limit * GY_PER_UNIT.get(self.metric.unit, 0) > MAX_DOSE_GY:
+            raise InputError(f"{self.limit:g} {self.metric.unit} is no dose limit; if it is in cGy, write that after it")
+
+    @classmethod
+    def of(cls, structure: str, metric: str, relation: str, limit: float) -> "Constraint":
+        return cls(structure, Metric.parse(metric), relation, float(limit))
+
+    def __str__(self) -> str:
+        return f"{self.structure} {self.metric} {self.relation} {self.limit:g}"
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.relation.startswith("<")
+
+    @property
+    def demands_dose(self) -> bool:
+        """As only a target's constraints do."""
+        return not self.is_ceiling and self.metric.rises_with_dose
+
+    def allows(self, value: float) -> bool:
+        return _RELATIONS[self.relation](value, self.limit)
+
+    def margin(self, value: float) -> float:
+        """Negative where the limit is crossed."""
+        return self.limit - value if self.is_ceiling else value - self.limit
+
+
+@dataclass(frozen=True)
+class Judgement:
+    measurement: Measurement
+    status: Status
+
+
+def judge(constraint: Constraint, measurement: Measurement) -> Judgement:
+    """Met or violated only if that holds whatever the unknown dose is."""
+    outcomes = {constraint.allows(measurement.lowest), constraint.allows(measurement.highest)}
+    if len(outcomes) > 1:
+        return Judgement(measurement, Status.NOT_EVALUATED)
+    return Judgement(measurement, Status.MET if outcomes.pop() else Status.VIOLATED)

@@ -1,0 +1,130 @@
+"""DVH metrics in the syntax of AAPM TG-263, such as D95%[Gy] or V20Gy[%]."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from doseconfidence.dvh.histogram import Dvh
+from doseconfidence.errors import InputError
+from doseconfidence.space import Array
+
+GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01}
+_DOSE_UNITS = ("Gy", "cGy", "%")
+_VOLUME_UNITS = ("cc", "%")
+# For each kind: the units of its argument, and of its value.
+_UNITS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "D": (_VOLUME_UNITS, _DOSE_UNITS),
+    "DC": (_VOLUME_UNITS, _DOSE_UNITS),
+    "V": (_DOSE_UNITS, _VOLUME_UNITS),
+    "CV": (_DOSE_UNITS, _VOLUME_UNITS),
+    "Mean": (("",), _DOSE_UNITS),
+    "Max": (("",), _DOSE_UNITS),
+    "Min": (("",), _DOSE_UNITS),
+    "Volume": (("",), ("cc",)),
+}
+_SPELLING = {word.lower(): word for word in (*_UNITS, *_DOSE_UNITS, *_VOLUME_UNITS, "")} | {
+    "dmean": "Mean",
+    "dmax": "Max",
+    "dmin": "Min",
+}
+_SYNTAX = re.compile(r"([a-z]+)(?:(\d+(?:\.\d+)?|\.\d+)([a-z%]+))?\[([a-z%]+)\]")
+
+
+@dataclass(frozen=True)
+class Measurement:
+    value: float | None
+    """None where the metric is not evaluated; `reason` then says why."""
+    reason: str = ""
+    uncovered_share: float = 0.0
+    """Of the structure, where the dose is unknown."""
+    covered_value: float | None = None
+    """The metric of the covered part alone."""
+    lowest: float = -math.inf
+    highest: float = math.inf
+    """`lowest` and `highest` bound the metric whatever the unknown dose is."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    kind: str
+    amount: float
+    amount_unit: str
+    unit: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Metric":
+        found = _SYNTAX.fullmatch("".join(text.split()).lower().replace(",", "."))
+        kind, amount_unit, unit = (_SPELLING.get(found[n] or "", "?") if found else "?" for n in (1, 3, 4))
+        if not found or kind not in _UNITS or amount_unit not in _UNITS[kind][0] or unit not in _UNITS[kind][1]:
+            raise InputError(f"'{text}' is not a metric; write it like D95%[Gy], D0.1cc[Gy], V20Gy[%] or Mean[Gy]")
+        metric = cls(kind, float(found[2] or 0), amount_unit, unit)
+        if kind in ("D", "DC") and amount_unit == "%" and metric.amount > 100:
+            raise InputError(f"'{text}' asks for more than 100% of a structure")
+        return metric
+
+    def __str__(self) -> str:
+        amount = f"{self.amount:.10g}{self.amount_unit}" if self.amount_unit else ""
+        return f"{self.kind}{amount}[{self.unit}]"
+
+    @property
+    def rises_with_dose(self) -> bool:
+        return self.kind not in ("CV", "Volume")
+
+    def measure(self, dvh: Dvh, prescription_gy: float | None = None) -> Measurement:
+        if self.kind == "Volume":
+            cc = _rounded(dvh.volume_cc)
+            return Measurement(cc, "", dvh.uncovered_share, cc, cc, cc)
+        if not len(dvh.gy):
+            return Measurement(None, "the structure is empty")
+        dose_unit = self.amount_unit if self.kind in ("V", "CV") else self.unit
+        if dose_unit != "%":
+            gy_per_unit = GY_PER_UNIT[dose_unit]
+        elif prescription_gy is not None:
+            gy_per_unit = prescription_gy / 100
+        else:
+            return Measurement(None, "a relative dose needs a prescription, and none is stated", dvh.uncovered_share)
+
+        covered = self._value(dvh.covered_gy, dvh.sample_cc, gy_per_unit)
+        bounds = [covered] * 2
+        if dvh.uncovered_share:
+            bounds = [self._value(gy, dvh.sample_cc, gy_per_unit) for gy in dvh.bounding_gy]
+        first, second = bounds
+        if first is None or second is None:
+            return Measurement(None, f"the structure has only {dvh.volume_cc:.3g} cc", dvh.uncovered_share)
+        if first == second and math.isfinite(first):
+            return Measurement(first, "", dvh.uncovered_share, first, first, first)
+        reason = f"the dose is unknown in {100 * dvh.uncovered_share:.3g}% of the structure"
+        return Measurement(None, reason, dvh.uncovered_share, covered, min(first, second), max(first, second))
+
+    def _value(self, ascending_gy: Array, sample_cc: float, gy_per_unit: float) -> float | None:
+        count = len(ascending_gy)
+        if not count:
+            return None
+        if self.kind in ("V", "CV"):
+            level_gy = np.float32(self.amount * gy_per_unit)
+            if self.kind == "V":
+                samples = count - int(np.searchsorted(ascending_gy, level_gy, "left"))
+            else:
+                samples = int(np.searchsorted(ascending_gy, level_gy, "right"))
+            return _rounded(samples * (sample_cc if self.unit == "cc" else 100 / count))
+        if self.kind == "Mean":
+            return _rounded(float(ascending_gy.mean(dtype=np.float64)) / gy_per_unit)
+        share = self.amount / (count * sample_cc if self.amount_unit == "cc" else 100)
+        if share > 1 + 1e-6:
+            return None
+        colder_share = share if self.kind in ("DC", "Min") else 1 - share
+        return _rounded(_quantile(ascending_gy, colder_share) / gy_per_unit)
+
+
+def _quantile(ascending: Array, share: float) -> float:
+    """As numpy's, but without sorting again, and safe beside infinity."""
+    position = min(max(share, 0), 1) * (len(ascending) - 1)
+    low, high = float(ascending[math.floor(position)]), float(ascending[math.ceil(position)])
+    return low if low == high else low + (high - low) * (position % 1)
+
+
+def _rounded(value: float) -> float:
+    """float32 holds seven digits: a voxel stored as 50.4 Gy must not exceed a limit of 50.4 Gy."""
+    return float(f"{value:.7g}")

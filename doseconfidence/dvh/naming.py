@@ -1,0 +1,59 @@
+"""What structure names mean. Spelling may differ; a side or a margin is never guessed."""
+
+import re
+from collections.abc import Sequence
+
+from doseconfidence.errors import InputError
+from doseconfidence.space import Structure
+from doseconfidence.space.dose import MAX_DOSE_GY
+
+_SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
+_WORD = re.compile(r"\d+(?:\.\d+)?|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]|\+|-(?=\s*(?:\d|[PCGI]TV))")
+_TARGET = re.compile(r"[pcgi]tv|target|tumou?r|boost", re.IGNORECASE)
+# "Lungs-GTV" and "Brain minus PTV" are organs.
+_ORGAN_WITHOUT_TARGET = re.compile(r"(.{3,}?)(-|minus|sub|excl?|not|w/?o)[\s_]*[pcgi]tv", re.IGNORECASE)
+_PRESCRIBED = re.compile(r"ptv[\s_-]*(\d+(?:[.,]\d+)?)[\s_]*(c?gy)?", re.IGNORECASE)
+# PTV1 and PTV2 count targets; they prescribe nothing.
+_LEAST_PRESCRIPTION_IN_A_NAME_GY = 10
+
+
+def _key(name: str) -> tuple[list[str], str]:
+    words = [word.casefold() for word in _WORD.findall(name)]
+    return [_SIDES[word] for word in words if word in _SIDES], "".join(word for word in words if word not in _SIDES)
+
+
+def matching(name: str, structures: Sequence[Structure]) -> list[Structure]:
+    """Those with exactly this name, or else those that differ only in case, punctuation and how the side is put."""
+    exact = [structure for structure in structures if structure.name == name]
+    return exact or [
+        structure
+        for structure in structures
+        if _key(structure.name) == _key(name) or structure.name.casefold() == name.casefold()
+    ]
+
+
+def is_target(name: str) -> bool:
+    organ = _ORGAN_WITHOUT_TARGET.match(name)
+    return bool(_TARGET.search(organ[1] if organ else name))
+
+
+def _prescription_in(name: str) -> float | None:
+    found = _PRESCRIBED.fullmatch(name.strip())
+    if not found:
+        return None
+    number, unit = float(found[1].replace(",", ".")), (found[2] or "").lower()
+    if unit == "cgy" or (not unit and number >= 500):  # TG-263 writes PTV_5040
+        return number / 100
+    return number if unit or _LEAST_PRESCRIPTION_IN_A_NAME_GY <= number <= 150 else None
+
+
+def check_prescription(stated_gy: float | None) -> None:
+    if stated_gy is not None and not 0 < stated_gy <= MAX_DOSE_GY:
+        raise InputError(f"the prescription must be above 0 and at most {MAX_DOSE_GY:g} Gy, not {stated_gy:g}")
+
+
+def prescription_gy_of(name: str, structures: Sequence[Structure], stated_gy: float | None = None) -> float | None:
+    """What 100% means for a structure: as stated, as in its name, or as in the names of all targets if they agree."""
+    check_prescription(stated_gy)
+    named_gy = {_prescription_in(structure.name) for structure in structures} - {None}
+    return stated_gy or _prescription_in(name) or (named_gy.pop() if len(named_gy) == 1 else None)

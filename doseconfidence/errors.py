@@ -1,0 +1,21 @@
+"""The two ways in which a job ends without a result."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """The user can fix this. The message is one sentence that names the cause."""
+
+
+class Cancelled(Exception):
+    """Raised by a progress callback to stop its job."""
+
+
+@contextmanager
+def concerning(source: object) -> Iterator[None]:
+    """Put the file, row or node at fault in front of an `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None

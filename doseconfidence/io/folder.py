@@ -1,0 +1,54 @@
+"""A job's output folder, whose files appear all together or not at all."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from doseconfidence.errors import InputError
+from doseconfidence.io.images import FileName
+
+REPORT_NAME = "report.json"
+
+
+@contextmanager
+def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> Iterator[Path]:
+    """Yield a scratch folder, and move what was written there into `name` on success.
+
+    Files that an earlier run of the same job listed in its report go, so that none is taken for this run's.
+    """
+    folder = Path(name).resolve()
+    existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
+    if not existing.is_dir():
+        raise InputError(f"{name}: the output must be a folder, but {existing.name} is a file")
+    try:
+        scratch = Path(tempfile.mkdtemp(prefix=".doseconfidence-", dir=existing))
+    except OSError as error:
+        raise InputError(f"{name}: cannot write there: {error.strerror}") from None
+    try:
+        yield scratch
+        written = [file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()]
+        protected = {Path(file).resolve() for file in inputs}
+        for file in written:
+            if (folder / file).resolve() in protected or (folder / file).parent in protected:
+                raise InputError(f"{name}: writing {file} there would change an input; choose another folder")
+            if (folder / file).is_dir():
+                raise InputError(f"{name}: {file} cannot be written, because a folder has that name")
+        for stale in _earlier_outputs(folder, job) - protected:
+            stale.unlink()
+        for file in written:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / file).replace(folder / file)
+    finally:
+        shutil.rmtree(scratch)
+
+
+def _earlier_outputs(folder: Path, job: str) -> set[Path]:
+    try:
+        report = json.loads((folder / REPORT_NAME).read_text(encoding="utf-8"))
+        listed = report["files"] if report["job"] == job else []
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+    return {file for file in folder.iterdir() if file.name in listed and file.is_file()}

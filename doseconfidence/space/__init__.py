@@ -1,0 +1,24 @@
+"""Voxels with their geometry. Positions are LPS millimetres; arrays are indexed (k, j, i)."""
+
+from doseconfidence.space.certainty import CertaintyMap
+from doseconfidence.space.dose import Dose
+from doseconfidence.space.grid import Array, Grid
+from doseconfidence.space.structure import Structure
+from doseconfidence.space.transform import IDENTITY, Affine, BSpline, Composite, DisplacementField, Inverse, Transform
+from doseconfidence.space.volume import Volume
+
+__all__ = [
+    "IDENTITY",
+    "Affine",
+    "Array",
+    "BSpline",
+    "CertaintyMap",
+    "Composite",
+    "DisplacementField",
+    "Dose",
+    "Grid",
+    "Inverse",
+    "Structure",
+    "Transform",
+    "Volume",
+]
