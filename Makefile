@@ -15,10 +15,15 @@ lint: $(ENVIRONMENT)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: $(ENVIRONMENT)
-	PYTHONPATH=Testing $(BIN)/python -m benchmarks
+benchmark: $(ENVIRONMENT) .venv/peers
+	PYTHONPATH=Testing $(BIN)/python -m benchmarks $(if $(ONLY),--only $(ONLY))
 
 $(ENVIRONMENT): requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e .
 	touch $@
+
+# greedy brings its own ITK, so it gets an environment of its own.
+.venv/peers:
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet picsl-greedy==1.4.0.3 SimpleITK

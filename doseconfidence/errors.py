@@ -1,6 +1,6 @@
 """The two ways in which a job ends without a result."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 
@@ -19,3 +19,8 @@ def concerning(source: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def require_choice(setting: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"the {setting} must be one of {', '.join(choices)}, not '{value}'")

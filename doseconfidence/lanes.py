@@ -113,7 +113,8 @@ def _define_arithmetic(python_operator: Callable[[Any, Any], Any], instruction: 
         return left(left, right), build
 
     @overload(python_operator)
-    def choose(left, right):  # type: ignore[no-untyped-def]  # numba wants the same signature as the lambda's
+    # numba wants the lambda's exact signature, which cannot have annotations.
+    def choose(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
         return (lambda left, right: apply(left, right)) if isinstance(left, Lanes) else None
 
 

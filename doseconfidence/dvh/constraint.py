@@ -34,7 +34,9 @@ class Constraint:
         if not (math.isfinite(self.limit) and self.limit >= 0):
             raise InputError(f"a limit must be a number of 0 or more, not {self.limit:g}")
         if self.limit * GY_PER_UNIT.get(self.metric.unit, 0) > MAX_DOSE_GY:
-            raise InputError(f"{self.limit:g} {self.metric.unit} is no dose limit; if it is in cGy, write that after it")
+            raise InputError(
+                f"{self.limit:g} {self.metric.unit} is no dose limit; if it is in cGy, write that after it"
+            )
 
     @classmethod
     def of(cls, structure: str, metric: str, relation: str, limit: float) -> "Constraint":

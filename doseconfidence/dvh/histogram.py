@@ -1,11 +1,13 @@
 """The doses that a structure receives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from doseconfidence.compute import in_blocks
+from doseconfidence.errors import InputError
 from doseconfidence.space import Array, Dose, Grid, Structure
 
 
@@ -16,12 +18,26 @@ def sample_points(structure: Structure, dose_grid: Grid) -> tuple[Array, float]:
     return fine.points_mm(), fine.grid.voxel_cc
 
 
+def curve_levels_gy(*doses: Dose) -> Array:
+    """Round doses at which to draw DVHs: 200 to 500 of them, from 0 to past the hottest voxel."""
+    top_gy = max(1e-3, *(float(dose.gy.max()) for dose in doses))
+    decade_gy = 10.0 ** np.floor(np.log10(top_gy / 200))
+    step_gy = next(step * decade_gy for step in (5, 2, 1) if top_gy / (step * decade_gy) >= 199)
+    return np.round(np.arange(top_gy // step_gy + 3) * step_gy, 9)
+
+
+def require_overlap(uncovered_shares: Sequence[float]) -> None:
+    """`uncovered_shares` are those of the structures that are not empty."""
+    if uncovered_shares and min(uncovered_shares) == 1:
+        raise InputError("the structures do not overlap the dose")
+
+
 @dataclass(frozen=True, eq=False)
 class Dvh:
     """Unbinned: one dose for each of many equal volumes."""
 
     gy: Array
-    """NaN where nothing is known."""
+    """Meaningless where the coverage is 0."""
     coverage: Array
     sample_cc: float
 

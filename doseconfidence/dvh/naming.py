@@ -32,6 +32,16 @@ def matching(name: str, structures: Sequence[Structure]) -> list[Structure]:
     ]
 
 
+def sole_match(name: str, structures: Sequence[Structure]) -> Structure | str:
+    """The one structure of this name, or else the reason why there is none."""
+    found = matching(name, structures)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        return f"'{name}' could be any of {', '.join(repr(structure.name) for structure in found)}"
+    return f"no structure is named '{name}'"
+
+
 def is_target(name: str) -> bool:
     organ = _ORGAN_WITHOUT_TARGET.match(name)
     return bool(_TARGET.search(organ[1] if organ else name))
@@ -53,7 +63,7 @@ def check_prescription(stated_gy: float | None) -> None:
 
 
 def prescription_gy_of(name: str, structures: Sequence[Structure], stated_gy: float | None = None) -> float | None:
-    """What 100% means for a structure: as stated, as in its name, or as in the names of all targets if they agree."""
+    """What 100% means for a structure: as stated, as in its name, or as in the names of all PTVs if they agree."""
     check_prescription(stated_gy)
-    named_gy = {_prescription_in(structure.name) for structure in structures} - {None}
-    return stated_gy or _prescription_in(name) or (named_gy.pop() if len(named_gy) == 1 else None)
+    ptvs_gy = {_prescription_in(each.name) for each in structures if each.name.lower().startswith("ptv")}
+    return stated_gy or _prescription_in(name) or (ptvs_gy.pop() if len(ptvs_gy) == 1 else None)

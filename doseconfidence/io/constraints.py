@@ -3,11 +3,14 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
+from pathlib import Path
 
 from doseconfidence.dvh import Constraint, Metric
 from doseconfidence.dvh.metric import GY_PER_UNIT
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.images import FileName, reading
+from doseconfidence.io.tables import write_csv
 
 COLUMNS = ("structure", "metric", "relation", "limit")
 _RELATION_SPELLINGS = {"≤": "<=", "≦": "<=", "=<": "<=", "≥": ">=", "≧": ">=", "=>": ">="}
@@ -82,3 +85,10 @@ def _limit(text: str, unit: str) -> float:
     if typed_unit in GY_PER_UNIT and unit in GY_PER_UNIT:
         return round(limit * GY_PER_UNIT[typed_unit] / GY_PER_UNIT[unit], 9)
     raise InputError(f"the limit '{text}' is in {typed_unit}, but its metric is in {unit}")
+
+
+def write_constraints(name: FileName, constraints: Iterable[Constraint]) -> None:
+    with Path(name).open("w", encoding="utf-8", newline="") as stream:
+        write_csv(
+            stream, COLUMNS, [(each.structure, str(each.metric), each.relation, each.limit) for each in constraints]
+        )

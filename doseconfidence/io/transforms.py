@@ -14,6 +14,10 @@ _ITK_SUFFIXES = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
 
 
 def read_transform(name: FileName) -> Transform:
+    if Path(name).suffix == ".safetensors":
+        from doseconfidence.io.deformation import read_deformation  # Slicer does not bundle safetensors
+
+        return read_deformation(name)
     with reading(name) as path:
         if image_suffix(path):
             image = ImageFile.open(path)
@@ -32,7 +36,9 @@ def _check_listing(path: Path) -> None:
     content = path.read_bytes()
     kinds = re.findall(rb"([A-Za-z0-9]{1,40})Transform_(?:double|float)_\d_\d", content)
     if any(kind.startswith(b"Inverse") for kind in kinds):
-        raise InputError("it holds one of Slicer's inverted transforms; use it in Slicer, or convert it to a grid there")
+        raise InputError(
+            "it holds one of Slicer's inverted transforms; use it in Slicer, or convert it to a grid there"
+        )
     if len(kinds) > 1 and b"Composite" not in kinds:
         raise InputError("it lists several transforms without a composite; save it again from Slicer as .h5")
     if path.suffix.lower() in (".tfm", ".txt"):

@@ -7,7 +7,7 @@ import numpy as np
 
 from doseconfidence.errors import InputError
 from doseconfidence.io.images import FileName, ImageFile, as_image, image_suffix, reading, write_image
-from doseconfidence.space import Array, CertaintyMap, Dose, Grid, Volume
+from doseconfidence.space import Array, CertaintyMap, Dose, Volume
 
 FORMAT_KEY = "DoseConfidence_FormatVersion"
 COVERAGE_KEY = "DoseConfidence_Coverage"
@@ -16,12 +16,12 @@ CONTAINMENT_KEY = "DoseConfidence_Containment"
 FORMAT_VERSION = "1"
 
 
-def read_grid(name: FileName) -> Grid:
-    """The geometry of an image. Its values do not matter, but a damaged file is refused."""
+def read_reference(name: FileName) -> Volume:
+    """An image wanted for its geometry. Its values are only a backdrop for pictures, so any will do."""
     with reading(name) as path:
         image = ImageFile.open(path)
-        image.voxels(finite=False)
-        return image.grid
+        first_component = image.voxels(finite=False).reshape(*image.grid.shape, -1)[..., 0]
+        return Volume(np.nan_to_num(first_component, copy=False, posinf=0, neginf=0), image.grid)
 
 
 def read_volume(name: FileName) -> Volume:
@@ -68,22 +68,18 @@ def named_coverage(image: ImageFile) -> Array | None:
     return coverage
 
 
-def write_volume(name: FileName, volume: Volume) -> None:
-    write_image(name, as_image(volume.values, volume.grid))
-
-
-def write_dose(name: FileName, dose: Dose, written_coverage: str | None = None) -> None:
-    """A partly unknown dose names its coverage: `written_coverage`, or else a file that this writes beside it."""
+def write_volume(name: FileName, volume: Volume, coverage: Array | None = None, coverage_name: str = "") -> None:
+    """A partly unknown volume names its coverage: the file `coverage_name`, or else one that this writes beside it."""
     path, header = Path(name), {}
-    if dose.coverage is not None:
+    if coverage is not None:
         if image_suffix(path) != ".nrrd":
             raise InputError(f"{path}: part of this dose is unknown, which only a .nrrd file can record")
-        coverage_name = written_coverage or f"{path.stem}_coverage.nrrd"
-        if not written_coverage:
-            write_volume(path.with_name(coverage_name), Volume(dose.coverage, dose.grid))
-        header = {
-            FORMAT_KEY: FORMAT_VERSION,
-            COVERAGE_KEY: coverage_name,
-            COVERAGE_CHECKSUM_KEY: _checksum(dose.coverage),
-        }
-    write_image(path, as_image(dose.gy, dose.grid), header)
+        if not coverage_name:
+            coverage_name = f"{path.stem}_coverage.nrrd"
+            write_volume(path.with_name(coverage_name), Volume(coverage, volume.grid))
+        header = {FORMAT_KEY: FORMAT_VERSION, COVERAGE_KEY: coverage_name, COVERAGE_CHECKSUM_KEY: _checksum(coverage)}
+    write_image(path, as_image(volume.values, volume.grid), header)
+
+
+def write_dose(name: FileName, dose: Dose) -> None:
+    write_volume(name, Volume(dose.gy, dose.grid), dose.coverage)

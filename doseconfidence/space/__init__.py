@@ -1,6 +1,7 @@
 """Voxels with their geometry. Positions are LPS millimetres; arrays are indexed (k, j, i)."""
 
 from doseconfidence.space.certainty import CertaintyMap
+from doseconfidence.space.deformation import Deformation
 from doseconfidence.space.dose import Dose
 from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.structure import Structure
@@ -14,6 +15,7 @@ __all__ = [
     "BSpline",
     "CertaintyMap",
     "Composite",
+    "Deformation",
     "DisplacementField",
     "Dose",
     "Grid",

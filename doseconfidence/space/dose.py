@@ -38,12 +38,6 @@ class Dose:
                 raise InputError("the dose's coverage must lie between 0 and 1")
             object.__setattr__(self, "coverage", None if coverage.min() == 1 else coverage)
 
-    @classmethod
-    def from_samples(cls, gy: Array, grid: Grid) -> "Dose":
-        """From values that are NaN where unknown."""
-        known = ~np.isnan(gy)
-        return cls(np.where(known, gy, np.float32(0)), grid, known)
-
     @cached_property
     def extended_gy(self) -> Array:
         """`gy` continued into the unknown voxels that touch known ones, so that interpolation never meets their 0."""
@@ -61,7 +55,9 @@ class Dose:
 
     def at(self, points_mm: Array) -> tuple[Array, Array]:
         """Trilinear dose (NaN where unknown) and its coverage."""
-        indices = self.grid.to_index(points_mm)
+        return self.at_indices(self.grid.to_index(points_mm))
+
+    def at_indices(self, indices: Array) -> tuple[Array, Array]:
         gy = trilinear(self.extended_gy[..., None], indices)[:, 0]
         if self.coverage is None:
             return gy, (~np.isnan(gy)).astype(np.float32)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from doseconfidence.compute import in_blocks
 from doseconfidence.errors import InputError
-from doseconfidence.space.interpolation import SNAP_VOXELS, Array, apply_matrix, voxel_indices
+from doseconfidence.space.interpolation import SNAP_VOXELS, Array, apply_matrix, are_inside, voxel_indices
 
 __all__ = ["Array", "Grid", "as_points", "require_finite"]
 
@@ -99,6 +99,9 @@ class Grid:
 
     def to_index(self, points_mm: ArrayLike) -> Array:
         return apply_matrix(self.lps_to_index, as_points(points_mm))
+
+    def contains(self, points_mm: ArrayLike) -> Array:
+        return are_inside(self.shape, self.to_index(points_mm))
 
     def points_mm(self, start: int = 0, stop: int | None = None) -> Array:
         """Voxel centres in storage order."""

@@ -45,9 +45,16 @@ def within(index: float, size: int, margin: float) -> bool:
 
 
 @compiled
-def _inside(values: Array, i: float, j: float, k: float, margin: float) -> bool:
-    shape = values.shape
+def _inside(shape: tuple[int, ...], i: float, j: float, k: float, margin: float) -> bool:
     return within(i, shape[2], margin) and within(j, shape[1], margin) and within(k, shape[0], margin)
+
+
+@compiled
+def are_inside(shape: tuple[int, ...], indices: Array) -> Array:
+    inside = np.empty(len(indices), np.bool_)
+    for n in range(len(indices)):
+        inside[n] = _inside(shape, indices[n, 0], indices[n, 1], indices[n, 2], 0.5)
+    return inside
 
 
 @compiled
@@ -68,7 +75,7 @@ def trilinear(values: Array, indices: Array) -> Array:
     """(n, channels) samples of float32 `values` shaped (k, j, i, channels)."""
     samples = np.full((len(indices), values.shape[3]), np.nan, np.float32)
     for n in range(len(indices)):
-        if _inside(values, indices[n, 0], indices[n, 1], indices[n, 2], 0.5):
+        if _inside(values.shape, indices[n, 0], indices[n, 1], indices[n, 2], 0.5):
             i0, i1, x = _bracket(indices[n, 0], values.shape[2])
             j0, j1, y = _bracket(indices[n, 1], values.shape[1])
             k0, k1, z = _bracket(indices[n, 2], values.shape[0])
@@ -99,7 +106,7 @@ def nearest(values: Array, indices: Array) -> Array:
     depth, rows, columns = values.shape
     for n in range(len(indices)):
         i, j, k = indices[n, 0], indices[n, 1], indices[n, 2]
-        if _inside(values, i, j, k, 0.5):
+        if _inside(values.shape, i, j, k, 0.5):
             samples[n] = values[nearest_index(k, depth), nearest_index(j, rows), nearest_index(i, columns)]
     return samples
 
@@ -122,7 +129,7 @@ def cubic_spline(coefficients: Array, indices: Array) -> Array:
     samples = np.full((len(indices), 3), np.nan)
     along_i, along_j, along_k = np.empty(4), np.empty(4), np.empty(4)
     for n in range(len(indices)):
-        if _inside(coefficients, indices[n, 0], indices[n, 1], indices[n, 2], -1.0):
+        if _inside(coefficients.shape, indices[n, 0], indices[n, 1], indices[n, 2], -1.0):
             i0 = cubic_weights(indices[n, 0], coefficients.shape[2], along_i)
             j0 = cubic_weights(indices[n, 1], coefficients.shape[1], along_j)
             k0 = cubic_weights(indices[n, 2], coefficients.shape[0], along_k)

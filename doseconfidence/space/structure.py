@@ -12,7 +12,7 @@ from doseconfidence.space.volume import Volume
 
 def bounding_box(mask: Array) -> tuple[slice, ...]:
     """The smallest box that holds the true voxels; the first voxel if there are none."""
-    rows = mask.any(axis=2)
+    rows = np.asarray(mask.any(axis=2))
     if not rows.any():
         return (slice(0, 1),) * 3
     ks, js = np.flatnonzero(rows.any(axis=1)), np.flatnonzero(rows.any(axis=0))
