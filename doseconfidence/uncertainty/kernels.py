@@ -1,0 +1,54 @@
+"""The distributions of Z, the error in units of the radius. Z lies in the unit ball with density k(|Z|)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from doseconfidence.space import Array
+
+OFFSET_COUNT = 256
+OFFSETS_FILE = Path(__file__).with_name("offsets.npy")
+"""Half of each kernel's offsets, in the order of `KERNELS`; the rest are their opposites. See tools/fit_offsets.py."""
+
+LENGTHS = np.linspace(0, 1, 2049)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    density: Callable[[Array], Array]
+
+    @cached_property
+    def _share_within(self) -> Array:
+        middles = (LENGTHS[1:] + LENGTHS[:-1]) / 2
+        mass = np.concatenate([[0], np.cumsum(self.density(middles) * middles**2)])
+        return mass / mass[-1]
+
+    def length_holding(self, share: Array | float) -> Array:
+        """The quantile function of |Z|."""
+        return np.asarray(np.interp(share, self._share_within, LENGTHS))
+
+    @cached_property
+    def offsets(self) -> Array:
+        """(256, 3) equally likely values of Z. Their third components are its exact quantiles along one axis."""
+        half = np.load(OFFSETS_FILE)[list(KERNELS).index(self.name)]
+        return np.concatenate([half, -half])
+
+
+def _cubic_bspline(s: Array) -> Array:
+    return np.where(s < 0.5, 1 - 6 * s**2 + 6 * s**3, 2 * (1 - s) ** 3)
+
+
+KERNELS = {
+    kernel.name: kernel
+    for kernel in (
+        Kernel("uniform", np.ones_like),
+        Kernel("linear", lambda s: 1 - s),
+        Kernel("quadratic", lambda s: 1 - s**2),
+        Kernel("cubic", _cubic_bspline),
+        Kernel("gaussian", lambda s: np.exp(-4.5 * s**2)),
+    )
+}

@@ -1,0 +1,130 @@
+"""Whole error fields, for whatever spans voxels. Each is smooth in space and has the kernel's distribution everywhere.
+
+White noise on a lattice, under a cubic B-spline and scaled to unit variance, is a Gaussian vector at every point. Its
+direction is kept and its length is mapped to the kernel's (a Gaussian copula).
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from doseconfidence.compute import in_blocks, vectorised
+from doseconfidence.lanes import load, store
+from doseconfidence.space import Array, Grid
+from doseconfidence.space.interpolation import cubic_weights
+from doseconfidence.uncertainty.ball import PackedDose, grid_clearance, read_coverage, read_gy, scratch_for
+from doseconfidence.uncertainty.model import ErrorModel
+from doseconfidence.uncertainty.settings import PropagationSettings
+
+REALISATIONS = 512
+UNKNOWN_GY = -1.0
+
+_PAIRS = 16
+"""Fields drawn at a time, one a SIMD lane. Each is used as drawn and negated."""
+# The spline's autocorrelation is close to a Gaussian with this standard deviation, in knot spacings.
+_CORRELATION_PER_KNOT = 0.83
+_TABLE_STEPS_PER_UNIT = 128
+_GAUSSIAN_LENGTHS = (np.arange(7 * _TABLE_STEPS_PER_UNIT) + 0.5) / _TABLE_STEPS_PER_UNIT
+
+
+@vectorised
+def _gaussian_vectors(noise: Array, knot_index: Array, weights: Array, vectors: Array) -> None:
+    depth, rows, columns, _, _ = noise.shape
+    i0 = cubic_weights(knot_index[0], columns, weights[0])
+    j0 = cubic_weights(knot_index[1], rows, weights[1])
+    k0 = cubic_weights(knot_index[2], depth, weights[2])
+    variance = 1.0
+    for axis in range(3):
+        variance *= weights[axis, 0] ** 2 + weights[axis, 1] ** 2 + weights[axis, 2] ** 2 + weights[axis, 3] ** 2
+    x = y = z = load(noise, 0, _PAIRS) * 0
+    for k in range(4):
+        for j in range(4):
+            row, row_weight = (((k0 + k) * rows + j0 + j) * columns + i0) * 3 * _PAIRS, weights[2, k] * weights[1, j]
+            for i in range(4):
+                at, weight = row + i * 3 * _PAIRS, row_weight * weights[0, i]
+                x = x + load(noise, at, _PAIRS) * weight
+                y = y + load(noise, at + _PAIRS, _PAIRS) * weight
+                z = z + load(noise, at + 2 * _PAIRS, _PAIRS) * weight
+    scale = 1 / np.sqrt(variance)
+    store(vectors, 0, x * scale)
+    store(vectors, _PAIRS, y * scale)
+    store(vectors, 2 * _PAIRS, z * scale)
+
+
+@vectorised
+def _into_ball(vectors: Array, shrinkage: Array, voxels_per_mm: Array, offsets: Array) -> None:
+    pairs = vectors.shape[1]
+    for n in range(pairs):
+        length = np.sqrt(vectors[0, n] * vectors[0, n] + vectors[1, n] * vectors[1, n] + vectors[2, n] * vectors[2, n])
+        offsets[0, n] = shrinkage[
+            np.uint32(min(length * np.float32(_TABLE_STEPS_PER_UNIT), np.float32(len(shrinkage) - 1)))
+        ]
+    for axis in (2, 1, 0):  # row 0 holds the factors until last
+        along_x, along_y, along_z = voxels_per_mm[axis, 0], voxels_per_mm[axis, 1], voxels_per_mm[axis, 2]
+        for n in range(pairs):
+            offset = offsets[0, n] * (along_x * vectors[0, n] + along_y * vectors[1, n] + along_z * vectors[2, n])
+            offsets[axis, n], offsets[axis, n + pairs] = offset, -offset
+
+
+@vectorised
+def _draw(
+    start: int,
+    stop: int,
+    dose: PackedDose,
+    centres: Array,
+    radii_mm: Array,
+    knot_indices: Array,
+    noise: Array,
+    shrinkage: Array,
+    voxels_per_mm: Array,
+    reach_per_mm: Array,
+    drawn_gy: Array,
+) -> None:
+    count = len(drawn_gy)
+    weights, vectors = np.empty((3, 4), np.float32), np.empty((3, _PAIRS), np.float32)
+    offsets, gy, coverage = np.empty((3, count), np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    scratch = scratch_for(count)
+    for point in range(start, stop):
+        radius_mm = radii_mm[point]
+        if radius_mm <= 0:
+            continue
+        centre = centres[point, 0], centres[point, 1], centres[point, 2]
+        reach = radius_mm * reach_per_mm[0], radius_mm * reach_per_mm[1], radius_mm * reach_per_mm[2]
+        _gaussian_vectors(noise, knot_indices[point], weights, vectors)
+        _into_ball(vectors, shrinkage, voxels_per_mm, offsets)
+        read_gy(dose, centre, radius_mm, offsets, scratch, gy)
+        if not grid_clearance(dose, centre, reach)[0]:
+            read_coverage(dose, centre, radius_mm, offsets, coverage)
+            for n in range(count):
+                gy[n] = gy[n] if coverage[n] == 1 else UNKNOWN_GY
+        for n in range(count):
+            drawn_gy[n, np.uint64(point)] = gy[n]
+
+
+def _lattice_around(points_mm: Array, spacing_mm: float) -> Grid:
+    """Along L, P and S and centred on the points, so that how their grid was stored makes no difference."""
+    low_mm, high_mm = points_mm.min(0), points_mm.max(0)
+    size = np.floor((high_mm - low_mm) / spacing_mm + 1e-3).astype(int) + 4
+    return Grid.of(tuple(size[::-1]), spacing_mm, (low_mm + high_mm - (size - 1) * spacing_mm) / 2)
+
+
+def realised_doses(model: ErrorModel, settings: PropagationSettings, points_mm: Array) -> Iterator[Array]:
+    """Batches shaped (realisations, points), with `UNKNOWN_GY` where unknown. Each overwrites the one before."""
+    balls = model.balls_at(points_mm)
+    lattice = _lattice_around(points_mm, settings.correlation_length_mm / _CORRELATION_PER_KNOT)
+    knot_indices, generator = lattice.to_index(points_mm), np.random.default_rng(settings.seed)
+    lengths = model.kernel.length_holding(special.gammainc(1.5, _GAUSSIAN_LENGTHS**2 / 2))
+    shrinkage = (lengths / _GAUSSIAN_LENGTHS).astype(np.float32)
+    noise = np.empty((*lattice.shape, 3, _PAIRS), np.float32)
+    drawn_gy = np.empty((2 * _PAIRS, len(points_mm)), np.float32)
+    drawn_gy[:] = np.where((balls.radii_mm == 0) & (balls.nominal_coverage == 1), balls.nominal_gy, UNKNOWN_GY)
+    arguments = model.packed, balls.centres, balls.radii_mm, knot_indices, noise, shrinkage
+    for _ in range(REALISATIONS // len(drawn_gy)):
+        generator.standard_normal(dtype=np.float32, out=noise)
+        in_blocks(
+            lambda start, stop: _draw(start, stop, *arguments, model.voxels_per_mm, model.reach_per_mm, drawn_gy),
+            len(points_mm),
+            block_size=1 << 12,
+        )
+        yield drawn_gy
