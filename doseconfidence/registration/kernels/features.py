@@ -1,0 +1,62 @@
+"""Sixteen channels a voxel, so that one interpolation serves every similarity term."""
+
+import itertools
+import math
+
+import numpy as np
+import torch
+
+from doseconfidence.compute import vectorised
+from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.registration.kernels.separable import Separable
+from doseconfidence.space import Array
+
+CHANNELS = 16
+DESCRIPTORS = 12
+"""The first channels are the MIND-SSC descriptor (Heinrich et al., MICCAI 2013)."""
+INTENSITY = 12
+WEIGHT = 13
+"""How much the voxel counts: 0 outside the field of view."""
+
+_NEIGHBOURS = np.concatenate([np.eye(3, dtype=np.int64), -np.eye(3, dtype=np.int64)])
+NEIGHBOUR_PAIRS = np.array([pair for pair in itertools.combinations(_NEIGHBOURS, 2) if pair[0] @ pair[1] == 0])
+PATCH_WEIGHTS = (0.25, 0.5, 0.25)
+
+
+@vectorised
+def _pair_differences(start: int, stop: int, squares: Array, padded: Array, pairs: Array) -> None:
+    for k in range(start, stop):
+        for j in range(squares.shape[1]):
+            for pair in range(DESCRIPTORS):
+                first = padded[k + pairs[pair, 0, 0], j + pairs[pair, 0, 1], pairs[pair, 0, 2] :]
+                second = padded[k + pairs[pair, 1, 0], j + pairs[pair, 1, 1], pairs[pair, 1, 2] :]
+                for i in range(squares.shape[2]):
+                    squares[k, j, i, pair] = (first[i] - second[i]) ** 2
+
+
+@vectorised
+def _assemble(
+    start: int, stop: int, features: Array, distances: Array, intensity: Array, weight: Array, floor: float
+) -> None:
+    for k in range(start, stop):
+        for j in range(features.shape[1]):
+            for i in range(features.shape[2]):
+                least, summed = distances[k, j, i, 0], np.float32(0)
+                for pair in range(DESCRIPTORS):
+                    least = min(least, distances[k, j, i, pair])
+                    summed += distances[k, j, i, pair]
+                rate = np.float32(-1 / (summed / DESCRIPTORS - least + floor))
+                for pair in range(DESCRIPTORS):
+                    features[k, j, i, pair] = math.exp((distances[k, j, i, pair] - least) * rate)
+                features[k, j, i, INTENSITY], features[k, j, i, WEIGHT] = intensity[k, j, i], weight[k, j, i]
+                features[k, j, i, WEIGHT + 1], features[k, j, i, WEIGHT + 2] = 0, 0
+
+
+def image_features(intensity: Array, weight: Array, noise: float) -> torch.Tensor:
+    """Contrast well under `noise` leaves the descriptor flat."""
+    squares = empty(*intensity.shape, DESCRIPTORS)
+    over_slices(_pair_differences, squares, np.pad(intensity, 1, mode="edge"), NEIGHBOUR_PAIRS + 1)
+    distances = Separable.convolution(intensity.shape, PATCH_WEIGHTS)(squares)
+    features = empty(*intensity.shape, CHANNELS)
+    over_slices(_assemble, features, distances, intensity, weight, noise**2)
+    return features

@@ -1,0 +1,42 @@
+"""From tensors to compiled loops."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from doseconfidence.compute import in_blocks
+
+_VALUES_PER_TASK = 1 << 19  # smaller tasks lose more to the hand-over than they gain from a second core
+
+
+def empty(*shape: int) -> torch.Tensor:
+    """From numpy, which asks for huge pages: with torch's allocator, page faults took a quarter of a registration."""
+    count = math.prod(shape)
+    memory = np.empty(count + 16, np.float32)
+    aligned = -memory.ctypes.data % 64 // memory.itemsize  # so that sixteen channels share one cache line
+    return torch.from_numpy(memory[aligned : aligned + count].reshape(shape))
+
+
+def over_slices(kernel: Callable[..., Any], sliced: torch.Tensor, *others: Any) -> list[Any]:
+    """Run `kernel(start, stop, sliced, *others)` over the slices of `sliced`, with tensors passed as arrays."""
+    arguments = [each.detach().numpy() if isinstance(each, torch.Tensor) else each for each in (sliced, *others)]
+    tasks = min(sliced.numel() // _VALUES_PER_TASK + 1, 8)
+    if tasks == 1:
+        return [kernel(0, len(sliced), *arguments)]
+    return in_blocks(lambda start, stop: kernel(start, stop, *arguments), len(sliced), -(-len(sliced) // tasks))
+
+
+class Precomputed(torch.autograd.Function):
+    """Puts a scalar into the graph whose kernel found its gradient along the way."""
+
+    @staticmethod
+    def forward(context: Any, argument: torch.Tensor, value: float, gradient: torch.Tensor) -> torch.Tensor:
+        context.save_for_backward(gradient)
+        return torch.tensor(value)
+
+    @staticmethod
+    def backward(context: Any, by_value: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        return context.saved_tensors[0] * by_value, None, None

@@ -1,0 +1,77 @@
+"""The resolutions at which a pair is matched."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from doseconfidence.registration.kernels.separable import Separable, taps_matrix
+from doseconfidence.registration.scan import Scan, upright_axes
+from doseconfidence.space import Array, Grid
+from doseconfidence.space.interpolation import cubic_weights
+
+VOXELS_PER_KNOT = 2
+_COARSEST_VOXELS = 6_000
+_FINEST_SPACING_PER_VOXEL = 0.75
+_MARGIN_VOXELS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    grid: Grid
+    """Isotropic, with an even number of voxels along each axis."""
+
+    @property
+    def spacing_mm(self) -> float:
+        return float(self.grid.spacing_mm[0])
+
+    @cached_property
+    def knots(self) -> Grid:
+        """A B-spline lattice whose second knots lie on the grid's faces."""
+        shape = tuple(size // VOXELS_PER_KNOT + 3 for size in self.grid.shape)
+        return self.grid.window(-0.5 - VOXELS_PER_KNOT, shape, VOXELS_PER_KNOT)
+
+    def padded(self, voxels: int) -> Grid:
+        return self.grid.window(-voxels, tuple(size + 2 * voxels for size in self.grid.shape))
+
+    def spline_at_voxels(self, stride: int = 1) -> Separable:
+        """From coefficients in knot units to vectors in voxel units, at the centre of each `stride` voxels."""
+
+        def matrix(voxels: int, knots: int) -> Array:
+            def taps(row: int) -> tuple[int, Array]:
+                weights = np.empty(4)
+                return cubic_weights(1 + (row + 0.5) * stride / VOXELS_PER_KNOT, knots, weights), weights
+
+            return taps_matrix(voxels // stride, knots, taps)
+
+        first, *others = map(matrix, self.grid.shape, self.knots.shape)
+        return Separable([first * VOXELS_PER_KNOT, *others])
+
+    def subdivided(self, coarser_coefficients: torch.Tensor) -> torch.Tensor:
+        """The next coarser level's spline, exactly, on this level's knots and in their units."""
+
+        def taps(row: int) -> tuple[int, list[float]]:
+            return row // 2, [1 / 8, 3 / 4, 1 / 8] if row % 2 else [1 / 2, 1 / 2]
+
+        sizes = zip(self.knots.shape, coarser_coefficients.shape, strict=False)
+        return 2 * Separable([taps_matrix(fine, coarse, taps) for fine, coarse in sizes])(coarser_coefficients)
+
+
+def levels_for(fixed: Scan, working_voxels: int) -> list[Level]:
+    """Coarsest first. All share a corner and cover the fixed scan's anatomy."""
+    axes = upright_axes(fixed.grid)
+    anatomy_mm, view_mm = fixed.anatomy.grid.corners_mm @ axes, fixed.grid.corners_mm @ axes
+    voxel_mm = float(np.cbrt(fixed.grid.voxel_cc * 1000))
+    spacing_mm = max(np.cbrt(np.ptp(anatomy_mm, axis=0).prod() / working_voxels), _FINEST_SPACING_PER_VOXEL * voxel_mm)
+    # Rounded, so that the last digits of a header cannot change the number of voxels.
+    spacing_mm = float(f"{spacing_mm:.3g}")
+    low_mm = np.maximum(anatomy_mm.min(0) - _MARGIN_VOXELS * spacing_mm, view_mm.min(0))
+    high_mm = np.minimum(anatomy_mm.max(0) + _MARGIN_VOXELS * spacing_mm, view_mm.max(0))
+    levels: list[Level] = []
+    while not levels or (levels[0].grid.voxel_count > 8 * _COARSEST_VOXELS and min(levels[0].grid.shape) >= 12):
+        cells = np.ceil((high_mm - low_mm) / (VOXELS_PER_KNOT * spacing_mm) - 1e-3).clip(min=2).astype(int)
+        shape = tuple(cells[::-1] * VOXELS_PER_KNOT)
+        levels.insert(0, Level(Grid.of(shape, spacing_mm, axes @ (low_mm + spacing_mm / 2), axes)))
+        spacing_mm *= 2
+    return levels

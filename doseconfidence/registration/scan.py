@@ -1,0 +1,110 @@
+"""An image made ready for matching: scaled intensities, its anatomy's extent, and any resolution on demand."""
+
+import numpy as np
+import torch
+from scipy import ndimage, optimize, sparse
+
+from doseconfidence.compute import compiled
+from doseconfidence.errors import InputError
+from doseconfidence.registration.kernels.features import image_features
+from doseconfidence.registration.kernels.launch import over_slices
+from doseconfidence.space import IDENTITY, Affine, Array, Grid, Structure, Volume
+from doseconfidence.space.interpolation import apply_matrix, trilinear, voxel_indices
+
+NOISE = 0.01
+"""Contrast below this share of the intensity range is not trusted."""
+_AIR_HU = -1000
+_BLUR_PER_SPACING = 0.4
+_ANATOMY_ABOVE = 0.06
+_ANATOMY_VOXELS_ACROSS = 48
+_MIN_VOXELS_ACROSS = 4
+
+
+def _coarsened(volume: Volume, spacing_mm: float) -> Volume:
+    """Blurred for sampling at `spacing_mm`, and thinned where that loses nothing."""
+    values, size = volume.values, volume.grid.size
+    steps = spacing_mm / volume.grid.spacing_mm
+    kept = np.minimum(np.ceil(size / steps * 1.5).astype(int), size)
+    for axis in (2, 1, 0):
+        if steps[axis] > 1.05:
+            centres = (np.arange(kept[axis]) + 0.5) * size[axis] / kept[axis] - 0.5
+            sigma = _BLUR_PER_SPACING * np.sqrt(steps[axis] ** 2 - (kept[axis] == size[axis]))
+            distances = (np.arange(size[axis]) - centres[:, None]) / sigma
+            weights = np.exp(-0.5 * distances**2) * (np.abs(distances) < 3.5)
+            matrix = sparse.csr_array((weights / weights.sum(1, keepdims=True)).astype(np.float32))
+            if axis == 2:
+                values = (matrix @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+            else:
+                values = np.stack([matrix @ plane if axis == 1 else plane @ matrix.T for plane in values])
+    step = size / kept
+    return Volume(np.ascontiguousarray(values), volume.grid.window((step - 1) / 2, values.shape, step))
+
+
+@compiled
+def _resample(
+    start: int, stop: int, intensity: Array, weight: Array, source: Array, to_source: Array, voxel_ratio: Array
+) -> None:
+    """The border is repeated outward, where an edge would be mistaken for anatomy; the weight fades to 0 at it."""
+    _, rows, columns = intensity.shape
+    for k in range(start, stop):
+        indices = apply_matrix(to_source, voxel_indices(k * rows * columns, (k + 1) * rows * columns, rows, columns))
+        weights = weight[k].reshape(-1)
+        for n in range(len(indices)):
+            depth = 1.0
+            for axis in range(3):
+                index, last = indices[n, axis], source.shape[2 - axis] - 1
+                depth = min(depth, (min(index, last - index) + 0.5) * voxel_ratio[axis] - 0.5)
+                indices[n, axis] = min(max(index, 0), last)
+            weights[n] = max(depth, 0)
+        intensity[k] = trilinear(source.reshape(*source.shape, 1), indices).reshape(rows, columns)
+
+
+def upright_axes(grid: Grid) -> Array:
+    """The grid's own axes, made orthonormal and ordered and signed like L, P and S, however its file stored them."""
+    left, _, right = np.linalg.svd(grid.direction)
+    axes = left @ right
+    axes = axes[:, optimize.linear_sum_assignment(-np.abs(axes))[1]]
+    return axes * np.where(np.diag(axes) < 0, -1, 1)
+
+
+class Scan:
+    def __init__(self, volume: Volume) -> None:
+        if min(volume.grid.shape) < _MIN_VOXELS_ACROSS:
+            raise InputError(f"it is too thin to register: it needs {_MIN_VOXELS_ACROSS} voxels along each axis")
+        values = np.array(volume.values, np.float32, order="C")
+        is_ct = values.min() < _AIR_HU * 0.8 and values.max() > _AIR_HU
+        if is_ct:  # scanners pad their field of view with values far below air
+            np.maximum(values, _AIR_HU, out=values)
+        coarse_mm = float(np.cbrt(volume.grid.voxel_cc * 1000 * volume.grid.voxel_count)) / _ANATOMY_VOXELS_ACROSS
+        coarse = _coarsened(Volume(values, volume.grid), coarse_mm)
+        low = float(np.percentile(coarse.values, 1))
+        if coarse.values.max() - low <= 1e-4 * max(abs(low), float(coarse.values.max())):
+            raise InputError("it is blank: there is no contrast to register")
+        bright = coarse.values > low + 0.1 * (coarse.values.max() - low)
+        high = float(np.percentile(coarse.values[bright], 99))
+        inside = ndimage.binary_fill_holes(coarse.values > low + _ANATOMY_ABOVE * (high - low))
+        self.anatomy = Structure("anatomy", inside, coarse.grid)
+        self._near_anatomy = Volume(ndimage.maximum_filter(inside, 3), coarse.grid)
+        values -= low
+        values /= high - low
+        self._full = Volume(values.clip(-0.5, 2, out=values), volume.grid)
+        self._blurred: dict[float, Volume] = {}
+        self.grid = volume.grid
+
+    def _blurred_for(self, spacing_mm: float) -> Volume:
+        key = round(spacing_mm, 4)
+        if key not in self._blurred:
+            is_coarse = spacing_mm > 4 * self.grid.spacing_mm.min()
+            self._blurred[key] = _coarsened(self._blurred_for(spacing_mm / 2) if is_coarse else self._full, spacing_mm)
+        return self._blurred[key]
+
+    def features(self, grid: Grid, affine: Affine = IDENTITY, anatomy_only: bool = False) -> torch.Tensor:
+        """On an isotropic `grid`, whose points `affine` maps into this scan."""
+        spacing_mm = float(grid.spacing_mm[0])
+        source = self._blurred_for(spacing_mm)
+        to_source = source.grid.lps_to_index @ affine.matrix @ grid.index_to_lps
+        intensity, weight = torch.empty(grid.shape), torch.empty(grid.shape)
+        over_slices(_resample, intensity, weight, source.values, to_source, source.grid.spacing_mm / spacing_mm)
+        if anatomy_only:
+            weight *= torch.from_numpy(self._near_anatomy.resampled(grid, affine, outside=0).values > 0.01)
+        return image_features(intensity.numpy(), weight.numpy(), NOISE)
