@@ -1,0 +1,7 @@
+"""Whether a contour edit crosses a dose limit, after Willmann et al. (2025). Needs no torch."""
+
+from doseconfidence.impact.edits import Edit
+from doseconfidence.impact.job import DoseSource, Impact, ImpactSettings, assess_edits
+from doseconfidence.impact.verdict import Change, ConstraintChange, Verdict
+
+__all__ = ["Change", "ConstraintChange", "DoseSource", "Edit", "Impact", "ImpactSettings", "Verdict", "assess_edits"]
