@@ -1,0 +1,53 @@
+"""The entry point: bad input is one line on stderr and exit status 2."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+
+from doseconfidence.cli.arguments import parser
+from doseconfidence.errors import InputError
+from doseconfidence.progress import silent
+
+_STDERR = 2
+
+
+@contextmanager
+def _without_itk_chatter() -> Iterator[None]:
+    """ITK's readers print their own complaints from C++, ahead of our one line. Python's stderr is kept."""
+    with os.fdopen(os.dup(_STDERR), "w", buffering=1, errors="replace") as kept, open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), _STDERR)
+        try:
+            with redirect_stderr(kept):
+                yield
+        finally:
+            os.dup2(kept.fileno(), _STDERR)
+
+
+def _show_progress(share_done: float, stage: str) -> None:
+    # The cursor returns to the start of the line, where whatever is printed next replaces this.
+    line = f"{share_done:4.0%} {stage}" if share_done < 1 else ""
+    print(f"\x1b[K{line}\r", end="", file=sys.stderr, flush=True)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    progress = _show_progress if sys.stderr.isatty() else silent
+    try:
+        options = parser().parse_args(arguments)
+        from doseconfidence.cli.commands import COMMANDS  # after parsing, so that --help answers at once
+
+        COMMANDS[options.command](options, progress)
+    except (InputError, OSError) as error:
+        progress(1, "")
+        print("error:", *str(error).splitlines(), file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+def main() -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a terminated job removes its scratch folder too
+    with _without_itk_chatter():
+        return run()

@@ -1,0 +1,122 @@
+"""Axial, coronal and sagittal slices, in radiological convention, with colour washes and contours."""
+
+import base64
+import io
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from doseconfidence.report.document import Html, tag
+from doseconfidence.space import Array, Grid, Structure, Volume
+from doseconfidence.space.interpolation import nearest
+
+Painter = Callable[[Array], Array]
+"""From (n, 3) points to (n, 3) colours between 0 and 1."""
+
+_PIXELS = 336
+# For each view: the LPS directions to the right and downward, and the letters at its left and top.
+_VIEWS = {
+    "axial": ((1, 0, 0), (0, 1, 0), "R", "A"),
+    "coronal": ((1, 0, 0), (0, 0, -1), "R", "S"),
+    "sagittal": ((0, 1, 0), (0, 0, -1), "A", "S"),
+}
+_PALETTE = ("#e6550d", "#3182bd", "#31a354", "#b450c8", "#d6a800", "#17becf", "#e377c2", "#8c564b")
+DOSE_COLOURS = ("#2040c0", "#20b0d0", "#40c040", "#f0e020", "#f08020", "#e02020")
+SPREAD_COLOURS = ("#402080", "#c03880", "#f89040", "#fff0a0")
+
+
+def colour_of(structure: Structure) -> str:
+    if structure.colour and len(structure.colour) == 3:
+        return "#" + bytes(np.rint(np.clip(structure.colour, 0, 1) * 255).astype(np.uint8)).hex()
+    return _PALETTE[zlib.crc32(structure.name.encode(errors="replace")) % len(_PALETTE)]
+
+
+def _rgb(colour: str) -> Array:
+    return np.array(list(bytes.fromhex(colour[1:]))) / 255
+
+
+def legend(structures: Sequence[Structure]) -> list[Html]:
+    return [
+        tag("span", tag("span", style=f"background:{colour_of(each)}"), each.name, class_="key") for each in structures
+    ]
+
+
+def grey(image: Volume | None) -> Painter:
+    """A CT gets a soft-tissue window; anything else spans its own values."""
+    if image is None:
+        return lambda points_mm: np.zeros((len(points_mm), 3))
+    some = image.values[::2, ::3, ::3].astype(np.float64)
+    low, high = (-250, 350) if some.min() < -800 else (some.min(), np.percentile(some, 99.5))
+    scale = 1 / (high - low) if high > low else 0
+    return lambda points_mm: np.nan_to_num((image.at(points_mm) - low) * scale).clip(0, 1)[:, None].repeat(3, 1)
+
+
+@dataclass(frozen=True)
+class Wash:
+    """A volume in colour over a backdrop. Values under a twentieth of `top` stay clear."""
+
+    backdrop: Painter
+    volume: Volume
+    top: float
+    unit: str
+    colours: Sequence[str]
+    coverage: Array | None = None
+
+    def __call__(self, points_mm: Array) -> Array:
+        shares = np.nan_to_num(self.volume.at(points_mm)) / (self.top or 1)
+        stops = np.linspace(0, 1, len(self.colours))
+        colours = np.stack(
+            [np.interp(shares, stops, channel) for channel in np.transpose([_rgb(c) for c in self.colours])], 1
+        )
+        opacity = np.where(shares > 0.05, 0.55, 0)[:, None]
+        painted = self.backdrop(points_mm) * (1 - opacity) + colours * opacity
+        if self.coverage is not None:
+            unknown = nearest(self.coverage, self.volume.grid.to_index(points_mm)) == 0
+            painted[unknown & (points_mm.sum(1) % 8 < 1.5)] = 0.55
+        return painted
+
+    @property
+    def scale(self) -> Html:
+        bar = tag("span", class_="scale", style=f"background:linear-gradient(90deg,{','.join(self.colours)})")
+        hatching = " (hatched: unknown)" if self.coverage is not None else ""
+        return tag("span", "0", bar, f"{self.top:.3g} {self.unit}{hatching}")
+
+
+@dataclass(frozen=True, eq=False)
+class Framing:
+    focus_mm: Array
+    """The point that all three slices pass through, at their centre."""
+    width_mm: float
+
+    @classmethod
+    def around(cls, mask: Array, grid: Grid, focus_mm: Array | None = None) -> "Framing":
+        """Wide enough for the mask, or for the whole grid if it is empty."""
+        region = Structure("", mask, grid)
+        box = region.grid if region.volume_cc else grid
+        return cls(box.centre_mm if focus_mm is None else focus_mm, 1.1 * float(np.ptp(box.corners_mm, axis=0).max()))
+
+
+def slices(painter: Painter, framing: Framing, *caption: object, outlined: Sequence[Structure] = ()) -> Html:
+    steps_mm = (np.arange(_PIXELS) - (_PIXELS - 1) / 2) * framing.width_mm / _PIXELS
+    images = []
+    for name, (right, down, left_letter, top_letter) in _VIEWS.items():
+        points_mm = (framing.focus_mm + steps_mm[:, None, None] * down + steps_mm[:, None] * right).reshape(-1, 3)
+        pixels = painter(points_mm).reshape(_PIXELS, _PIXELS, 3)
+        for structure in outlined:
+            inside = structure.contains(points_mm).reshape(_PIXELS, _PIXELS)
+            pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = _rgb(colour_of(structure))
+        image, encoded = Image.fromarray((pixels * 255).astype(np.uint8)), io.BytesIO()
+        pen = ImageDraw.Draw(image)
+        pen.text((3, _PIXELS // 2), left_letter, "white")
+        pen.text((_PIXELS // 2, 2), top_letter, "white")
+        image.save(encoded, "PNG", compress_level=1)
+        images.append(
+            tag("img", src="data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode(), alt=name)
+        )
+    return tag(
+        "figure", tag("div", *images, class_="views"), tag("figcaption", *caption, tag("div", *legend(outlined)))
+    )
