@@ -1,0 +1,1 @@
+"""MRML nodes to and from the core types. Only this package knows RAS."""
