@@ -1,0 +1,1 @@
+"""The figures in docs/validation.md. Run `make benchmark` with nothing else running."""

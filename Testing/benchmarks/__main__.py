@@ -1,0 +1,22 @@
+import argparse
+
+from support import DATA
+
+from benchmarks import accuracy, speed
+
+PARTS = {
+    "known": accuracy.known_deformations,
+    "pancreas": accuracy.pancreas,
+    "sampling": accuracy.sampling,
+    "speed": speed.interfaces,
+    "kernels": speed.kernels,
+}
+
+parser = argparse.ArgumentParser(prog="benchmarks")
+parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+chosen = parser.parse_args().only
+if not DATA.is_dir():
+    parser.error("the public data sets are not in ../shared/data")
+for name in chosen:
+    print(f"\n## {name}", flush=True)
+    PARTS[name]()

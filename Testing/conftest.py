@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import settings
+
+from doseconfidence.cli.main import run
+from doseconfidence.phantom import pelvic_case
+from doseconfidence.registration import register
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def app(tmp_path_factory):
+    from host import Application
+
+    return Application(tmp_path_factory.mktemp("slicer"))
+
+
+@pytest.fixture
+def command():
+    return lambda *arguments: run([str(each) for each in arguments])
+
+
+@pytest.fixture(scope="session")
+def a_coarse_case():
+    return pelvic_case(voxel_mm=4)
+
+
+@pytest.fixture(scope="session")
+def a_registration(a_coarse_case):
+    return register(a_coarse_case.planning_ct, a_coarse_case.daily_ct)

@@ -1,0 +1,158 @@
+import collections
+import itertools
+
+import numpy as np
+import pytest
+from support import DATA, ball, centred_grid, needs_data, oblique_grid, ramp_dose, rows_in
+
+from doseconfidence import io
+from doseconfidence.dvh import Constraint
+from doseconfidence.errors import InputError
+from doseconfidence.impact import Change, DoseSource, ImpactSettings, Verdict, assess_edits
+from doseconfidence.space import Dose, Grid, Structure
+
+GRID = oblique_grid()
+DOSE = ramp_dose(GRID, (0.5, 0, 0))
+MASKS = centred_grid((30, 30, 100), 1)
+
+
+def at(name, x_mm, radius_mm=4):
+    """Its mean dose is 50 + x / 2."""
+    return ball(name, MASKS, (x_mm, 0, 0), radius_mm)
+
+
+def mean_limits(*names):
+    return [Constraint.of(name, "Mean[Gy]", "<=", 52) for name in names]
+
+
+CASE = [at("Cord", 0), at("Eye", 10), at("PTV60", 15), at("Edge", -45)]
+
+
+@pytest.mark.parametrize(
+    ("edits", "organs", "verdict", "score"),
+    [
+        ([at("Cord", 2)], ["Cord", "Eye"], Verdict.NO_CHANGE, 0),
+        ([at("Cord", 6)], ["Cord", "Eye"], Verdict.WORSE, 1),
+        ([at("Eye", 2)], ["Cord", "Eye"], Verdict.BETTER, -1),
+        ([at("Cord", 6), at("Eye", 2)], ["Cord", "Eye"], Verdict.MIXED, 0),
+        ([at("Cord", 6)], ["Cord", "Edge"], Verdict.WORSE, 1),
+        ([at("Eye", 2)], ["Eye", "Edge"], Verdict.NOT_EVALUATED, -1),
+        ([at("Eye", 2, radius_mm=0)], ["Cord", "Eye"], Verdict.NOT_EVALUATED, 0),
+        ([at("Eye", 2)], ["Eye", "Absent"], Verdict.BETTER, -1),
+        ([at("Eye", 2)], ["Absent"], Verdict.NOT_EVALUATED, 0),
+    ],
+)
+def test_the_verdict_on_an_organ_edit(edits, organs, verdict, score):
+    result = assess_edits(DOSE, CASE, edits, mean_limits(*organs))
+    assert (result.verdict, result.score, result.dose_source) == (verdict, score, DoseSource.SAME)
+    assert result.absent == [name for name in organs if name == "Absent"]
+
+
+def test_each_constraint_has_its_before_after_and_margin():
+    result = assess_edits(DOSE, CASE, [at("cord", 6), at("Eye", 12)], mean_limits("Cord", "Eye"))
+    found = [(each.before.measurement.value, each.after.measurement.value, each.margin) for each in result.changes]
+    np.testing.assert_allclose(found, [(50, 53, -1), (55, 56, -4)], atol=1e-3)
+    assert [each.change for each in result.changes] == [Change.BREACHED, Change.STILL_VIOLATED]
+    assert "New breach: Cord" in result.reason
+    assert "now further: Eye" in result.reason
+
+
+def test_an_ambiguous_organ_is_never_counted_as_met():
+    result = assess_edits(DOSE, [*CASE, at("cord", 1)], [at("Eye", 11)], mean_limits("CORD"))
+    assert result.verdict is Verdict.NOT_EVALUATED
+    assert "could be any of" in result.reason
+
+
+def test_a_replan_on_another_grid_judges_a_target_edit():
+    replan = ramp_dose(centred_grid((50, 50, 50), 3), (0.5, 0, 0), centre_gy=56)
+    result = assess_edits(DOSE, CASE, [at("PTV60", 12, 7)], mean_limits("Cord"), replan)
+    assert (result.verdict, result.relative_rule, result.dose_source) == (
+        Verdict.WORSE,
+        Verdict.WORSE,
+        DoseSource.REPLAN,
+    )
+    np.testing.assert_allclose(result.dose_after.gy, DOSE.gy + 6, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("edit", "limits", "settings"),
+    [
+        (at("PTV60", 14), mean_limits("Cord"), ImpactSettings()),
+        (at("Eye", 9), [Constraint.of("Eye", "D95%[Gy]", ">=", 50)], ImpactSettings()),
+        (at("Eye", 9), mean_limits("Cord"), ImpactSettings(targets=("Eye",))),
+    ],
+)
+def test_a_target_edit_is_never_judged_on_the_unchanged_dose(edit, limits, settings):
+    with pytest.raises(InputError, match="is a target"):
+        assess_edits(DOSE, CASE, [edit], limits, settings=settings)
+
+
+def test_an_unchanged_target_among_the_edited_structures_is_no_edit():
+    result = assess_edits(DOSE, CASE, [at("Cord", 6), *CASE[1:]], mean_limits("Cord"))
+    assert [edit.before.name for edit in result.edits] == ["Cord"]
+
+
+@pytest.mark.parametrize(
+    ("edits", "cause"),
+    [
+        ([at("Liver", 0)], "no structure is named 'Liver'"),
+        ([at("Eye", 1), at("eye", 2)], "twice"),
+        ([], "nothing to judge"),
+    ],
+)
+def test_a_senseless_edit_is_an_input_error(edits, cause):
+    with pytest.raises(InputError, match=cause):
+        assess_edits(DOSE, CASE, edits, mean_limits("Cord"))
+
+
+@needs_data
+def test_real_replans_give_the_recorded_metrics():
+    folder = DATA / "replans/pt_202"
+    dose, limits = io.read_dose(folder / "dose.nrrd"), io.read_constraints(folder / "constraints.csv")
+    structures = io.read_structures(DATA / "openkbp/validation/pt_202/structures.seg.nrrd")
+    for edit, rows in itertools.groupby(rows_in(folder / "truth.csv"), lambda row: row["edit"]):
+        edited, replan = (
+            io.read_mask(folder / f"edit{edit}_PTV70.nrrd", "PTV70"),
+            io.read_dose(folder / f"edit{edit}_dose.nrrd"),
+        )
+        changes = assess_edits(dose, structures, [edited], limits, replan).changes
+        found = [(each.before.measurement.value, each.after.measurement.value) for each in changes]
+        np.testing.assert_allclose(
+            found, [(float(row["reference_gy"]), float(row["replanned_gy"])) for row in rows], atol=1e-3
+        )
+
+
+@needs_data
+def test_the_contour_edit_studys_published_verdicts():
+    limits = {
+        "brainstem": 54,
+        "chiasm": 54,
+        "optic": 54,
+        "eye": 10,
+        "cochlea": 45,
+        "pituitary": 45,
+        "hippocampus": 30,
+        "lacrimal": 25,
+    }
+    results, grid = {}, Grid.of((13, 1, 1000))
+    for key, group in itertools.groupby(
+        rows_in(DATA / "gbm-edits/organ_doses.csv"), lambda row: (row["case"], row["edit"])
+    ):
+        rows, organs, constraints, doses = list(group), [], [], []
+        for number, row in enumerate(rows):
+            kind = next(kind for kind in limits if row["organ"].lower().startswith(kind))
+            metric = "Max[Gy]" if kind in ("brainstem", "chiasm", "optic", "eye") else "Mean[Gy]"
+            organs.append(Structure(row["organ"], np.indices(grid.shape)[0] == number, grid))
+            constraints.append(Constraint.of(row["organ"], metric, "<=", limits[kind]))
+        for when in ("before", "after"):  # one hot voxel an organ, and the rest at what gives the published mean
+            top, mean = (np.array([[float(row[f"plan_{what}_{when}"])] for row in rows]) for what in ("max", "mean"))
+            doses.append(Dose(np.hstack([top, ((1000 * mean - top) / 999).repeat(999, 1)])[:, None], grid))
+        results[key] = assess_edits(doses[0], organs, [], constraints, doses[1])
+    published = {(row["case"], row["edit"]): row["relative_rule"] for row in rows_in(DATA / "gbm-edits/verdicts.csv")}
+    assert {key: each.relative_rule for key, each in results.items()} == published
+    assert collections.Counter(each.constraint_rule for each in results.values()) == {
+        "worse": 5,
+        "no change": 45,
+        "better": 4,
+    }
+    assert results["76", "1"].verdict is Verdict.MIXED
