@@ -7,7 +7,7 @@ import time
 from support import ROOT
 
 PEER_PYTHON = ROOT / ".venv/peers/bin/python"
-# greedy's documented recipe for a deformable registration after an affine one, with its NCC metric.
+# An affine and then a deformable registration, both by local correlation, and the same two outputs as ours.
 GREEDY = """
 import sys
 from picsl_greedy import Greedy3D

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from doseconfidence.registration.kernels.separable import Separable, taps_matrix
-from doseconfidence.registration.scan import Scan, upright_axes
+from doseconfidence.registration.scan import Scan
 from doseconfidence.space import Array, Grid
 from doseconfidence.space.interpolation import cubic_weights
 
@@ -60,7 +60,8 @@ class Level:
 
 def levels_for(fixed: Scan, working_voxels: int) -> list[Level]:
     """Coarsest first. All share a corner and cover the fixed scan's anatomy."""
-    axes = upright_axes(fixed.grid)
+    left, _, right = np.linalg.svd(fixed.grid.direction)
+    axes = left @ right  # orthonormal, even for a tilted gantry
     anatomy_mm, view_mm = fixed.anatomy.grid.corners_mm @ axes, fixed.grid.corners_mm @ axes
     voxel_mm = float(np.cbrt(fixed.grid.voxel_cc * 1000))
     spacing_mm = max(np.cbrt(np.ptp(anatomy_mm, axis=0).prod() / working_voxels), _FINEST_SPACING_PER_VOXEL * voxel_mm)

@@ -6,6 +6,7 @@ from scipy import ndimage, optimize, sparse
 
 from doseconfidence.compute import compiled
 from doseconfidence.errors import InputError
+from doseconfidence.registration.field_of_view import Cylinder, without_padded_slices
 from doseconfidence.registration.kernels.features import image_features
 from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.space import IDENTITY, Affine, Array, Grid, Structure, Volume
@@ -59,24 +60,28 @@ def _resample(
         intensity[k] = trilinear(source.reshape(*source.shape, 1), indices).reshape(rows, columns)
 
 
-def upright_axes(grid: Grid) -> Array:
-    """The grid's own axes, made orthonormal and ordered and signed like L, P and S, however its file stored them."""
-    left, _, right = np.linalg.svd(grid.direction)
-    axes = left @ right
-    axes = axes[:, optimize.linear_sum_assignment(-np.abs(axes))[1]]
-    return axes * np.where(np.diag(axes) < 0, -1, 1)
+def _upright(volume: Volume) -> tuple[Array, Grid]:
+    """The same voxels, in the order nearest to L, P and S. The descent would amplify the rounding of another order."""
+    order = optimize.linear_sum_assignment(-np.abs(volume.grid.direction))[1]
+    values = volume.values.transpose(2 - order[::-1])
+    grid = Grid(values.shape, volume.grid.index_to_lps[:, [*order, 3]])
+    step = np.where(np.diag(grid.direction) < 0, -1, 1)
+    return values[:: step[2], :: step[1], :: step[0]], grid.window((grid.size - 1) * (step < 0), grid.shape, step)
 
 
 class Scan:
     def __init__(self, volume: Volume) -> None:
         if min(volume.grid.shape) < _MIN_VOXELS_ACROSS:
             raise InputError(f"it is too thin to register: it needs {_MIN_VOXELS_ACROSS} voxels along each axis")
-        values = np.array(volume.values, np.float32, order="C")
-        is_ct = values.min() < _AIR_HU * 0.8 and values.max() > _AIR_HU
+        values, grid = _upright(volume)
+        values = np.array(values, np.float32, order="C")
+        is_ct = values.min() < _AIR_HU * 0.8 and values.max() >= _AIR_HU
         if is_ct:  # scanners pad their field of view with values far below air
             np.maximum(values, _AIR_HU, out=values)
+        seen = without_padded_slices(Volume(values, grid))
+        values, self.grid, self._cylinder = np.ascontiguousarray(seen.values), seen.grid, Cylinder.around(seen)
         coarse_mm = float(np.cbrt(volume.grid.voxel_cc * 1000 * volume.grid.voxel_count)) / _ANATOMY_VOXELS_ACROSS
-        coarse = _coarsened(Volume(values, volume.grid), coarse_mm)
+        coarse = _coarsened(Volume(values, self.grid), coarse_mm)
         low = float(np.percentile(coarse.values, 1))
         if coarse.values.max() - low <= 1e-4 * max(abs(low), float(coarse.values.max())):
             raise InputError("it is blank: there is no contrast to register")
@@ -85,11 +90,12 @@ class Scan:
         inside = ndimage.binary_fill_holes(coarse.values > low + _ANATOMY_ABOVE * (high - low))
         self.anatomy = Structure("anatomy", inside, coarse.grid)
         self._near_anatomy = Volume(ndimage.maximum_filter(inside, 3), coarse.grid)
+        if self._cylinder:
+            self._cylinder.repeat_outward(values)
         values -= low
         values /= high - low
-        self._full = Volume(values.clip(-0.5, 2, out=values), volume.grid)
+        self._full = Volume(values.clip(-0.5, 2, out=values), self.grid)
         self._blurred: dict[float, Volume] = {}
-        self.grid = volume.grid
 
     def _blurred_for(self, spacing_mm: float) -> Volume:
         key = round(spacing_mm, 4)
@@ -102,9 +108,13 @@ class Scan:
         """On an isotropic `grid`, whose points `affine` maps into this scan."""
         spacing_mm = float(grid.spacing_mm[0])
         source = self._blurred_for(spacing_mm)
-        to_source = source.grid.lps_to_index @ affine.matrix @ grid.index_to_lps
+        # Rounded, so that a file and its node, whose geometries differ in the last digit, give the same samples.
+        to_source = (source.grid.lps_to_index @ affine.matrix @ grid.index_to_lps).round(7)
         intensity, weight = torch.empty(grid.shape), torch.empty(grid.shape)
         over_slices(_resample, intensity, weight, source.values, to_source, source.grid.spacing_mm / spacing_mm)
+        if self._cylinder:
+            depth_mm = grid.moved(affine.matrix).evaluate(self._cylinder.depth_mm)
+            weight *= torch.from_numpy((depth_mm / spacing_mm - 0.5).clip(0, 1))
         if anatomy_only:
             weight *= torch.from_numpy(self._near_anatomy.resampled(grid, affine, outside=0).values > 0.01)
         return image_features(intensity.numpy(), weight.numpy(), NOISE)

@@ -14,8 +14,8 @@ class Preset:
 
 
 PRESETS = {
-    "fast": Preset(300_000, (30, 40)),
-    "default": Preset(1_500_000, (40, 60)),
+    "fast": Preset(300_000, (20, 40)),
+    "default": Preset(1_500_000, (25, 50)),
     "accurate": Preset(6_000_000, (60, 100)),
 }
 ALIGNMENTS = ("affine", "rigid", "none")

@@ -11,6 +11,7 @@ Array = NDArray[Any]
 
 # File headers round their geometry. Without snapping, a plateau at exactly a dose limit would fall either side of it.
 SNAP_VOXELS = 1e-3
+_EDGE_VOXELS = 1e-7
 
 
 @compiled
@@ -41,7 +42,7 @@ def voxel_indices(start: int, stop: int, rows: int, columns: int) -> Array:
 
 @compiled
 def within(index: float, size: int, margin: float) -> bool:
-    return -margin - SNAP_VOXELS <= index <= size - 1 + margin + SNAP_VOXELS
+    return -margin - _EDGE_VOXELS <= index <= size - 1 + margin + _EDGE_VOXELS
 
 
 @compiled
