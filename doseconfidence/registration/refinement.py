@@ -14,8 +14,8 @@ from doseconfidence.registration.scan import Scan
 from doseconfidence.registration.similarity import Similarity
 from doseconfidence.space import Affine
 
-DIFFUSION_WEIGHT = 0.2
-BENDING_WEIGHT = 0.7
+DIFFUSION_WEIGHT = 0.3
+BENDING_WEIGHT = 3.0
 KINETIC_WEIGHT_PER_MM2 = 1e-6
 BARRIER_WEIGHT = 1.0
 CORRESPONDENCE_WEIGHT = 1.0

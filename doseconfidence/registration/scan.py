@@ -16,6 +16,7 @@ NOISE = 0.01
 """Contrast below this share of the intensity range is not trusted."""
 _AIR_HU = -1000
 _BLUR_PER_SPACING = 0.4
+_SHADING_VOXELS = 2
 _ANATOMY_ABOVE = 0.06
 _ANATOMY_VOXELS_ACROSS = 48
 _MIN_VOXELS_ACROSS = 4
@@ -117,4 +118,6 @@ class Scan:
             weight *= torch.from_numpy((depth_mm / spacing_mm - 0.5).clip(0, 1))
         if anatomy_only:
             weight *= torch.from_numpy(self._near_anatomy.resampled(grid, affine, outside=0).values > 0.01)
-        return image_features(intensity.numpy(), weight.numpy(), NOISE)
+        # A CBCT's shading or an MR's bias would drown the detail that this level is meant to match.
+        shading = ndimage.gaussian_filter(intensity.numpy(), _SHADING_VOXELS, mode="nearest", truncate=2.5)
+        return image_features(intensity.numpy() - shading, weight.numpy(), NOISE)
