@@ -15,7 +15,7 @@ from doseconfidence.space import IDENTITY, Affine, Array, Grid
 
 _MAX_VOXELS = 400_000
 _MIN_OVERLAP_SHARE = 0.2
-# Aligned scans of one patient reach 0.8, of two patients 0.5, of two body parts about 0.2, and noise 0.05.
+# Aligned scans of one patient reach 0.4 to 0.9, of two body parts about 0.2, and noise 0.01.
 _MIN_CORRELATION = 0.15
 
 

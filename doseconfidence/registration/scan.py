@@ -12,7 +12,7 @@ from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.space import IDENTITY, Affine, Array, Grid, Structure, Volume
 from doseconfidence.space.interpolation import apply_matrix, trilinear, voxel_indices
 
-NOISE = 0.01
+NOISE = 0.005
 """Contrast below this share of the intensity range is not trusted."""
 _AIR_HU = -1000
 _BLUR_PER_SPACING = 0.4
