@@ -1,52 +1,134 @@
 """Tells whether a contour edit crosses an organ's dose limit."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import slicer
+from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode, vtkMRMLTableNode
 from slicer.i18n import tr as _
 from slicer.i18n import translate
-from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleLogic
+from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
 
 # Installed, the core lies beside this file. In a checkout it lies one folder up.
 _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
-from doseconfidence.progress import Progress, silent  # noqa: E402
+from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice
+from doseconfidence.panels.logic import Logic, offer
+from doseconfidence.panels.module import Module
+from doseconfidence.panels.panel import Panel
+from doseconfidence.panels.self_test import SelfTest
+from doseconfidence.progress import Progress, silent
+from doseconfidence.scene import Node, marks, suggestions
+from doseconfidence.scene.jobs import Job
+from doseconfidence.settings import MAX_DOSE_GY, ImpactSettings
 
 if TYPE_CHECKING:
-    from doseconfidence.scene.geometry import Node
-    from doseconfidence.scene.jobs import ImpactNodes
+    from doseconfidence.scene.jobs.impact import ImpactNodes
     from doseconfidence.scene.tables import Constraints
 
 
-class ContourImpact(ScriptedLoadableModule):
+class ContourImpact(Module):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = _("Contour Impact")
-        parent.categories = [translate("qSlicerAbstractCoreModule", "Radiotherapy")]
-        parent.contributors = ["The DoseConfidence developers"]
-        parent.helpText = _("Tells whether a contour edit crosses an organ's dose limit.")
-        parent.acknowledgementText = _("After Willmann et al. (2025). Research software, not a medical device.")
+        self.describe(
+            _("Contour Impact"),
+            translate("qSlicerAbstractCoreModule", "Radiotherapy"),
+            _(
+                "Tells whether a contour edit crosses a dose limit. Clone the segmentation in the Data module, edit "
+                "the copy in Segment Editor, and select both here. An organ edit is judged on the same dose; a target "
+                "edit needs the re-planned dose. To try it, load PelvicPhantom in Sample Data."
+            ),
+            _("After Willmann et al. (2025)."),
+        )
 
 
-class ContourImpactLogic(ScriptedLoadableModuleLogic):
+@parameterNodeWrapper
+class ContourImpactParameters:
+    dose: vtkMRMLScalarVolumeNode
+    structures: vtkMRMLSegmentationNode
+    edited: vtkMRMLSegmentationNode
+    constraints: vtkMRMLTableNode
+    replanned_dose: vtkMRMLScalarVolumeNode
+    ct: vtkMRMLScalarVolumeNode
+    targets: list[str]
+    prescription_gy: Annotated[float, WithinRange(0, MAX_DOSE_GY)] = 0.0
+
+
+def _job(*arguments: Any) -> "Job[ImpactNodes]":
+    from doseconfidence.scene.jobs.impact import impact_job
+
+    return impact_job(*arguments)
+
+
+class ContourImpactLogic(Logic):
+    parameters_type = ContourImpactParameters
+
     def assess(
         self,
         dose: Node,
         structures: Node,
-        constraints: Constraints,
+        constraints: "Constraints",
         edited: Node | None = None,
         replanned_dose: Node | None = None,
         *,
+        ct: Node | None = None,
+        update: bool = False,
         progress: Progress = silent,
         **settings: Any,
-    ) -> ImpactNodes:
+    ) -> "ImpactNodes":
         """Judge the segments of `edited` against their namesakes. `settings` are those of `ImpactSettings`."""
-        from doseconfidence.impact import ImpactSettings
-        from doseconfidence.scene.jobs import assess_nodes
+        inputs = dose, structures, constraints, edited, replanned_dose, ct
+        return self._run(lambda: _job(*inputs, ImpactSettings(**settings), update), progress)
 
-        return assess_nodes(dose, structures, constraints, edited, replanned_dose, ImpactSettings(**settings), progress)
+    def job(self, parameters: Any) -> "Job[ImpactNodes]":
+        inputs = map(parameters.getValue, ("dose", "structures", "constraints", "edited", "replanned_dose", "ct"))
+        return _job(*inputs, ImpactSettings(tuple(parameters.targets), parameters.prescription_gy or None), True)
+
+    def suggest_inputs(self, parameters: Any) -> None:
+        scene = slicer.mrmlScene
+        mapped_dose, its_reference = suggestions.mapped_dose(scene)
+        offer(parameters, "dose", mapped_dose or suggestions.dose(scene))
+        offer(parameters, "ct", its_reference or suggestions.scan(scene))
+        offer(parameters, "structures", suggestions.structures(scene, parameters.ct))
+        offer(parameters, "edited", suggestions.edited_structures(scene, parameters.structures))
+        offer(parameters, "constraints", suggestions.constraints(scene))
+
+    def why_not_ready(self, parameters: Any) -> str:
+        if parameters.dose is None:
+            return _("Select the dose.")
+        if parameters.structures is None:
+            return _("Select the original structures.")
+        if parameters.edited is None and parameters.replanned_dose is None:
+            return _("Select the edited structures, a re-planned dose, or both.")
+        if parameters.edited is parameters.structures:
+            return _("The edited structures must be a copy: clone the original in the Data module.")
+        return _("Select, load or add constraints.") if parameters.constraints is None else ""
+
+
+class ContourImpactWidget(Panel):
+    logic_type = ContourImpactLogic
+
+    def headings(self) -> dict[str, str]:
+        return {
+            "before": _("Before"),
+            "after": _("After"),
+            "margin": _("Margin"),
+            "change": _("Outcome"),
+            "note": _("Note"),
+        }
+
+    def controls(self) -> list[Any]:
+        return [
+            ConstraintsEditor(self.ui, self.logic, self.report_problem).show,
+            SegmentChoice(self.ui.targetsSelector, self.logic, "targets").show,
+        ]
+
+
+class ContourImpactTest(SelfTest):
+    def test_drawing_the_phantoms_rectum_forward_breaches_its_limit(self) -> None:
+        _, nodes = self.applied()
+        self.assertEqual(nodes.result.verdict, "worse")
+        self.assertEqual([each.structure for each in nodes.result.changes if each.change == "new breach"], ["Rectum"])

@@ -11,9 +11,13 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def app(tmp_path_factory):
-    from host import Application
+    import host
 
-    return Application(tmp_path_factory.mktemp("slicer"))
+    application = host.Application(tmp_path_factory.mktemp("slicer"))
+    yield application
+    application.quit()
+    errors, host.pythonqt.slot_errors[:], host.answers[:], host.questions[:] = host.pythonqt.slot_errors[:], [], [], []
+    assert not errors, errors[0]
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The Logic classes on real MRML, with Slicer's own readers, resampler and transforms as the reference."""
 
+import host  # noqa: F401  (it provides the parts of Slicer that the scene imports)
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -10,9 +11,9 @@ from support import ball, blob_dose, centred_grid, dice, itk_transforms, oblique
 from doseconfidence import io
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import Cancelled, InputError
-from doseconfidence.scene.segments import structures_of
-from doseconfidence.scene.transforms import ancestry, mapping_through
-from doseconfidence.scene.volumes import dose_of, volume_of
+from doseconfidence.scene.runs import ancestry, cells_of
+from doseconfidence.scene.transforms import mapping_through
+from doseconfidence.scene.volumes import placed_dose, placed_structures, placed_volume
 from doseconfidence.space import Dose, Volume
 
 GRID = oblique_grid()
@@ -50,10 +51,15 @@ def from_world_by_vtk(node, points_mm):
 
 
 def cells(table):
-    return [
-        [table.GetCellText(row, column) for column in range(table.GetNumberOfColumns())]
-        for row in range(table.GetNumberOfRows())
-    ]
+    return cells_of(table)[1:]
+
+
+def dose_of(node):
+    return placed_dose(node, "dose").in_world()
+
+
+def structures_of(node):
+    return placed_structures(node, "structures").in_world()
 
 
 @pytest.mark.parametrize("inverted", [False, True])
@@ -126,7 +132,7 @@ def test_inputs_under_a_parent_are_read_as_after_hardening(load, kind, tolerance
     inner = centred_grid((30, 30, 30), 1.0)
     under = (
         dose_of(dose).resampled(inner).gy,
-        volume_of(dose, "image").resampled(inner).values,
+        placed_volume(dose, "image").in_world().resampled(inner).values,
         structures_of(segments)[0].mask_on(inner),
     )
     exact_mask = organs()[0].contains(from_world_by_vtk(parent, inner.points_mm())).reshape(inner.shape)
@@ -206,7 +212,7 @@ def test_a_reloaded_scene_gives_the_same_results(app, load, tmp_path, a_coarse_c
     np.testing.assert_array_equal(dose_of(saved_mean).coverage, first.result.mean.coverage)
     assert first.result.mean.coverage.min() == 0
     assert cells(saved_metrics) == saved_cells == cells(second.metrics)
-    assert saved_cells[-1] == ["Absent", "Max[Gy]", "", "", "", ""]
+    assert saved_cells[-1][:9] == ["Absent", "Max[Gy]", "", "", "", "", "<=", "1", "not evaluated"]
     assert second_impact.result.reason == first_impact.result.reason
 
 

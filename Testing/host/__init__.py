@@ -1,49 +1,94 @@
-"""Just enough of the Slicer application around real MRML (slicer-core) to load the modules and use their logic."""
+"""Enough of the Slicer application to load the modules and click through them: real MRML and real Qt.
+
+With SLICER_SOURCE naming a checkout of Slicer, its own base classes, parameter wrapper and Sample Data are used.
+"""
 
 import importlib.util
+import os
 import sys
+import time
 import types
 from pathlib import Path
 
 import slicer
+import vtk
+from PySide6 import QtWidgets
+
+from host import pythonqt, shell, stand_ins, widgets
+from host.pythonqt import class_for, unwrap, wrap
 
 ROOT = Path(__file__).resolve().parents[2]
+MODULES = ("QueryPhiRegistration", "DoseUncertainty", "ContourImpact")
+SLICER_SOURCE = os.environ.get("SLICER_SOURCE")
+# Slicer's parameter wrapper names these, but no panel may make one.
+_ONLY_NAMED = """ctkCheckBox ctkCheckablePushButton ctkColorPickerButton ctkComboBox ctkDirectoryButton ctkSliderWidget
+ctkDoubleRangeSlider ctkDoubleSlider ctkDoubleSpinBox ctkPathLineEdit ctkRangeWidget qMRMLRangeWidget qMRMLSliderWidget
+qMRMLSpinBox""".split()
+
+answers = []
+"""What the user will reply to the next dialogs."""
+questions = []
 
 
-class ScriptedLoadableModule:
-    def __init__(self, parent):
-        self.parent = parent
+def _asked(*question, **options):
+    questions.append(question)
+    return answers.pop(0)
 
 
-class ScriptedLoadableModuleLogic:
-    def __init__(self, parent=None):
-        self.moduleName = type(self).__name__.removesuffix("Logic")
+class _FileDialog:
+    getOpenFileName = getExistingDirectory = staticmethod(pythonqt.calling(_asked, "a file dialog"))
 
 
-def _provide(name, **members):
-    module = sys.modules[f"slicer.{name}"] = types.ModuleType(f"slicer.{name}")
-    vars(module).update(members)
-    setattr(slicer, name, module)
+def _provide(name, module):
+    sys.modules[name] = module
+    if name.startswith("slicer."):
+        setattr(slicer, name.removeprefix("slicer."), module)
+    return module
 
 
-def load_module(name):
-    """As Slicer does: by its path, under its own name."""
-    _provide("i18n", tr=lambda text: text, translate=lambda context, text: text)
-    _provide(
-        "ScriptedLoadableModule",
-        ScriptedLoadableModule=ScriptedLoadableModule,
-        ScriptedLoadableModuleLogic=ScriptedLoadableModuleLogic,
-    )
-    spec = importlib.util.spec_from_file_location(name, ROOT / name / f"{name}.py")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+def _executed(name, path):
+    spec = importlib.util.spec_from_file_location(name, path)
+    module = _provide(name, importlib.util.module_from_spec(spec))
     spec.loader.exec_module(module)
     return module
 
 
-class Application:
-    """A scene with the logics that Slicer gives it."""
+def _start_once():
+    os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    slicer.app = wrap(shell.qSlicerApplication(["Slicer"]))
+    qt, ctk, i18n = (_provide(name, types.ModuleType(name)) for name in ("qt", "ctk", "slicer.i18n"))
+    vars(qt).update(__getattr__=pythonqt.qt_class, QUiLoader=class_for(widgets.QUiLoader), QFileDialog=_FileDialog)
+    vars(i18n).update(tr=lambda text: text, translate=lambda context, text: text)
+    exposed = [*widgets.WIDGETS.values(), shell.qSlicerScriptedLoadableModule, shell.qSlicerScriptedLoadableModuleWidget]
+    for kind in (*map(class_for, exposed), *(type(name, (), {"__init__": None}) for name in _ONLY_NAMED)):
+        setattr(ctk if kind.__name__.startswith("ctk") else slicer, kind.__name__, kind)
+    slicer.util.confirmOkCancelDisplay = slicer.util.errorDisplay = _asked
+    sources = {
+        "slicer.ScriptedLoadableModule": "Base/Python/slicer/ScriptedLoadableModule.py",
+        "slicer.parameterNodeWrapper": "Base/Python/slicer/parameterNodeWrapper/__init__.py",
+        "SampleData": "Modules/Scripted/SampleData/SampleData.py",
+    }
+    for name, path in sources.items():
+        _executed(name, Path(SLICER_SOURCE, path)) if SLICER_SOURCE else _provide(name, stand_ins)
 
-    def __init__(self, scratch):
+
+class Application:
+    """A new scene with the logics and views that Slicer gives it, and the modules found in `module_paths`."""
+
+    def __init__(self, scratch, module_paths=tuple(ROOT / name for name in MODULES)):
+        self._make_scene(scratch)
+        self._real = unwrap(slicer.app)
+        self._real.manager, self._real.logic = shell.qSlicerModuleManager(), self._logic
+        sys.path.extend(str(folder) for folder in module_paths if str(folder) not in sys.path)
+        for path in (path for folder in module_paths for path in sorted(folder.glob("*.py"))):
+            module = shell.qSlicerScriptedLoadableModule(_executed(path.stem, path))
+            self._real.manager.modules[path.stem] = module
+            setattr(slicer.modules, path.stem.lower(), wrap(module))
+        slicer.modules.sampledata = object()
+        self._real.started.emit()
+        self._entered = None
+
+    def _make_scene(self, scratch):
         self.scene = slicer.mrmlScene = slicer.vtkMRMLScene()
         self._logic = slicer.vtkSlicerApplicationLogic()
         self._logic.SetMRMLScene(self.scene)
@@ -53,6 +98,7 @@ class Application:
             "Volumes": slicer.vtkSlicerVolumesLogic(),
             "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
             "Transforms": slicer.vtkSlicerTransformLogic(),
+            "Plots": slicer.vtkSlicerPlotsLogic(),
         }
         slicer.modules = types.SimpleNamespace()
         for name, logic in self._logics.items():
@@ -65,9 +111,51 @@ class Application:
         files.SetCacheManager(cache)
         self.scene.SetCacheManager(cache)
         self.scene.SetDataIOManager(files)
+        slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene)
+        self.slices, collection = {}, vtk.vtkCollection()
+        for name, orientation in {"Red": "Axial", "Yellow": "Sagittal"}.items():
+            logic = self.slices[name] = slicer.vtkMRMLSliceLogic()
+            logic.SetMRMLApplicationLogic(self._logic)
+            logic.SetMRMLScene(self.scene)
+            logic.AddSliceNode(name).SetOrientation(orientation)
+            logic.ResizeSliceNode(520, 340)
+            collection.AddItem(logic)
+        self._logic.SetSliceLogics(collection)
+        self.plot_view = slicer.vtkMRMLPlotViewNode()
+        self.plot_view.SetSingletonTag("PlotView1")
+        self.scene.AddNode(self.plot_view)
+
+    def quit(self):
+        for name in self._real.manager.modules:
+            self._real.manager.unloading.emit(name)
+
+    def open(self, module_name):
+        """Switch to a module, and return its panel."""
+        if self._entered:
+            self._entered.exit()
+            self._entered.hide()
+        self._entered = self._real.manager.modules[module_name].widgetRepresentation()
+        self._entered.show()
+        self._entered.enter()
+        return self._entered.panel
+
+    def wait_until(self, is_over, seconds=300):
+        deadline = time.monotonic() + seconds
+        while not is_over():
+            assert time.monotonic() < deadline, "it never happened"
+            QtWidgets.QApplication.processEvents()
+        QtWidgets.QApplication.processEvents()
+
+    def click(self, panel, button="applyButton"):
+        """And wait for the job that this starts."""
+        widget = getattr(panel.ui, button)
+        assert widget.enabled, widget.toolTip
+        assert widget.visible
+        widget.click()
+        self.wait_until(lambda: not panel.background.is_busy)
 
     def logic(self, module_name):
-        return getattr(load_module(module_name), f"{module_name}Logic")()
+        return getattr(sys.modules[module_name], f"{module_name}Logic")()
 
     def load_volume(self, path):
         return self._logics["Volumes"].AddArchetypeVolume(str(path), Path(path).stem, 0)
@@ -77,3 +165,6 @@ class Application:
 
     def load_transform(self, path):
         return self._logics["Transforms"].AddTransform(str(path), self.scene)
+
+
+_start_once()

@@ -1,6 +1,6 @@
 """Deformable registration after QueryPhi. torch is imported only when `register` runs."""
 
 from doseconfidence.registration.job import Registration, register
-from doseconfidence.registration.settings import RegistrationSettings
+from doseconfidence.settings import RegistrationSettings
 
 __all__ = ["Registration", "RegistrationSettings", "register"]

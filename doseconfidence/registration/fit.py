@@ -12,7 +12,8 @@ from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.pyramid import levels_for
 from doseconfidence.registration.refinement import refine
 from doseconfidence.registration.scan import Scan
-from doseconfidence.registration.settings import PRESETS, RegistrationSettings
+from doseconfidence.registration.presets import PRESETS
+from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import IDENTITY, Deformation, Volume
 
 SQUARINGS = 10

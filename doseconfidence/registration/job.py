@@ -6,7 +6,7 @@ import numpy as np
 
 from doseconfidence.compute import compiled, in_blocks
 from doseconfidence.progress import Progress, silent, span
-from doseconfidence.registration.settings import RegistrationSettings
+from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import Array, Deformation, DisplacementField, Volume
 
 

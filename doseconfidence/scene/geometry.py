@@ -1,16 +1,13 @@
 """VTK's images and RAS matrices as the core's arrays and LPS grids."""
 
-from typing import Any
-
 import numpy as np
 import vtk
 from vtk.util import numpy_support
 
+from doseconfidence.scene import Node
 from doseconfidence.space import Array, Grid
 
-Node = Any
-"""A wrapped VTK or MRML object; these have no type stubs."""
-
+__all__ = ["FLIP", "FLIP_VECTORS", "Node"]
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 """From RAS to LPS, and back."""
 FLIP_VECTORS = np.array([-1, -1, 1], np.float32)

@@ -1,15 +1,18 @@
 """Table nodes."""
 
+from collections.abc import Sequence
 from os import PathLike
 
 import vtk
 
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import concerning
-from doseconfidence.io.constraints import constraints_from_rows, read_constraints
+from doseconfidence.io.constraints import COLUMNS, constraints_from_rows, read_constraints
 from doseconfidence.io.images import FileName
 from doseconfidence.report.tables import Table
-from doseconfidence.scene.geometry import Node
+from doseconfidence.io.tables import Cell
+from doseconfidence.scene import Node
+from doseconfidence.scene.runs import cells_of
 from doseconfidence.scene.volumes import require_node
 
 Constraints = list[Constraint] | tuple[Constraint, ...] | FileName | Node
@@ -24,14 +27,23 @@ def constraints_of(source: Constraints) -> list[Constraint]:
 
 def _constraints_in(source: Node) -> list[Constraint]:
     require_node(source, "vtkMRMLTableNode", "constraints")
-    columns = range(source.GetNumberOfColumns())
-    rows = [[source.GetCellText(row, column) for column in columns] for row in range(source.GetNumberOfRows())]
     with concerning(source.GetName()):
-        return constraints_from_rows([[source.GetColumnName(column) for column in columns], *rows])
+        return constraints_from_rows(cells_of(source))
+
+
+def constraints_node(scene: Node, name: str, constraints: Sequence[Constraint]) -> Node:
+    """All text, so that a limit can be typed with its unit."""
+    node = scene.AddNewNodeByClass("vtkMRMLTableNode", scene.GenerateUniqueName(name))
+    rows: list[list[Cell]] = [
+        [each.structure, str(each.metric), each.relation, f"{each.limit:.10g}"] for each in constraints
+    ]
+    store_table(node, Table(list(COLUMNS), rows or [[""] * len(COLUMNS)]))
+    return node
 
 
 def store_table(node: Node, table: Table) -> None:
     """A column with a value that was not evaluated is text, with that cell empty: Slicer reloads a saved NaN as 0."""
+    filled = vtk.vtkTable()
     for number, name in enumerate(table.columns):
         cells = [row[number] for row in table.rows]
         is_numeric = not any(cell is None or isinstance(cell, str) for cell in cells)
@@ -39,6 +51,6 @@ def store_table(node: Node, table: Table) -> None:
         column.SetName(name)
         for cell in cells:
             column.InsertNextValue(cell if is_numeric else "" if cell is None else str(cell))
-        node.GetTable().AddColumn(column)
+        filled.AddColumn(column)
+    node.SetAndObserveTable(filled)
     node.SetUseColumnTitleAsColumnHeader(True)
-    node.Modified()

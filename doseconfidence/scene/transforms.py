@@ -1,24 +1,25 @@
 """Transform nodes. The core's direction, from the reference to the moving image, is Slicer's FromParent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import slicer
 import vtk
-from vtk.util import numpy_support
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.scene.geometry import (
     FLIP,
     FLIP_VECTORS,
-    Node,
     array_of,
     has_voxels,
     image_of,
     voxels_of,
     vtk_matrix,
 )
+from doseconfidence.scene import Node
+from doseconfidence.scene.runs import ancestry
+from doseconfidence.scene.thin_plate import ThinPlate
+from doseconfidence.space.placement import Placement
 from doseconfidence.space import (
     IDENTITY,
     Affine,
@@ -32,9 +33,8 @@ from doseconfidence.space import (
 )
 
 
-def ancestry(transform_node: Node | None) -> list[Node]:
-    """The transform nodes from the world down to this one."""
-    return [*ancestry(transform_node.GetParentTransformNode()), transform_node] if transform_node else []
+def placement_of(node: Node) -> Placement:
+    return Placement(mapping_through(ancestry(node.GetParentTransformNode())))
 
 
 def mapping_through(transform_nodes: Sequence[Node]) -> Transform:
@@ -77,25 +77,11 @@ def _from_vtk(part: Node) -> Transform:
     elif part.IsA("vtkOrientedBSplineTransform"):
         bulk = _lps_affine(part.GetBulkTransformMatrix()) if part.GetBulkTransformMatrix() else IDENTITY
         forward = BSpline(*_lps_vectors(part, part.GetCoefficientData()), bulk)
+    elif part.IsA("vtkThinPlateSplineTransform"):
+        return ThinPlate.of(part)
     else:
-        return _VtkTransform(part)
+        raise InputError(f"a {part.GetClassName()} cannot be read; convert it to a grid transform")
     return Inverse(forward) if part.GetInverseFlag() else forward
-
-
-@dataclass(frozen=True, eq=False)
-class _VtkTransform(Transform):
-    """One that is defined everywhere, such as a thin-plate spline."""
-
-    transform: Node
-
-    def map_points(self, points_mm: Array) -> Array:
-        known = ~np.isnan(points_mm[:, 0])
-        given, found, mapped_mm = vtk.vtkPoints(), vtk.vtkPoints(), np.full_like(points_mm, np.nan)
-        given.SetData(numpy_support.numpy_to_vtk(points_mm[known] * FLIP_VECTORS, deep=True))
-        found.SetDataTypeToDouble()
-        self.transform.TransformPoints(given, found)
-        mapped_mm[known] = numpy_support.vtk_to_numpy(found.GetData()) * FLIP_VECTORS
-        return mapped_mm
 
 
 def store_field(node: Node, field: DisplacementField) -> None:

@@ -4,20 +4,18 @@ from numbers import Real
 from pathlib import Path
 
 import numpy as np
+import slicer
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.images import ImageFile, image_suffix
 from doseconfidence.io.volumes import CONTAINMENT_KEY, named_coverage, stated_containment
-from doseconfidence.scene.geometry import FLIP, Node, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
-from doseconfidence.scene.placement import Placement
-from doseconfidence.scene.transforms import ancestry, mapping_through
-from doseconfidence.space import Affine, Array, CertaintyMap, Composite, Dose, Grid, Transform, Volume
-
-SLICER_RT_DOSE_ATTRIBUTE = "DicomRtImport.DoseVolume"
-COVERAGE_ROLE = "DoseConfidence.Coverage"
-PARTLY_UNKNOWN_ATTRIBUTE = "DoseConfidence.PartlyUnknown"
-"""Outlives the reference above, which Slicer drops silently when the coverage node is deleted."""
-CONTAINMENT_ATTRIBUTE = "DoseConfidence.Containment"
+from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
+from doseconfidence.scene import Node, marks
+from doseconfidence.scene.runs import ancestry
+from doseconfidence.space.placement import Placement
+from doseconfidence.worker.tasks import Placed
+from doseconfidence.scene.transforms import mapping_through, placement_of
+from doseconfidence.space import Affine, Array, CertaintyMap, Composite, Dose, Grid, Structure, Transform, Volume
 
 
 def require_node(node: Node, class_name: str, role: str) -> None:
@@ -40,21 +38,31 @@ def _source_file(node: Node) -> ImageFile | None:
     return ImageFile.open(path) if image_suffix(path) == ".nrrd" and path.is_file() else None
 
 
-def grid_of(node: Node) -> Grid:
-    local = _local_voxels(node, "reference")[1]
-    return Placement.of(node).grid(local)
-
-
-def volume_of(node: Node, role: str) -> Volume:
+def placed_volume(node: Node, role: str) -> Placed[Volume]:
     values, grid = _local_voxels(node, role)
     with concerning(node.GetName()):
-        return Placement.of(node).volume(Volume(values.copy(), grid))
+        local = Volume(values.copy(), grid)
+    return Placed(node.GetName(), local, placement_of(node))
+
+
+def placed_backdrop(node: Node, role: str) -> Placed[Volume]:
+    """An image wanted for its geometry. Its values are only the backdrop of pictures, so any will do."""
+    values, grid = _local_voxels(node, role)
+    first_component = np.nan_to_num(values.reshape(*grid.shape, -1)[..., 0], posinf=0, neginf=0)
+    return Placed(node.GetName(), Volume(first_component, grid), placement_of(node))
+
+
+def placed_structures(node: Node, role: str) -> Placed[list[Structure]]:
+    from doseconfidence.scene.segments import structures_of
+
+    local = structures_of(node, role)
+    return Placed(node.GetName(), local, Placement())
 
 
 def _coverage_of(node: Node) -> Array | None:
-    if coverage_node := node.GetNodeReference(COVERAGE_ROLE):
+    if coverage_node := node.GetNodeReference(marks.COVERAGE_ROLE):
         return _local_voxels(coverage_node, "coverage")[0].copy()
-    if node.GetAttribute(PARTLY_UNKNOWN_ATTRIBUTE):
+    if node.GetAttribute(marks.PARTLY_UNKNOWN_ATTRIBUTE):
         raise InputError("part of this dose is unknown, and the coverage volume that says where has left the scene")
     source = _source_file(node)
     return named_coverage(source) if source else None
@@ -69,9 +77,9 @@ def _local_dose(node: Node, role: str) -> Dose:
         return Dose(gy.astype(np.float32), grid, coverage)
 
 
-def dose_of(node: Node, role: str = "dose") -> Dose:
+def placed_dose(node: Node, role: str) -> Placed[Dose]:
     local = _local_dose(node, role)
-    return Placement.of(node).dose(local)
+    return Placed(node.GetName(), local, placement_of(node))
 
 
 def dose_and_mapping(dose_node: Node, transform_node: Node | None) -> tuple[Dose, Transform]:
@@ -92,23 +100,21 @@ def certainty_of(radius: float | Node) -> CertaintyMap:
 
 
 def _certainty_in(radius: Node) -> CertaintyMap:
-    radius_mm = volume_of(radius, "radius")
-    with concerning(radius.GetName()):
-        if not isinstance(Placement.of(radius).from_world, Affine):
-            raise InputError(
-                "a radius volume cannot lie under a non-linear transform, which would not scale its values"
-            )
+    placed = placed_volume(radius, "radius")
+    if not isinstance(placed.placement.from_world, Affine):
+        raise InputError(f"{placed.name}: a radius cannot lie under a non-linear transform, which would not scale it")
+    radius_mm = placed.in_world()
+    with concerning(placed.name):
         source = _source_file(radius)
-        stated = radius.GetAttribute(CONTAINMENT_ATTRIBUTE) or (source.header.get(CONTAINMENT_KEY) if source else None)
-        return CertaintyMap(radius_mm, stated_containment(stated))
+        stated = radius.GetAttribute(marks.CONTAINMENT_ATTRIBUTE)
+        return CertaintyMap(radius_mm, stated_containment(stated or (source and source.header.get(CONTAINMENT_KEY))))
 
 
 def store_volume(node: Node, volume: Volume, coverage_node: Node | None = None, is_dose: bool = False) -> None:
-    node.SetIJKToRASMatrix(vtk_matrix(FLIP @ volume.grid.index_to_lps))
-    node.SetAndObserveImageData(image_of(volume.values))
-    if is_dose:
-        node.SetAttribute(SLICER_RT_DOSE_ATTRIBUTE, "1")
-    if coverage_node is not None:
-        node.SetNodeReferenceID(COVERAGE_ROLE, coverage_node.GetID())
-        node.SetAttribute(PARTLY_UNKNOWN_ATTRIBUTE, "1")
+    with slicer.util.NodeModify(node):
+        node.SetIJKToRASMatrix(vtk_matrix(FLIP @ volume.grid.index_to_lps))
+        node.SetAndObserveImageData(image_of(volume.values))
+        node.SetAttribute(marks.SLICER_RT_DOSE_ATTRIBUTE, "1" if is_dose else None)
+        node.SetNodeReferenceID(marks.COVERAGE_ROLE, coverage_node and coverage_node.GetID())
+        node.SetAttribute(marks.PARTLY_UNKNOWN_ATTRIBUTE, coverage_node and "1")
     node.CreateDefaultDisplayNodes()

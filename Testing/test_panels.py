@@ -1,0 +1,368 @@
+"""The panels, clicked through as a user would."""
+
+import os
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+import host
+import numpy as np
+import pytest
+import qt
+import SimpleITK as sitk
+import slicer
+import vtk
+from support import array_in, rows_in
+
+from doseconfidence.scene.runs import cells_of
+from doseconfidence.space import CertaintyMap
+from doseconfidence.uncertainty import PropagationSettings, propagate
+
+voxels = slicer.util.arrayFromVolume
+
+
+@pytest.fixture
+def phantom(app):
+    return app.logic("DoseUncertainty").load_phantom(voxel_mm=4)
+
+
+def shown_rows(panel):
+    table = panel.ui.resultsTable
+    return [
+        [table.item(row, column).data(qt.Qt.DisplayRole) for column in range(table.columnCount)]
+        for row in range(table.rowCount)
+    ]
+
+
+def layers(app):
+    view = app.slices["Red"].GetSliceCompositeNode()
+    return [app.scene.GetNodeByID(each or "") for each in (view.GetBackgroundVolumeID(), view.GetForegroundVolumeID())]
+
+
+def node_ids(app):
+    return {node.GetID() for node in app.scene.GetNodes()}
+
+
+def is_running(pid):
+    status = Path(f"/proc/{pid}/status")
+    return status.exists() and "zombie" not in status.read_text()
+
+
+def started(app, module_name="QueryPhiRegistration"):
+    """A panel whose job is under way in the worker, and that worker's process ID."""
+    panel = app.open(module_name)
+    panel.ui.applyButton.click()
+    app.wait_until(lambda: "Starting" not in panel.ui.progressBar.format)
+    assert panel.ui.cancelButton.visible
+    assert not panel.ui.applyButton.enabled
+    return panel, panel.background.worker.pid
+
+
+def test_apply_says_why_it_is_disabled_and_inputs_are_offered_as_they_arrive(app):
+    reasons = {name: app.open(name).ui.applyButton.toolTip for name in host.MODULES}
+    assert list(reasons.values()) == ["Select the fixed scan.", "Select the dose.", "Select the dose."]
+    panel = app.open("DoseUncertainty")
+    assert (panel.ui.applyButton.enabled, panel.ui.statusLabel.text) == (False, "Select the dose.")
+
+    (sample,) = slicer.modules.sampleDataSources["DoseConfidence"]
+    assert Path(sample.thumbnailFileName).is_file()
+    sample.customDownloader(sample)
+    app.wait_until(lambda: panel.ui.applyButton.enabled)
+    chosen = [getattr(panel.ui, f"{name}Selector").currentNode() for name in ("dose", "reference", "structures")]
+    assert [node.GetName() for node in chosen] == ["Dose", "Planning CT", "Structures"]
+
+    panel.ui.structuresSelector.setCurrentNode(None)
+    assert app.open("DoseUncertainty").ui.statusLabel.text == "Select the structures that the constraints name."
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("70, 50.4", (50.4, 70)), ("60Gy;70 gy", (60, 70)), ("50,4", None), ("-3", None), ("x", None)]
+)
+def test_thresholds_are_read_as_typed_or_refused(app, phantom, typed, meant):
+    panel = app.open("DoseUncertainty")
+    panel.ui.thresholdsLineEdit.text = typed
+    assert panel.ui.applyButton.enabled == bool(meant)
+    if meant:
+        assert tuple(panel.logic.apply().probabilities) == meant
+    else:
+        assert "threshold" in panel.ui.statusLabel.text
+
+
+def test_a_propagation_shows_the_cores_numbers_in_views_plot_and_table(app, phantom, a_coarse_case):
+    case, panel = a_coarse_case, app.open("DoseUncertainty")
+    panel.ui.thresholdsLineEdit.text, panel.ui.radiusSpinBox.value, panel.ui.kernelComboBox.currentIndex = "70", 5, 1
+    app.click(panel)
+    settings, nodes = PropagationSettings("linear", thresholds_gy=(70,)), panel.nodes
+    inputs = {"structures": case.structures, "constraints": case.constraints, "settings": settings}
+    expected = propagate(case.dose, case.planning_ct.grid, CertaintyMap(5), **inputs)
+
+    assert layers(app) == [phantom.planning_ct, nodes.probabilities[70]]
+    np.testing.assert_allclose(voxels(nodes.probabilities[70]), expected.probabilities[70].values, atol=1e-6)
+    legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(nodes.probabilities[70])
+    assert legend.GetTitleText() == "P(at least 70 Gy)"
+    panel.ui.layerComboBox.setCurrentText("upper bound")
+    host.unwrap(panel.ui.layerComboBox).activated.emit(panel.ui.layerComboBox.currentIndex)
+    assert layers(app)[1] is nodes.upper
+
+    assert app.plot_view.GetPlotChartNode() is nodes.chart
+    band = nodes.chart.GetNthPlotSeriesNode(1)
+    assert (nodes.chart.GetNumberOfPlotSeriesNodes(), band.GetName()) == (10, "Prostate envelope")
+    outline = slicer.util.arrayFromTableColumn(band.GetTableNode(), band.GetYColumnName())
+    np.testing.assert_allclose(outline[: len(outline) // 2], expected.envelopes[1].upper_percent)
+
+    assert shown_rows(panel)[1][0] == "Rectum V70Gy[%] < 10"
+    for row, each in zip(shown_rows(panel), expected.constraints, strict=True):
+        assert row[1:5] == pytest.approx([each.nominal.measurement.value, *vars(each.interval).values()], rel=1e-3)
+    panel.ui.resultsTable.sortItems(1)
+    nominals = [row[1] for row in shown_rows(panel)]
+    assert nominals == sorted(nominals) != sorted(nominals, key=str)
+
+
+def test_outputs_share_a_folder_in_the_doses_study(app, phantom):
+    hierarchy = app.scene.GetSubjectHierarchyNode()
+    study = hierarchy.CreateStudyItem(hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Patient"), "Plan")
+    hierarchy.CreateItem(study, phantom.dose)
+    nodes = app.open("DoseUncertainty").logic.apply()
+    outputs = nodes.mean, nodes.std, nodes.metrics, nodes.chart
+    (folder,) = {hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) for node in outputs}
+    assert (hierarchy.GetItemLevel(folder), hierarchy.GetItemParent(folder)) == ("Folder", study)
+
+
+def test_running_again_updates_the_outputs_in_a_warm_worker(app, phantom):
+    panel = app.open("DoseUncertainty")
+    panel.ui.thresholdsLineEdit.text = "60 70"
+    panel.ui.applyButton.click()
+    worker = panel.background.worker
+    app.wait_until(lambda: not panel.background.is_busy)
+    first, first_ids, narrow = panel.nodes, node_ids(app), voxels(panel.nodes.std).max()
+    assert not panel.ui.outdatedLabel.visible
+
+    panel.ui.radiusSpinBox.value, panel.ui.thresholdsLineEdit.text = 9, "70"
+    assert panel.ui.outdatedLabel.visible
+    panel.ui.applyButton.click()
+    assert panel.background.worker is worker
+    app.wait_until(lambda: not panel.background.is_busy)
+    assert panel.nodes.std is first.std
+    assert voxels(first.std).max() > 2 * narrow
+    assert len(first_ids - node_ids(app)) == 3  # the map for 60 Gy, its display and its legend
+    assert node_ids(app) < first_ids
+    assert not panel.ui.outdatedLabel.visible
+
+
+def test_an_output_is_kept_when_it_is_an_input_or_belongs_to_other_scans(app, phantom):
+    panel = app.open("DoseUncertainty")
+    first = panel.logic.apply()
+    mean_gy = voxels(first.mean).copy()
+    panel.ui.radiusMapSelector.setCurrentNode(first.std)
+    assert not panel.ui.radiusSpinBox.enabled
+    second = panel.logic.apply()
+    np.testing.assert_array_equal(voxels(second.run.layers["radius"]), first.result.std.values)
+    panel.ui.referenceSelector.setCurrentNode(phantom.daily_ct)
+    assert len({first.mean, second.mean, panel.logic.apply().mean}) == 3
+    np.testing.assert_array_equal(voxels(first.mean), mean_gy)
+
+
+def test_a_verdict_is_marked_out_of_date_once_a_contour_or_a_limit_changes(app, phantom):
+    panel = app.open("ContourImpact")
+    app.click(panel)
+    assert panel.ui.verdictLabel.text == "Verdict: worse"
+    phantom.structures.GetDisplayNode().SetOpacity(0.3)
+    phantom.dose.GetDisplayNode().SetWindow(20)
+    assert not app.open("ContourImpact").ui.outdatedLabel.visible
+
+    phantom.constraints.SetCellText(1, 3, "30")
+    assert panel.ui.outdatedLabel.visible
+    app.click(panel)
+    assert (panel.ui.verdictLabel.text, panel.ui.outdatedLabel.visible) == ("Verdict: no change", False)
+
+    segment = phantom.edited.GetSegmentation().GetNthSegmentID(0)
+    mask = slicer.util.arrayFromSegmentBinaryLabelmap(phantom.edited, segment, phantom.planning_ct)
+    slicer.util.updateSegmentBinaryLabelmapFromArray(np.roll(mask, 2, 1), phantom.edited, segment, phantom.planning_ct)
+    assert app.open("ContourImpact").ui.outdatedLabel.visible
+
+
+def test_a_target_edit_asks_for_a_replan_and_then_shows_the_signed_change(app, phantom):
+    panel, structures = app.open("ContourImpact"), phantom.structures.GetSegmentation()
+    panel.ui.targetsSelector.setSelectedSegmentIDs([structures.GetSegmentIdBySegmentName("Rectum")])
+    before = node_ids(app)
+    app.click(panel)
+    assert "Rectum is a target" in panel.ui.statusLabel.text
+    assert node_ids(app) == before
+
+    replan = slicer.vtkSlicerVolumesLogic.CloneVolume(app.scene, phantom.dose, "Re-plan")
+    slicer.util.updateVolumeFromArray(replan, 0.9 * voxels(phantom.dose))
+    panel.ui.replannedDoseSelector.setCurrentNode(replan)
+    app.click(panel)
+    change = panel.nodes.dose_change
+    assert layers(app) == [phantom.planning_ct, change]
+    np.testing.assert_allclose(voxels(change), -0.1 * voxels(phantom.dose), atol=1e-4)
+    assert change.GetDisplayNode().GetLevel() == 0
+    assert change.GetAttribute("DicomRtImport.DoseVolume") is None
+
+
+def test_constraints_are_loaded_from_a_file_or_typed(app, phantom, tmp_path):
+    panel, file = app.open("ContourImpact"), tmp_path / "Clinic.csv"
+    for limit, problem in (("high", "row 2: the limit 'high' is not a number"), ("60,5", "")):
+        file.write_text(f"Structure;Metric;Relation;Limit\nrectum;Mean[Gy];≤;{limit}\n", encoding="utf-8")
+        host.answers.append(str(file))
+        app.click(panel, "loadConstraintsButton")
+        assert problem in panel.ui.statusLabel.text
+    table = panel.ui.constraintsView.mrmlTableNode()
+    assert (table.GetName(), cells_of(table)[1:]) == ("Clinic", [["rectum", "Mean[Gy]", "<=", "60.5"]])
+    app.click(panel, "addConstraintButton")
+    for column, text in enumerate(("Bladder", "Max[Gy]", "<", "9000 cGy")):
+        table.SetCellText(1, column, text)
+    app.click(panel)
+    assert [row[0] for row in shown_rows(panel)] == ["Rectum Mean[Gy] <= 60.5", "Bladder Max[Gy] < 90"]
+
+
+@pytest.mark.parametrize(("name", "file"), [("DoseUncertainty", "mean.nrrd"), ("QueryPhiRegistration", "warped.nrrd")])
+def test_export_writes_the_report_into_a_new_folder_each_time(app, phantom, tmp_path, name, file):
+    panel = app.open(name)
+    app.click(panel)
+    for number in (1, 2):
+        host.answers.append(str(tmp_path))
+        app.click(panel, "exportButton")
+        assert panel.ui.statusLabel.text == f"Saved {tmp_path / f'{name}-{number}' / 'report.html'}"
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f"{name}-1", f"{name}-2"]
+    np.testing.assert_array_equal(array_in(tmp_path / f"{name}-2" / file), voxels(getattr(panel.nodes, file[:-5])))
+    assert "data:image/png" in (tmp_path / f"{name}-1/report.html").read_text(encoding="utf-8")
+    if name == "DoseUncertainty":
+        assert len(rows_in(tmp_path / f"{name}-1/metrics.csv")) == 6
+
+
+def test_settings_and_results_survive_saving_closing_and_reloading(app, phantom, tmp_path):
+    panel = app.open("DoseUncertainty")
+    ui, rectum = panel.ui, phantom.structures.GetSegmentation().GetSegmentIdBySegmentName("Rectum")
+    ui.radiusSpinBox.value, ui.prescriptionSpinBox.value, ui.thresholdsLineEdit.text = 4.5, 78, "60; 70"
+    ui.referenceSelector.setCurrentNode(phantom.daily_ct)
+    ui.plottedSelector.setSelectedSegmentIDs([rectum])
+    app.click(panel)
+    rows, summary = shown_rows(panel), ui.summaryLabel.text
+    assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+
+    app.scene.Clear()
+    assert (ui.radiusSpinBox.value, ui.prescriptionSpinBox.value, ui.thresholdsLineEdit.text) == (4.5, 0, "")
+    assert (ui.applyButton.enabled, ui.resultsSection.visible, panel.nodes) == (False, False, None)
+    ui.radiusSpinBox.value = 1
+
+    assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    app.open("DoseUncertainty")
+    assert (ui.radiusSpinBox.value, ui.prescriptionSpinBox.value, ui.thresholdsLineEdit.text) == (4.5, 78, "60; 70")
+    assert ui.referenceSelector.currentNode().GetName() == "Daily CT"
+    assert ui.plottedSelector.selectedSegmentIDs() == (rectum,)
+    assert (shown_rows(panel), ui.summaryLabel.text, ui.exportButton.enabled) == (rows, summary, False)
+    colours = layers(app)[1].GetDisplayNode().GetColorNode().GetLookupTable()
+    assert (colours.GetTableValue(0)[3], colours.GetTableValue(255)[3]) == (0, 1)
+    reloaded = node_ids(app)
+    app.click(panel)
+    assert node_ids(app) == reloaded
+    assert shown_rows(panel) == rows
+
+
+def test_inputs_under_parent_transforms_give_what_hardened_ones_do(app, phantom, tmp_path):
+    sitk.WriteTransform(sitk.Euler3DTransform((0, 0, 0), 0, 0, 0.05, (6, -4, 5)), tmp_path / "couch.tfm")
+    couch, panel = app.load_transform(tmp_path / "couch.tfm"), app.open("DoseUncertainty")
+    app.click(panel)
+    unmoved, moved = shown_rows(panel), (phantom.planning_ct, phantom.structures)
+    for node in moved:
+        node.SetAndObserveTransformNodeID(couch.GetID())
+    app.click(panel)
+    under = [row[1] for row in shown_rows(panel)]
+    assert abs(under[1] - unmoved[1][1]) > 2
+    phantom.planning_ct.HardenTransform()
+    phantom.structures.HardenTransform()
+    app.click(panel)
+    assert [row[1] for row in shown_rows(panel)] == pytest.approx(under, rel=1e-3)
+
+
+def test_a_thin_plate_parent_reaches_the_worker(app, phantom):
+    spline, corners = vtk.vtkThinPlateSplineTransform(), np.random.default_rng(0).uniform(-150, 150, (7, 3))
+    for setter, shift_mm in ((spline.SetSourceLandmarks, 0), (spline.SetTargetLandmarks, (0, 0, 10))):
+        points = vtk.vtkPoints()
+        for corner in corners + shift_mm:
+            points.InsertNextPoint(corner)
+        setter(points)
+    panel = app.open("DoseUncertainty")
+    unmoved_gy, parent = panel.logic.apply().result.nominal.gy, app.scene.AddNewNodeByClass("vtkMRMLTransformNode")
+    parent.SetAndObserveTransformToParent(spline)
+    phantom.dose.SetAndObserveTransformNodeID(parent.GetID())
+    app.click(panel)
+    np.testing.assert_allclose(voxels(panel.nodes.nominal)[3:-1], unmoved_gy[1:-3], atol=0.02)
+
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("interruption", "status"),
+    [
+        ("cancel", "Cancelled."),
+        ("kill", "Stopped: The background process ended early"),
+        ("delete", "Stopped: an input was deleted"),
+        ("close", "Select the fixed scan."),
+    ],
+)
+def test_an_interrupted_job_leaves_no_node_process_or_file(app, phantom, tmp_path, monkeypatch, interruption, status):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    panel, pid = started(app)
+    before = node_ids(app)
+    {
+        "cancel": panel.ui.cancelButton.click,
+        "kill": lambda: os.kill(pid, signal.SIGKILL),
+        "delete": lambda: app.scene.RemoveNode(phantom.daily_ct),
+        "close": app.scene.Clear,
+    }[interruption]()
+    assert interruption == "kill" or not is_running(pid)
+    app.wait_until(lambda: not panel.background.is_busy)
+    assert panel.ui.statusLabel.text.startswith(status)
+    assert node_ids(app) <= before
+    assert (panel.ui.progressBar.visible, is_running(pid), list(tmp_path.iterdir())) == (False, False, [])
+
+    app.scene.Clear()
+    slicer.selfTests["ContourImpact"]()
+
+
+@linux_only
+def test_cancel_reaches_a_worker_behind_a_launcher(app, phantom, tmp_path, monkeypatch):
+    launcher = tmp_path / "PythonSlicer"
+    launcher.write_text(f'#!/bin/sh\nprintf "a banner"\n"{sys.executable}" "$@"\nexit\n')
+    launcher.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(launcher))
+    panel, pid = started(app)
+    panel.ui.cancelButton.click()
+    assert not is_running(pid)
+
+
+@linux_only
+def test_quitting_stops_the_warm_worker(app, phantom):
+    panel, pid = started(app)
+    app.wait_until(lambda: not panel.background.is_busy)
+    assert is_running(pid)
+    app.quit()
+    assert not is_running(pid)
+
+
+def test_a_cancelled_export_leaves_nothing_in_its_folder(app, phantom, tmp_path):
+    panel = app.open("DoseUncertainty")
+    app.click(panel)
+    host.answers.append(str(tmp_path))
+    panel.ui.exportButton.click()
+    assert list(tmp_path.iterdir())
+    panel.ui.cancelButton.click()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", host.MODULES)
+def test_each_module_describes_itself_and_passes_its_self_test(app, name):
+    module, panel = slicer.util.getModule(name), app.open(name)
+    assert not module.icon.isNull()
+    assert slicer.util.getModuleLogic(name) is panel.logic
+    inputs = [widget for widget in vars(panel.ui).values() if widget.property("SlicerParameterName")]
+    assert inputs
+    assert all(widget.toolTip for widget in inputs)
+    assert panel.ui.advancedSection.collapsed
+    slicer.selfTests[name]()

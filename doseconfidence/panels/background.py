@@ -1,0 +1,105 @@
+"""Running a job while Slicer stays responsive."""
+
+import logging
+import queue
+import time
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+
+from doseconfidence.errors import InputError
+from doseconfidence.progress import Progress
+from doseconfidence.scene.jobs import Job, finish
+from doseconfidence.worker.process import Worker
+
+# Slicer's main thread keeps Python's lock while Qt idles, so the worker's pipes move only while we wait for them.
+_TICK_MS, _WAIT_SECONDS = 5, 0.015
+
+_idle_workers: list[Worker] = []
+"""At most one, shared by all modules, and warm: its imports and compiled loops are loaded."""
+
+
+def stop_idle_worker() -> None:
+    while _idle_workers:
+        _idle_workers.pop().stop()
+
+
+def problem_text(error: Exception) -> str:
+    """For the user. What is not their fault also goes to the log in full."""
+    if not isinstance(error, InputError):
+        logging.error("DoseConfidence failed", exc_info=error)
+    return str(error).strip().rpartition("\n")[2] or type(error).__name__
+
+
+class Background:
+    """One job at a time. Nodes are written only when its result has arrived, and never after the scene was closed."""
+
+    def __init__(self, on_progress: Progress, on_end: Callable[[str], None]) -> None:
+        """`on_end` gets the problem, which is empty after success and after `cancel`."""
+        self._on_progress, self._on_end = on_progress, on_end
+        self.worker: Worker | None = None
+        self._job: Job[Any] | None = None
+        self._timer = qt.QTimer()
+        self._timer.setInterval(_TICK_MS)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.worker is not None
+
+    def start(self, make_job: Callable[[], Job[Any]], on_done: Callable[[Any], None]) -> None:
+        if _idle_workers and not _idle_workers[0].is_alive:
+            stop_idle_worker()
+        self.worker, self._on_done = _idle_workers.pop() if _idle_workers else Worker(), on_done
+        self._observer = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, lambda *_: self.cancel())
+        self._timer.connect("timeout()", self._poll)
+        try:
+            self._job = make_job()
+            self.worker.submit(next(self._job))
+        except Exception as error:
+            self._end(problem_text(error))
+        else:
+            self._timer.start()
+
+    def cancel(self) -> None:
+        if self.worker:
+            self.worker.stop()
+            self._end("")
+
+    def _poll(self) -> None:
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while self.worker and self._job and (left_seconds := deadline - time.monotonic()) > 0:
+            try:
+                kind, *content = self.worker.messages.get(timeout=left_seconds)
+            except queue.Empty:
+                return
+            if kind == "progress":
+                self._on_progress(*content)
+                continue
+            self._timer.stop()
+            problem = ""
+            try:
+                if kind == "failed":
+                    self.worker.stop()
+                if kind != "done":
+                    raise (InputError if kind == "refused" else RuntimeError)(content[0])
+                job, self._job = self._job, None
+                self._on_done(finish(job, content[0]))
+            except Exception as error:
+                problem = problem_text(error)
+            self._end(problem)
+
+    def _end(self, problem: str) -> None:
+        worker, job, self.worker, self._job = self.worker, self._job, None, None
+        if not worker:
+            return
+        self._timer.stop()
+        self._timer.disconnect("timeout()", self._poll)
+        slicer.mrmlScene.RemoveObserver(self._observer)
+        if job:
+            job.close()
+        if worker.is_alive:
+            stop_idle_worker()
+            _idle_workers.append(worker)
+        self._on_end(problem)

@@ -1,0 +1,73 @@
+"""The inputs that Slicer's parameter node cannot bind by itself."""
+
+from collections.abc import Callable
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from doseconfidence.panels.background import problem_text
+from doseconfidence.panels.logic import Logic
+
+
+class ConstraintsEditor:
+    """The buttons and the editable table beside the constraints selector."""
+
+    def __init__(self, ui: Any, logic: Logic, on_problem: Callable[[str], None]) -> None:
+        self._ui, self._logic, self._on_problem = ui, logic, on_problem
+        ui.loadConstraintsButton.connect("clicked()", self._on_load)
+        ui.addConstraintButton.connect("clicked()", self._on_add)
+
+    def _select_new(self, file: str | None) -> None:
+        try:
+            self._logic.getParameterNode().constraints = self._logic.load_constraints(file)
+            self._on_problem("")
+        except Exception as error:
+            self._on_problem(problem_text(error))
+
+    def _on_load(self) -> None:
+        kinds = _("Tables") + " (*.csv *.tsv *.txt *.xlsx)"
+        if file := qt.QFileDialog.getOpenFileName(self._ui.constraintsView, _("Load constraints"), "", kinds):
+            self._select_new(file)
+
+    def _on_add(self) -> None:
+        if table := self._logic.getParameterNode().constraints:
+            table.AddEmptyRow()
+        else:
+            self._select_new(None)
+        self._ui.constraintsSection.collapsed = False
+
+    def show(self, parameters: Any) -> None:
+        if self._ui.constraintsView.mrmlTableNode() is not parameters.constraints:
+            self._ui.constraintsView.setMRMLTableNode(parameters.constraints)
+        self._ui.constraintsSection.visible = parameters.constraints is not None
+
+
+class SegmentChoice:
+    """Ticked segments of the `structures`, kept by name: the same ID means another organ in another segmentation."""
+
+    def __init__(self, selector: Any, logic: Logic, parameter: str) -> None:
+        self._selector, self._logic, self._parameter = selector, logic, parameter
+        self._is_showing = False
+        selector.connect("segmentSelectionChanged(QStringList)", self._on_ticked)
+
+    def _names_by_id(self) -> dict[str, str]:
+        node = self._selector.currentNode()
+        ids = node.GetSegmentation().GetSegmentIDs() if node else ()
+        return {each: node.GetSegmentation().GetSegment(each).GetName() for each in ids}
+
+    def _on_ticked(self, ids: tuple[str, ...]) -> None:
+        if not self._is_showing and self._selector.currentNode():
+            names = [name for each, name in self._names_by_id().items() if each in ids]
+            self._logic.getParameterNode().setValue(self._parameter, names)
+
+    def show(self, parameters: Any) -> None:
+        self._is_showing = True
+        try:
+            self._selector.setCurrentNode(parameters.structures)
+            chosen, present = list(parameters.getValue(self._parameter)), self._names_by_id()
+            self._selector.setSelectedSegmentIDs([each for each, name in present.items() if name in chosen])
+            if (kept := [name for name in chosen if name in present.values()]) != chosen:
+                parameters.setValue(self._parameter, kept)
+        finally:
+            self._is_showing = False

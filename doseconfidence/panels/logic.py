@@ -1,0 +1,111 @@
+"""What every module offers in the console. Its panel uses nothing else."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import slicer
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from doseconfidence.errors import InputError
+from doseconfidence.progress import Progress, silent
+from doseconfidence.scene import Node, marks
+from doseconfidence.scene.jobs import Job, Outcome, run_here
+from doseconfidence.scene.runs import Run
+
+if TYPE_CHECKING:
+    from doseconfidence.io.images import FileName
+    from doseconfidence.scene.jobs.export import ResultNodes
+    from doseconfidence.scene.jobs.phantom import PhantomNodes
+
+_LAST_RUN_ROLE = "LastRun"
+
+
+def offer(parameters: Any, name: str, suggestion: Node | None) -> None:
+    """Fill an empty input, but with each node only once, so that an input that the user emptied stays empty."""
+    role = f"Offered.{name}"
+    if suggestion is not None and suggestion is not parameters.parameterNode.GetNodeReference(role):
+        parameters.parameterNode.SetNodeReferenceID(role, suggestion.GetID())
+        if parameters.getValue(name) is None:
+            parameters.setValue(name, suggestion)
+
+
+class Logic(ScriptedLoadableModuleLogic):
+    parameters_type: Any
+    needs_torch = False
+    method_settings: Sequence[str] = ()
+    """The parameters that say nothing about a patient, and so outlive the scene."""
+
+    def getParameterNode(self) -> Any:
+        """The panel's inputs and settings, as attributes."""
+        node = super().getParameterNode()
+        if not node.GetAttribute(marks.FORMAT_ATTRIBUTE):
+            node.SetAttribute(marks.FORMAT_ATTRIBUTE, marks.FORMAT_VERSION)
+        return self.parameters_type(node)
+
+    def suggest_inputs(self, parameters: Any) -> None:
+        raise NotImplementedError
+
+    def why_not_ready(self, parameters: Any) -> str:
+        """Empty if the job can start."""
+        raise NotImplementedError
+
+    def job(self, parameters: Any) -> Job[Any]:
+        raise NotImplementedError
+
+    def install_dependencies(self) -> None:
+        """Asks first, and does nothing if they are there. Every job calls this."""
+        from doseconfidence.panels.dependencies import ensure
+
+        ensure(self.needs_torch)
+
+    def _run(self, make_job: Callable[[], Job[Outcome]], progress: Progress) -> Outcome:
+        self.install_dependencies()
+        return run_here(make_job(), progress)
+
+    def apply(self, progress: Progress = silent) -> Any:
+        """What the Apply button does, but waiting for the result."""
+        parameters = self.getParameterNode()
+        if reason := self.why_not_ready(parameters):
+            raise InputError(reason)
+        nodes = self._run(lambda: self.job(parameters), progress)
+        self.show(nodes)
+        return nodes
+
+    def show(self, nodes: "ResultNodes", layer: str | None = None) -> None:
+        """In the panel and the views. `layer` is a key of `nodes.run.layers`."""
+        nodes.run.show(layer)
+        node = super().getParameterNode()
+        node.SetNodeReferenceID(_LAST_RUN_ROLE, nodes.run.node.GetID())
+        node.Modified()
+
+    @staticmethod
+    def last_run(parameters: Any) -> Run | None:
+        node = parameters.parameterNode.GetNodeReference(_LAST_RUN_ROLE)
+        return Run(node) if node else None
+
+    def export(self, nodes: "ResultNodes", folder: "FileName") -> Path:
+        """Write what the command line would, and return the path of report.html."""
+        from doseconfidence.scene.jobs.export import export_job
+
+        return run_here(export_job(nodes, folder), silent)
+
+    def load_constraints(self, file: "FileName | None" = None) -> Node:
+        """A table node with the file's constraints, or an empty one to fill in."""
+        from doseconfidence.panels.dependencies import ensure
+
+        ensure()
+        from doseconfidence.io import read_constraints
+        from doseconfidence.scene.tables import constraints_node
+
+        name, constraints = (Path(file).stem, read_constraints(file)) if file else ("Constraints", [])
+        return constraints_node(slicer.mrmlScene, name, constraints)
+
+    def load_phantom(self, voxel_mm: float = 2.0) -> "PhantomNodes":
+        """The sample data."""
+        from doseconfidence.panels.dependencies import ensure
+
+        ensure()
+        from doseconfidence.scene.jobs.phantom import phantom_job
+
+        return run_here(phantom_job(slicer.mrmlScene, voxel_mm), silent)

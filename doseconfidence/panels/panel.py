@@ -1,0 +1,227 @@
+"""A module's panel: its own form on top, and under it Apply, progress and results."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
+from slicer.util import VTKObservationMixin
+
+from doseconfidence.panels.background import Background, problem_text, stop_idle_worker
+from doseconfidence.panels.logic import Logic
+from doseconfidence.panels.results import Results
+from doseconfidence.scene import Node
+from doseconfidence.scene.jobs import Job
+from doseconfidence.scene.runs import content_stamp, with_parents
+
+
+class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
+    logic_type: type[Logic]
+
+    def __init__(self, parent: Any = None) -> None:
+        self.nodes: Any = None
+        """The last result of Apply, as the logic returns it."""
+        self._parameters: Any = None
+        self._is_entered = self._is_preparing = False
+        self._problem = self._message = ""
+        self._watched: list[Node] = []
+        self._stamp: object = None
+        self._filled = 0
+        """When the run's nodes were filled with `self.nodes`. The console may have refilled them since."""
+        self._kept_settings: dict[str, Any] = {}
+        VTKObservationMixin.__init__(self)
+        ScriptedLoadableModuleWidget.__init__(self, parent)  # last, because without a parent it calls `setup`
+
+    def headings(self) -> dict[str, str]:
+        """For the result table's columns."""
+        return {}
+
+    def controls(self) -> list[Callable[[Any], None]]:
+        """For what the parameter node cannot bind by itself: each is called with it after every change."""
+        return []
+
+    def setup(self) -> None:
+        ScriptedLoadableModuleWidget.setup(self)
+        form = slicer.util.loadUI(self.resourcePath(f"UI/{self.moduleName}.ui"))
+        form.layout().addWidget(slicer.util.loadUI(str(Path(__file__).with_name("Run.ui"))))
+        self.layout.addWidget(form)
+        self.layout.addStretch(1)
+        self.ui = slicer.util.childWidgetVariables(form)
+        for widget in vars(self.ui).values():
+            if hasattr(widget, "setMRMLScene") and widget.isWidgetType():
+                widget.setMRMLScene(slicer.mrmlScene)
+        self.logic = self.logic_type()
+        self.background = Background(self._on_progress, self._on_end)
+        self._results, self._controls = Results(self.ui, self.headings()), self.controls()
+        self.ui.applyButton.connect("clicked()", self._on_apply)
+        self.ui.cancelButton.connect("clicked()", self._on_cancel)
+        self.ui.exportButton.connect("clicked()", self._on_export)
+        # A node gets its name and attributes after it has been added.
+        self._after_nodes_changed = qt.QTimer()
+        self._after_nodes_changed.setSingleShot(True)
+        self._after_nodes_changed.connect("timeout()", self._suggest_if_entered)
+        scene = slicer.mrmlScene
+        for event, method in (
+            (scene.StartCloseEvent, self._on_scene_closing),
+            (scene.EndCloseEvent, self._on_scene_closed),
+            (scene.StartImportEvent, self._release),
+            (scene.EndImportEvent, self._bind),
+            (scene.NodeAddedEvent, self._on_nodes_changed),
+            (scene.NodeRemovedEvent, self._on_nodes_changed),
+        ):
+            self.addObserver(scene, event, method)
+        self._bind()
+        self.logic.suggest_inputs(self._parameters)
+
+    def enter(self) -> None:
+        self._is_entered = True
+        self._suggest_if_entered()
+
+    def exit(self) -> None:
+        self._is_entered = False
+
+    def cleanup(self) -> None:
+        self.background.cancel()
+        stop_idle_worker()
+        self._after_nodes_changed.stop()
+        self._release()
+        self.removeObservers()
+
+    def _bind(self, *event: object) -> None:
+        self._release()
+        self._parameters = self.logic.getParameterNode()
+        self._connection = self._parameters.connectGui(self.ui)
+        self.addObserver(self._parameters.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_parameters_modified)
+        self._refresh()
+
+    def _release(self, *event: object) -> None:
+        """Selectors change by themselves while a scene closes or loads, which must not be taken for choices."""
+        if self._parameters:
+            self._parameters.disconnectGui(self._connection)
+            self.removeObservers(self._on_parameters_modified)
+            self._parameters = None
+
+    def _on_scene_closing(self, *event: object) -> None:
+        if self._parameters:
+            self._kept_settings = {name: self._parameters.getValue(name) for name in self.logic.method_settings}
+        self._release()
+        self.nodes = self._stamp = None
+        self._problem = self._message = ""
+
+    def _on_scene_closed(self, *event: object) -> None:
+        parameters = self.logic.getParameterNode()
+        for name, value in self._kept_settings.items():
+            parameters.setValue(name, value)
+        self._bind()
+
+    def _on_nodes_changed(self, *event: object) -> None:
+        if self.background.is_busy and not all(map(slicer.mrmlScene.IsNodePresent, self._watched)):
+            self.background.cancel()
+            self.report_problem(_("an input was deleted"))
+        self._after_nodes_changed.start()
+
+    def _suggest_if_entered(self) -> None:
+        if self._parameters and self._is_entered:
+            self.logic.suggest_inputs(self._parameters)
+        self._refresh()
+
+    def _on_parameters_modified(self, *event: object) -> None:
+        self._problem = ""
+        self._refresh()
+
+    def _values(self) -> list[Any]:
+        values = map(self._parameters.getValue, self._parameters.allParameters)
+        return [value if isinstance(value, str) or not hasattr(value, "__iter__") else list(value) for value in values]
+
+    def _input_nodes(self) -> list[Node]:
+        return with_parents([value for value in self._values() if isinstance(value, slicer.vtkMRMLNode)])
+
+    def _current_stamp(self) -> object:
+        return self._values(), list(map(content_stamp, self._input_nodes()))
+
+    def _refresh(self, *event: object) -> None:
+        if not self._parameters:
+            return
+        for show in self._controls:
+            show(self._parameters)
+        self.removeObservers(self._refresh)
+        for table in {node for node in self._input_nodes() if node.IsA("vtkMRMLTableNode")}:
+            self.addObserver(table, vtk.vtkCommand.ModifiedEvent, self._refresh)
+        ui, is_busy = self.ui, self.background.is_busy or self._is_preparing
+        reason = _("Wait for the job, or cancel it.") if is_busy else self.logic.why_not_ready(self._parameters)
+        ui.applyButton.enabled, ui.applyButton.toolTip = not reason, reason or _("Run in the background.")
+        ui.progressFrame.visible = is_busy
+        problem = self._problem and _("Stopped: {problem}").format(problem=self._problem)
+        ui.statusLabel.text = "" if is_busy else problem or reason or self._message
+        ui.statusLabel.visible = bool(ui.statusLabel.text)
+        run = self.logic.last_run(self._parameters)
+        is_ours = bool(run and self.nodes and self.nodes.run == run and self._filled == run.node.GetMTime())
+        self._results.show(run, is_outdated=is_ours and self._stamp != self._current_stamp())
+        ui.exportButton.enabled = is_ours and not is_busy
+        ui.exportButton.toolTip = _("Write the report, volumes and tables.") if is_ours else _("Apply again first.")
+
+    def report_problem(self, problem: str) -> None:
+        self._problem = problem
+        self._refresh()
+
+    def _start(self, make_job: Callable[[], Job[Any]], on_done: Callable[[Any], None], watched: list[Node]) -> None:
+        self._problem = self._message = ""
+        self._watched = watched
+        self._on_progress(0, _("Starting"))
+        qt.QApplication.setOverrideCursor(qt.Qt.WaitCursor)
+        try:
+            self.background.start(make_job, on_done)
+        except OSError as error:
+            self._problem = problem_text(error)
+        finally:
+            qt.QApplication.restoreOverrideCursor()
+        self._refresh()
+
+    def _on_apply(self) -> None:
+        self._is_preparing = True  # an installation lets Qt deliver more clicks
+        self._refresh()
+        try:
+            self.logic.install_dependencies()
+        except Exception as error:
+            self._is_preparing = False
+            self.report_problem(problem_text(error))
+            return
+        self._is_preparing = False
+        stamp = self._current_stamp()
+
+        def on_done(nodes: Any) -> None:
+            self.nodes, self._stamp, self._filled = nodes, stamp, nodes.run.node.GetMTime()
+            self.logic.show(nodes)
+            self.ui.layerComboBox.currentIndex = 0
+
+        self._start(lambda: self.logic.job(self._parameters), on_done, self._input_nodes())
+
+    def _on_export(self) -> None:
+        from doseconfidence.scene.jobs.export import export_job
+
+        chosen = qt.QFileDialog.getExistingDirectory(self.parent, _("Put the report's folder in"))
+        if not (chosen and self.nodes):
+            return
+        folders = (Path(chosen, f"{self.moduleName}-{number}") for number in itertools.count(1))
+        folder = next(each for each in folders if not each.exists())
+
+        def on_done(page: Path) -> None:
+            self._message = _("Saved {path}").format(path=page)
+
+        self._start(lambda: export_job(self.nodes, folder), on_done, [])
+
+    def _on_cancel(self) -> None:
+        self._message = _("Cancelled.")
+        self.background.cancel()
+
+    def _on_progress(self, share_done: float, stage: str) -> None:
+        self.ui.progressBar.value, self.ui.progressBar.format = round(100 * share_done), f"{stage}  %p%"
+
+    def _on_end(self, problem: str) -> None:
+        self._watched = []
+        self.report_problem(problem)

@@ -1,0 +1,67 @@
+"""How a result volume looks in the slice views: the report's colours, and a legend."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from doseconfidence.report.pictures import DOSE_COLOURS, SPREAD_COLOURS
+from doseconfidence.scene import Node
+from doseconfidence.scene.runs import nodes_of_class
+
+_PALETTE_ATTRIBUTE = "DoseConfidence.Palette"
+_ENTRIES = 256
+_CLEAR_SHARE = 0.02
+# For each palette: its colours, and where along them zero lies. Values near zero stay clear.
+_PALETTES = {
+    "dose": (DOSE_COLOURS, 0.0),
+    "spread": (SPREAD_COLOURS, 0.0),
+    "change": (("#1040c0", "#70b0f0", "#ffffff", "#f0a070", "#c01010"), 0.5),
+}
+
+
+def _colour_table(scene: Node, palette: str) -> Node:
+    for node in nodes_of_class(scene, "vtkMRMLColorTableNode"):
+        if node.GetAttribute(_PALETTE_ATTRIBUTE) == palette:
+            return node
+    (colours, zero), table = _PALETTES[palette], slicer.vtkMRMLColorTableNode()
+    table.SetName(f"DoseConfidence {palette}")
+    table.SetAttribute(_PALETTE_ATTRIBUTE, palette)
+    table.SetTypeToUser()
+    table.SetNumberOfColors(_ENTRIES)
+    channels = np.transpose([list(bytes.fromhex(colour[1:])) for colour in colours]) / 255
+    for index, share in enumerate(np.linspace(0, 1, _ENTRIES)):
+        rgb = (float(np.interp(share, np.linspace(0, 1, len(colours)), channel)) for channel in channels)
+        table.SetColor(index, str(index), *rgb, float(abs(share - zero) > _CLEAR_SHARE))
+    return scene.AddNode(table)
+
+
+@dataclass(frozen=True)
+class Look:
+    palette: str | None
+    """None for a grey image, which needs no legend."""
+    low: float
+    high: float
+    title: str = ""
+
+    @classmethod
+    def like(cls, image: Node) -> "Look":
+        display = image.GetDisplayNode()
+        if display:
+            return cls(None, display.GetWindowLevelMin(), display.GetWindowLevelMax())
+        return cls(None, *image.GetImageData().GetScalarRange())
+
+    def apply(self, node: Node) -> None:
+        display = node.GetDisplayNode()
+        display.AutoWindowLevelOff()
+        display.SetWindowLevelMinMax(self.low, self.high if self.high > self.low else self.low + 1)
+        if self.palette:
+            display.SetAndObserveColorNodeID(_colour_table(node.GetScene(), self.palette).GetID())
+            legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+            legend.SetTitleText(self.title)
+            legend.SetLabelFormat("%.3g")
+
+
+def dose_look(top_gy: float) -> Look:
+    return Look("dose", 0, top_gy, _("Dose (Gy)"))

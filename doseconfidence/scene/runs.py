@@ -1,0 +1,121 @@
+"""A job's outputs as the scene remembers them, through a hidden node that is saved with it. Needs no numba."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import slicer
+
+from doseconfidence.errors import InputError
+from doseconfidence.scene import Node, marks
+
+_JOB_ATTRIBUTE = "DoseConfidence.Job"
+_OPACITY = 0.5
+
+
+def nodes_of_class(scene: Node, class_name: str) -> list[Node]:
+    return [scene.GetNthNodeByClass(n, class_name) for n in range(scene.GetNumberOfNodesByClass(class_name))]
+
+
+def ancestry(transform_node: Node | None) -> list[Node]:
+    """The transform nodes from the world down to this one."""
+    return [*ancestry(transform_node.GetParentTransformNode()), transform_node] if transform_node else []
+
+
+def with_parents(nodes: Sequence[Node | None]) -> list[Node]:
+    """These nodes, and all others that decide what is read from them."""
+    given = [node for node in nodes if node is not None]
+    parents = [node.GetParentTransformNode() for node in given if node.IsA("vtkMRMLTransformableNode")]
+    coverages = [node.GetNodeReference(marks.COVERAGE_ROLE) for node in given]
+    return [*given, *filter(None, coverages), *(node for parent in parents for node in ancestry(parent))]
+
+
+def content_stamp(node: Node) -> object:
+    """Changes when what a job would read from the node does, and not when it is only shown differently."""
+    if node.IsA("vtkMRMLVolumeNode"):
+        image, directions = node.GetImageData(), [[0.0] * 3 for _ in range(3)]
+        node.GetIJKToRASDirections(directions)
+        return node.GetID(), image and image.GetMTime(), node.GetOrigin(), node.GetSpacing(), directions
+    if node.IsA("vtkMRMLSegmentationNode"):
+        segmentation = node.GetSegmentation()
+        segments = map(segmentation.GetNthSegment, range(segmentation.GetNumberOfSegments()))
+        shapes = [(each, each.GetRepresentation(segmentation.GetSourceRepresentationName())) for each in segments]
+        return node.GetID(), [(segment.GetName(), shape and shape.GetMTime()) for segment, shape in shapes]
+    if node.IsA("vtkMRMLTransformNode"):
+        return node.GetID(), node.GetTransformToWorldMTime()
+    return node.GetID(), cells_of(node)
+
+
+def cells_of(table: Node) -> list[list[str]]:
+    """With the header first."""
+    columns = range(table.GetNumberOfColumns())
+    rows = [[table.GetCellText(row, column) for column in columns] for row in range(table.GetNumberOfRows())]
+    return [[table.GetColumnName(column) for column in columns], *rows]
+
+
+@dataclass(frozen=True)
+class Run:
+    node: Node
+
+    @classmethod
+    def all_of(cls, scene: Node, job: str) -> Iterator["Run"]:
+        """The newest first."""
+        for node in reversed(nodes_of_class(scene, "vtkMRMLScriptedModuleNode")):
+            if node.GetAttribute(_JOB_ATTRIBUTE) == job:
+                if node.GetAttribute(marks.FORMAT_ATTRIBUTE) != marks.FORMAT_VERSION:
+                    raise InputError("this scene holds results of a newer DoseConfidence")
+                yield cls(node)
+
+    @classmethod
+    def new(cls, scene: Node, job: str, sources: Sequence[Node]) -> "Run":
+        node = slicer.vtkMRMLScriptedModuleNode()
+        node.SetName(scene.GenerateUniqueName(f"DoseConfidence {job}"))
+        node.HideFromEditorsOn()
+        node.SetAttribute(_JOB_ATTRIBUTE, job)
+        node.SetAttribute(marks.FORMAT_ATTRIBUTE, marks.FORMAT_VERSION)
+        run = cls(scene.AddNode(node))
+        run.refer("Source", sources)
+        return run
+
+    def referred(self, role: str) -> list[Node]:
+        found = (self.node.GetNthNodeReference(role, n) for n in range(self.node.GetNumberOfNodeReferences(role)))
+        return list(filter(None, found))
+
+    def refer(self, role: str, nodes: Sequence[Node]) -> None:
+        self.node.RemoveNodeReferenceIDs(role)
+        for node in nodes:
+            self.node.AddNodeReferenceID(role, node.GetID())
+
+    def output(self, key: str) -> Node | None:
+        return self.node.GetNodeReference(f"Output.{key}")
+
+    def set_output(self, key: str, node: Node) -> None:
+        self.node.SetNodeReferenceID(f"Output.{key}", node.GetID())
+
+    @property
+    def job(self) -> str:
+        return self.node.GetAttribute(_JOB_ATTRIBUTE)
+
+    @property
+    def summary(self) -> str:
+        return self.node.GetAttribute("Summary") or ""
+
+    @property
+    def layers(self) -> dict[str, Node]:
+        """The volumes that can be shown, by what they show. The first is the one to start with."""
+        return {node.GetAttribute(marks.LAYER_ATTRIBUTE): node for node in self.referred("Layer")}
+
+    def show(self, layer: str | None = None) -> None:
+        """Put a layer over the run's backdrop in the slice views, and its chart into a plot view."""
+        layers, scene = self.layers, self.node.GetScene()
+        if layer is not None and layer not in layers:
+            raise InputError(f"the layer must be one of {', '.join(map(repr, layers))}, not '{layer}'")
+        shown, backdrop = layers[layer] if layer else next(iter(layers.values()), None), self.referred("Backdrop")
+        if shown:
+            views = nodes_of_class(scene, "vtkMRMLSliceCompositeNode")
+            behind, in_front = (backdrop[0], shown) if backdrop else (shown, None)
+            is_new = any(view.GetBackgroundVolumeID() != behind.GetID() for view in views)
+            slicer.util.setSliceViewerLayers(behind, in_front, foregroundOpacity=_OPACITY, fit=is_new)
+        if layer is None and (focus := self.node.GetAttribute("FocusRAS")):
+            slicer.vtkMRMLSliceNode.JumpAllSlices(scene, *map(float, focus.split()))
+        if layer is None and (chart := self.output("chart")):
+            slicer.modules.plots.logic().ShowChartInLayout(chart)

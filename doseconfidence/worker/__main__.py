@@ -1,0 +1,54 @@
+"""The worker process. It runs one task after another, and ends the moment that its input closes."""
+
+import os
+import queue
+import sys
+import threading
+import traceback
+from pathlib import Path
+from typing import IO, Any
+
+
+def _private_copy(descriptor: int, mode: str, replacement: int) -> IO[bytes]:
+    """Libraries must not print into our pipe, and on Windows some hang on loading while stdin is being read."""
+    stream = os.fdopen(os.dup(descriptor), mode)
+    os.dup2(replacement, descriptor)
+    return stream
+
+
+def serve() -> None:
+    requests = _private_copy(sys.stdin.fileno(), "rb", os.open(os.devnull, os.O_RDONLY))
+    replies = _private_copy(sys.stdout.fileno(), "wb", sys.stderr.fileno())
+    sys.path[0] = str(Path(__file__).resolve().parents[2])  # Slicer's module paths do not reach a child
+    from doseconfidence.worker.process import GREETING
+
+    replies.write(b"\n%s%d\n" % (GREETING, os.getpid()))
+    replies.flush()
+    from doseconfidence.errors import InputError
+    from doseconfidence.worker.codec import receive, send
+
+    tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                tasks.put(receive(requests))
+        except Exception:
+            traceback.print_exc()
+            os._exit(1)
+
+    def answer(task: Any) -> tuple[Any, ...]:
+        try:
+            return "done", task.run(lambda share_done, stage: send(replies, ("progress", share_done, stage)))
+        except InputError as error:
+            return "refused", str(error)
+        except Exception:
+            return "failed", traceback.format_exc()
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        send(replies, answer(tasks.get()))
+
+
+if __name__ == "__main__":
+    serve()

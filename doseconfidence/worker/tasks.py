@@ -1,0 +1,134 @@
+"""Each job with its inputs as they were copied from their nodes. All work on the voxels happens in `run`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from doseconfidence import export
+from doseconfidence.dvh import Constraint
+from doseconfidence.errors import concerning
+from doseconfidence.impact import Impact, assess_edits
+from doseconfidence.phantom import PelvicCase, pelvic_case
+from doseconfidence.progress import Progress
+from doseconfidence.registration import Registration, register
+from doseconfidence.settings import ImpactSettings, PropagationSettings, RegistrationSettings
+from doseconfidence.space import IDENTITY, CertaintyMap, Dose, Structure, Transform, Volume
+from doseconfidence.space.placement import Placement
+from doseconfidence.uncertainty import Propagation, propagate
+
+Content = TypeVar("Content", Volume, Dose, list[Structure])
+
+
+class Task(Protocol):
+    def run(self, progress: Progress) -> Any: ...
+
+
+class Exportable(Protocol):
+    def write(self, folder: Path, result: Any) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Placed(Generic[Content]):
+    """A node's content, still under its parent transforms."""
+
+    name: str
+    local: Content
+    placement: Placement
+
+    def in_world(self) -> Content:
+        with concerning(self.name):
+            if isinstance(self.local, Volume):
+                return self.placement.volume(self.local)
+            if isinstance(self.local, Dose):
+                return self.placement.dose(self.local)
+            return list(map(self.placement.structure, self.local))
+
+
+@dataclass(frozen=True, eq=False)
+class RegistrationTask:
+    fixed: Placed[Volume]
+    moving: Placed[Volume]
+    settings: RegistrationSettings
+
+    def run(self, progress: Progress) -> Registration:
+        return register(self.fixed.in_world(), self.moving.in_world(), self.settings, progress)
+
+    def write(self, folder: Path, result: Registration) -> None:
+        export.write_registration(folder, result, self.fixed.in_world(), self.moving.in_world())
+
+
+@dataclass(frozen=True, eq=False)
+class PropagationTask:
+    dose: Dose
+    mapping: Transform
+    reference: Placed[Volume]
+    certainty: CertaintyMap
+    structures: Placed[list[Structure]] | None
+    constraints: list[Constraint]
+    settings: PropagationSettings
+
+    def run(self, progress: Progress) -> Propagation:
+        grid = self.reference.placement.grid(self.reference.local.grid)
+        structures = self.structures.in_world() if self.structures else []
+        return propagate(
+            self.dose, grid, self.certainty, self.mapping, structures, self.constraints, self.settings, progress
+        )
+
+    def write(self, folder: Path, result: Propagation) -> None:
+        export.write_propagation(folder, result, self.reference.in_world())
+
+
+@dataclass(frozen=True, eq=False)
+class ImpactTask:
+    dose: Placed[Dose]
+    structures: Placed[list[Structure]]
+    edited: Placed[list[Structure]] | None
+    constraints: list[Constraint]
+    replanned_dose: Placed[Dose] | None
+    backdrop: Placed[Volume] | None
+    settings: ImpactSettings
+
+    def run(self, progress: Progress) -> tuple[Impact, Volume | None, Volume | None]:
+        """With a re-plan, also the dose's change, and its coverage if that is incomplete."""
+        dose = self.dose.in_world()
+        result = assess_edits(
+            dose,
+            self.structures.in_world(),
+            self.edited.in_world() if self.edited else [],
+            self.constraints,
+            self.replanned_dose.in_world() if self.replanned_dose else None,
+            self.settings,
+            progress,
+        )
+        if not self.replanned_dose:
+            return result, None, None
+        known = np.ones(dose.grid.shape, np.float32)
+        for each in (dose, result.dose_after):
+            known *= True if each.coverage is None else each.coverage == 1
+        change = Volume((result.dose_after.gy - dose.gy) * known, dose.grid)
+        return result, change, None if known.all() else Volume(known, dose.grid)
+
+    def write(self, folder: Path, result: Impact) -> None:
+        export.write_impact(folder, result, self.backdrop.in_world() if self.backdrop else None)
+
+
+@dataclass(frozen=True, eq=False)
+class ExportTask:
+    source: Exportable
+    result: Any
+    folder: str
+
+    def run(self, progress: Progress) -> None:
+        progress(0, "Writing the report")
+        self.source.write(Path(self.folder), self.result)
+
+
+@dataclass(frozen=True)
+class PhantomTask:
+    voxel_mm: float
+
+    def run(self, progress: Progress) -> PelvicCase:
+        progress(0, "Making the phantom")
+        return replace(pelvic_case(self.voxel_mm), daily_to_planning=IDENTITY)  # the true one is no dataclass
