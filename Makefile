@@ -2,18 +2,24 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENVIRONMENT := .venv/installed
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint package screenshots benchmark
 
 demo: $(ENVIRONMENT)
 	$(BIN)/doseconfidence demo -o demo-output
 
 test: $(ENVIRONMENT)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(if $(ONLY),-k $(ONLY))
 
 lint: $(ENVIRONMENT)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+package:
+	$(PYTHON) tools/package.py dist
+
+screenshots: $(ENVIRONMENT)
+	$(BIN)/python Testing/screenshots.py
 
 benchmark: $(ENVIRONMENT) .venv/peers
 	PYTHONPATH=Testing $(BIN)/python -m benchmarks $(if $(ONLY),--only $(ONLY))

@@ -1,0 +1,13 @@
+slicerMacroBuildScriptedModule(
+  NAME DoseUncertainty
+  SCRIPTS
+    DoseUncertainty.py
+  RESOURCES
+    Resources/Icons/DoseUncertainty.png
+    Resources/UI/DoseUncertainty.ui
+  WITH_GENERIC_TESTS
+  )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT DoseUncertainty.py)
+endif()

@@ -1,0 +1,1 @@
+# Stands in for the parts of a Slicer build tree that scripted modules do not use.

@@ -1,0 +1,116 @@
+"""Installing on first need. pip and the PyTorch extension are replaced by recorders."""
+
+import os
+import platform
+import subprocess
+import sys
+import types
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import host
+import numpy as np
+import pytest
+import slicer
+
+from doseconfidence.errors import InputError
+from doseconfidence.panels import dependencies
+
+
+class Site:
+    """The installed packages, of which some can be made to look absent or old."""
+
+    def __init__(self):
+        self.versions, self.installs, self.real_version, self.fails = {}, [], metadata.version, False
+
+    def version(self, name):
+        if self.versions.get(name, "") is None:
+            raise metadata.PackageNotFoundError(name)
+        return self.versions.get(name) or self.real_version(name)
+
+    def install(self, route, wanted):
+        pins = Path(url2pathname(urlparse(os.environ["PIP_CONSTRAINT"].split()[-1]).path)).read_text().split()
+        self.installs.append((route, wanted, pins))
+        if self.fails:
+            raise subprocess.CalledProcessError(1, "pip")
+        for requirement in map(dependencies.Requirement, wanted):
+            self.versions[requirement.name] = {"numpy": "1.26.4.post1", "numba": "0.62.1"}.get(requirement.name, "")
+
+
+@pytest.fixture
+def site(app, monkeypatch):
+    site = Site()
+    monkeypatch.setattr(metadata, "version", site.version)
+    monkeypatch.setattr(slicer.util, "pip_install", lambda wanted: site.install("5.10", wanted))
+    return site
+
+
+def test_without_torch_the_panel_opens_asks_and_carries_on_once_it_is_installed(app, site):
+    site.versions["torch"] = None
+    app.logic("DoseUncertainty").load_phantom(voxel_mm=4)
+    app.click(app.open("ContourImpact"))
+    panel, environment = app.open("QueryPhiRegistration"), dict(os.environ)
+    assert not host.questions
+
+    host.answers.append(False)
+    app.click(panel)
+    assert "torch" in host.questions[0][0]
+    assert (panel.ui.statusLabel.text, site.installs) == ("Stopped: nothing was installed, so this cannot run", [])
+
+    host.answers.append(True)
+    site.fails = True
+    app.click(panel)
+    assert "the installation failed" in panel.ui.statusLabel.text
+
+    host.answers.append(True)
+    site.fails = False
+    app.click(panel)
+    assert panel.nodes.result.folded_voxels == 0
+    _, wanted, pins = site.installs[-1]
+    assert wanted == ["torch>=2.2"]
+    assert f"numpy=={np.__version__}" in pins
+    assert dict(os.environ) == environment
+
+
+def test_slicers_installer_and_the_pytorch_extension_are_used_where_present(site, monkeypatch):
+    def install_torch(askConfirmation, torchVersionRequirement):
+        site.install("extension", [f"torch{torchVersionRequirement}"])
+
+    logic = types.SimpleNamespace(installTorch=install_torch)
+    installer = types.SimpleNamespace(pip_install=lambda wanted: site.install("5.12", wanted))
+    monkeypatch.setitem(sys.modules, "PyTorchUtils", types.SimpleNamespace(PyTorchUtilsLogic=lambda: logic))
+    monkeypatch.setitem(sys.modules, "slicer.packaging", installer)
+    slicer.modules.pytorchutils, site.versions = object(), {"torch": None, "numba": "0.58.0"}
+    host.answers.append(True)
+    dependencies.ensure(with_torch=True)
+    assert [each[:2] for each in site.installs] == [("5.12", ["numba>=0.60"]), ("extension", ["torch>=2.2"])]
+
+
+def test_an_intel_mac_gets_capped_versions_and_is_told_about_numpy(site, monkeypatch):
+    monkeypatch.setattr(dependencies, "sys", types.SimpleNamespace(platform="darwin", modules=sys.modules))
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    site.versions = {"torch": None, "numba": None, "numpy": "2.4.6"}
+    host.answers.append(True)
+    with pytest.raises(InputError, match="must be restarted"):
+        dependencies.ensure(with_torch=True)
+    assert "in place of Slicer's own" in host.questions[0][0]
+    ((_, wanted, pins),) = site.installs
+    assert sorted(wanted) == ["numba<0.63,>=0.60", "numpy<2,>=1.26.4", "torch>=2.2"]
+    assert {pin.split("==")[0] for pin in pins} & {"numpy", "scipy"} == {"scipy"}
+
+
+def test_the_panels_open_in_a_slicer_that_has_neither_numba_nor_torch(tmp_path):
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["numba", "torch", "scipy", "SimpleITK", "safetensors"]))
+import host
+app = host.Application(".")
+app.scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Dose")
+print([app.open(name).ui.applyButton.toolTip for name in host.MODULES], host.pythonqt.slot_errors)
+"""
+    environment = os.environ | {"PYTHONPATH": str(host.ROOT / "Testing")}
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    reasons = ["Select the fixed scan.", "Select the reference scan.", "Select the original structures."]
+    assert done.stdout.endswith(f"{reasons} []\n"), done.stderr
