@@ -132,7 +132,9 @@ class DoseUncertaintyLogic(Logic):
         scene = slicer.mrmlScene
         newest = suggestions.registration(scene)
         offer(parameters, "dose", suggestions.dose(scene))
-        offer(parameters, "reference", (newest and newest.GetNodeReference(marks.FIXED_ROLE)) or suggestions.scan(scene))
+        offer(
+            parameters, "reference", (newest and newest.GetNodeReference(marks.FIXED_ROLE)) or suggestions.scan(scene)
+        )
         if parameters.reference:
             offer(parameters, "transform", suggestions.registration(scene, parameters.reference))
         offer(parameters, "structures", suggestions.structures(scene, parameters.reference))

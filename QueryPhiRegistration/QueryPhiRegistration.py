@@ -20,7 +20,7 @@ from doseconfidence.panels.module import Module
 from doseconfidence.panels.panel import Panel
 from doseconfidence.panels.self_test import SelfTest
 from doseconfidence.progress import Progress, silent
-from doseconfidence.scene import Node, marks, suggestions
+from doseconfidence.scene import Node, suggestions
 from doseconfidence.scene.jobs import Job
 from doseconfidence.settings import ALIGNMENTS, PRESET_NAMES, RegistrationSettings
 

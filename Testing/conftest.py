@@ -15,7 +15,7 @@ def app(tmp_path_factory):
 
     application = host.Application(tmp_path_factory.mktemp("slicer"))
     yield application
-    application.quit()
+    application.close()
     errors, host.pythonqt.slot_errors[:], host.answers[:], host.questions[:] = host.pythonqt.slot_errors[:], [], [], []
     assert not errors, errors[0]
 

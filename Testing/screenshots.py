@@ -9,7 +9,7 @@ import vtk
 from PIL import Image, ImageQt
 from vtk.util import numpy_support
 
-WIDTH, HEIGHT, PANEL_WIDTH = 520, 340, 580
+WIDTH, HEIGHT, PANEL_WIDTH = 600, 360, 670
 MANAGERS = ("vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLColorLegendDisplayableManager")
 
 
@@ -22,23 +22,29 @@ def captured(window):
     return Image.fromarray(np.ascontiguousarray(pixels.reshape(HEIGHT, WIDTH, -1)[::-1]))
 
 
-def slice_view(logic):
-    renderer, window = vtk.vtkRenderer(), vtk.vtkRenderWindow(off_screen_rendering=True, size=(WIDTH, HEIGHT))
-    window.AddRenderer(renderer)
-    interactor = vtk.vtkGenericRenderWindowInteractor(render_window=window)
-    mapper = vtk.vtkImageMapper(input_connection=logic.GetImageDataConnection(), color_window=255, color_level=127.5)
-    renderer.AddViewProp(vtk.vtkActor2D(mapper=mapper))
-    factory, group = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance(), slicer.vtkMRMLDisplayableManagerGroup()
-    factory.SetMRMLApplicationLogic(slicer.app.applicationLogic())
-    for name in MANAGERS:
-        if not factory.IsDisplayableManagerRegistered(name):
-            factory.RegisterDisplayableManager(name)
-    group.Initialize(factory, renderer)
-    group.SetMRMLDisplayableNode(logic.GetSliceNode())
-    logic.GetSliceCompositeNode().Modified()
-    picture = captured(interactor.GetRenderWindow())
-    group.SetMRMLDisplayableNode(None)
-    return picture
+class SliceView:
+    """It shows the legends of only those volumes that are made after it."""
+
+    def __init__(self, logic):
+        logic.ResizeSliceNode(WIDTH, HEIGHT)
+        self.logic, renderer = logic, vtk.vtkRenderer()
+        window = vtk.vtkRenderWindow(off_screen_rendering=True, size=(WIDTH, HEIGHT))
+        window.AddRenderer(renderer)
+        self.interactor = vtk.vtkGenericRenderWindowInteractor(render_window=window)
+        self.mapper = vtk.vtkImageMapper(color_window=255, color_level=127.5)
+        renderer.AddViewProp(vtk.vtkActor2D(mapper=self.mapper))
+        factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
+        factory.SetMRMLApplicationLogic(slicer.app.applicationLogic())
+        for name in MANAGERS:
+            if not factory.IsDisplayableManagerRegistered(name):
+                factory.RegisterDisplayableManager(name)
+        self.managers = slicer.vtkMRMLDisplayableManagerGroup()
+        self.managers.Initialize(factory, renderer)
+        self.managers.SetMRMLDisplayableNode(logic.GetSliceNode())
+
+    def picture(self):
+        self.mapper.SetInputConnection(self.logic.GetImageDataConnection())
+        return captured(self.interactor.GetRenderWindow())
 
 
 def plot_view(node):
@@ -63,6 +69,7 @@ def plot_view(node):
 
 with tempfile.TemporaryDirectory() as scratch:
     app = host.Application(scratch)
+    axial, sagittal = map(SliceView, app.slices.values())
     app.logic("DoseUncertainty").load_phantom()
     app.logic("DoseUncertainty").getParameterNode().thresholds = "70"
     for name in host.MODULES:
@@ -70,10 +77,11 @@ with tempfile.TemporaryDirectory() as scratch:
         panel.parent.setFixedSize(PANEL_WIDTH, 2 * HEIGHT)
         app.click(panel)
         chart = panel.nodes.run.output("chart")
-        views = slice_view(app.slices["Red"]), plot_view(chart) if chart else slice_view(app.slices["Yellow"])
+        views = axial.picture(), plot_view(chart) if chart else sagittal.picture()
         sheet = Image.new("RGB", (PANEL_WIDTH + WIDTH, 2 * HEIGHT))
         sheet.paste(ImageQt.fromqpixmap(host.unwrap(panel.parent).grab()))
         for row, view in enumerate(views):
             sheet.paste(view, (PANEL_WIDTH, row * HEIGHT))
         sheet.save(host.ROOT / f"docs/images/{name}.png", optimize=True)
-    app.quit()
+    del axial, sagittal
+    app.close()

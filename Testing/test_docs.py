@@ -8,7 +8,9 @@ from support import ROOT
 def test_the_scripting_page_runs(app, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     console = {"slicer": slicer}
-    for snippet in re.findall(r"```python\n(.*?)```", (ROOT / "docs/scripting.md").read_text(encoding="utf-8"), re.DOTALL):
+    for snippet in re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/scripting.md").read_text(encoding="utf-8"), re.DOTALL
+    ):
         exec(snippet, console)
     assert console["judged"].result.verdict == "worse"
     assert console["page"].is_file()
@@ -18,6 +20,8 @@ def test_the_scripting_page_runs(app, tmp_path, monkeypatch):
 
 def test_every_link_leads_somewhere():
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))]
+    links = [
+        (page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    ]
     assert links
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []

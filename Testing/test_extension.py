@@ -69,7 +69,9 @@ def test_the_archives_are_laid_out_as_the_extension_manager_wants(archives):
 
 def test_the_unpacked_archive_is_clicked_through_from_sample_data_to_verdict(installed, tmp_path):
     script, environment = ROOT / "Testing/host/click_through.py", os.environ | {"PYTHONPATH": ""}
-    done = subprocess.run([sys.executable, script, "nodes", installed], cwd=tmp_path, env=environment, capture_output=True)
+    done = subprocess.run(
+        [sys.executable, script, "nodes", installed], cwd=tmp_path, env=environment, capture_output=True
+    )
     assert done.returncode == 0, done.stderr.decode()[-3000:]
     found, case = np.load(tmp_path / "nodes.npz"), pelvic_case()
     assert Path(str(found["package"])).parents[1] == installed
@@ -83,11 +85,15 @@ def test_the_unpacked_archive_is_clicked_through_from_sample_data_to_verdict(ins
     assert np.linalg.norm(back_mm - points_mm, axis=1).mean() < 1.5
 
     field = as_image(field_mm, grid)
-    by_itk = sitk.Resample(as_image(case.dose.gy, case.dose.grid), field, sitk.DisplacementFieldTransform(sitk.Image(field)))
+    by_itk = sitk.Resample(
+        as_image(case.dose.gy, case.dose.grid), field, sitk.DisplacementFieldTransform(sitk.Image(field))
+    )
     gy = sitk.GetArrayFromImage(by_itk)
     np.testing.assert_allclose(found["nominal_gy"][organs], gy[organs], atol=0.05)
     assert (found["upper_gy"] - gy)[organs].max() > 5
-    rectum_v70, edited_v70 = (100 * (gy[mask] >= 70).mean() for mask in (masks["Rectum"], case.edited_rectum.mask_on(grid)))
+    rectum_v70, edited_v70 = (
+        100 * (gy[mask] >= 70).mean() for mask in (masks["Rectum"], case.edited_rectum.mask_on(grid))
+    )
     assert [found["nominal_metrics"][1], found["before"][1], found["after"][1]] == pytest.approx(
         [rectum_v70, rectum_v70, edited_v70], abs=0.05
     )

@@ -99,7 +99,7 @@ def test_the_stand_ins_expose_only_what_the_real_classes_do():
         chain = [real[kind.__name__]]
         while chain[-1]["base"] in real:
             chain.append(real[chain[-1]["base"]])
-        writable = {name: found["writable"] for each in chain for name, found in each["properties"].items()}
+        writable = {name: found["writable"] for each in chain[::-1] for name, found in each["properties"].items()}
         assert vars(kind).get("properties", {}).items() <= writable.items(), kind
         callable_ones = {name for each in chain for key in ("slots", "invokables") for name in each[key]}
         assert set(vars(kind).get("methods", ())) - methods_beyond_the_list <= callable_ones, kind

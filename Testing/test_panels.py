@@ -113,7 +113,7 @@ def test_a_propagation_shows_the_cores_numbers_in_views_plot_and_table(app, phan
 
     assert shown_rows(panel)[1][0] == "Rectum V70Gy[%] < 10"
     for row, each in zip(shown_rows(panel), expected.constraints, strict=True):
-        assert row[1:5] == pytest.approx([each.nominal.measurement.value, *vars(each.interval).values()], rel=1e-3)
+        assert row[1:5] == pytest.approx([each.nominal.measurement.value, *vars(each.interval).values()], abs=0.006)
     panel.ui.resultsTable.sortItems(1)
     nominals = [row[1] for row in shown_rows(panel)]
     assert nominals == sorted(nominals) != sorted(nominals, key=str)
@@ -274,7 +274,7 @@ def test_inputs_under_parent_transforms_give_what_hardened_ones_do(app, phantom,
     phantom.planning_ct.HardenTransform()
     phantom.structures.HardenTransform()
     app.click(panel)
-    assert [row[1] for row in shown_rows(panel)] == pytest.approx(under, rel=1e-3)
+    assert [row[1] for row in shown_rows(panel)] == pytest.approx(under, abs=0.011)
 
 
 def test_a_thin_plate_parent_reaches_the_worker(app, phantom):
@@ -320,6 +320,7 @@ def test_an_interrupted_job_leaves_no_node_process_or_file(app, phantom, tmp_pat
     app.wait_until(lambda: not panel.background.is_busy)
     assert panel.ui.statusLabel.text.startswith(status)
     assert node_ids(app) <= before
+    assert (panel.ui.movingSelector.currentNode() is None) == (interruption in ("delete", "close"))
     assert (panel.ui.progressBar.visible, is_running(pid), list(tmp_path.iterdir())) == (False, False, [])
 
     app.scene.Clear()

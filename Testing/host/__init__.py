@@ -10,6 +10,7 @@ import time
 import types
 from pathlib import Path
 
+import shiboken6
 import slicer
 import vtk
 from PySide6 import QtWidgets
@@ -21,9 +22,22 @@ ROOT = Path(__file__).resolve().parents[2]
 MODULES = ("QueryPhiRegistration", "DoseUncertainty", "ContourImpact")
 SLICER_SOURCE = os.environ.get("SLICER_SOURCE")
 # Slicer's parameter wrapper names these, but no panel may make one.
-_ONLY_NAMED = """ctkCheckBox ctkCheckablePushButton ctkColorPickerButton ctkComboBox ctkDirectoryButton ctkSliderWidget
-ctkDoubleRangeSlider ctkDoubleSlider ctkDoubleSpinBox ctkPathLineEdit ctkRangeWidget qMRMLRangeWidget qMRMLSliderWidget
-qMRMLSpinBox""".split()
+_ONLY_NAMED = [
+    "ctkCheckBox",
+    "ctkCheckablePushButton",
+    "ctkColorPickerButton",
+    "ctkComboBox",
+    "ctkDirectoryButton",
+    "ctkSliderWidget",
+    "ctkDoubleRangeSlider",
+    "ctkDoubleSlider",
+    "ctkDoubleSpinBox",
+    "ctkPathLineEdit",
+    "ctkRangeWidget",
+    "qMRMLRangeWidget",
+    "qMRMLSliderWidget",
+    "qMRMLSpinBox",
+]
 
 answers = []
 """What the user will reply to the next dialogs."""
@@ -59,7 +73,11 @@ def _start_once():
     qt, ctk, i18n = (_provide(name, types.ModuleType(name)) for name in ("qt", "ctk", "slicer.i18n"))
     vars(qt).update(__getattr__=pythonqt.qt_class, QUiLoader=class_for(widgets.QUiLoader), QFileDialog=_FileDialog)
     vars(i18n).update(tr=lambda text: text, translate=lambda context, text: text)
-    exposed = [*widgets.WIDGETS.values(), shell.qSlicerScriptedLoadableModule, shell.qSlicerScriptedLoadableModuleWidget]
+    exposed = [
+        *widgets.WIDGETS.values(),
+        shell.qSlicerScriptedLoadableModule,
+        shell.qSlicerScriptedLoadableModuleWidget,
+    ]
     for kind in (*map(class_for, exposed), *(type(name, (), {"__init__": None}) for name in _ONLY_NAMED)):
         setattr(ctk if kind.__name__.startswith("ctk") else slicer, kind.__name__, kind)
     slicer.util.confirmOkCancelDisplay = slicer.util.errorDisplay = _asked
@@ -128,6 +146,17 @@ class Application:
     def quit(self):
         for name in self._real.manager.modules:
             self._real.manager.unloading.emit(name)
+
+    def close(self):
+        """Takes the scene apart in order. Left to the garbage collector, that crashes."""
+        self.quit()
+        for module in self._real.manager.modules.values():
+            if module.widget:
+                shiboken6.delete(module.widget)
+        self._logic.SetSliceLogics(None)
+        for logic in (*self.slices.values(), *self._logics.values(), self._logic):
+            logic.SetMRMLScene(None)
+        self.scene.RemoveAllObservers()
 
     def open(self, module_name):
         """Switch to a module, and return its panel."""

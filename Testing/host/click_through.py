@@ -10,8 +10,9 @@ import numpy as np
 sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in getattr(finder, "__module__", "")]
 sys.path[0] = str(Path(__file__).parents[1])
 
-import host
 import slicer
+
+import host
 
 with tempfile.TemporaryDirectory() as scratch:
     app = host.Application(scratch, [Path(folder) for folder in sys.argv[2:]])
@@ -24,7 +25,7 @@ with tempfile.TemporaryDirectory() as scratch:
         app.click(panel)
         assert panel.nodes, panel.ui.statusLabel.text
         results.append(panel.nodes)
-    app.quit()
+    app.close()
     assert not host.pythonqt.slot_errors
     registered, propagated, assessed = results
     np.savez(

@@ -19,7 +19,6 @@ class ctkCollapsibleButton(QtWidgets.QAbstractButton):
     def __init__(self, parent=None):
         super().__init__(parent)
         self.setContentsMargins(0, self._HEADER, 0, 0)
-        self.setSizePolicy(QtWidgets.QSizePolicy.Policy.Preferred, QtWidgets.QSizePolicy.Policy.Maximum)
 
     def _changed(self, name):
         self.setMaximumHeight(self._HEADER if self._collapsed else 1 << 20)
@@ -142,7 +141,8 @@ class qMRMLTableView(QtWidgets.QTableView):
 
 
 WIDGETS = {
-    kind.__name__: kind for kind in (ctkCollapsibleButton, qMRMLNodeComboBox, qMRMLSegmentSelectorWidget, qMRMLTableView)
+    kind.__name__: kind
+    for kind in (ctkCollapsibleButton, qMRMLNodeComboBox, qMRMLSegmentSelectorWidget, qMRMLTableView)
 }
 
 

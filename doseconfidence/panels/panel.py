@@ -30,6 +30,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._is_entered = self._is_preparing = False
         self._problem = self._message = ""
         self._watched: list[Node] = []
+        self._seen_values: list[Any] = []
         self._stamp: object = None
         self._filled = 0
         """When the run's nodes were filled with `self.nodes`. The console may have refilled them since."""
@@ -75,6 +76,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             (scene.NodeRemovedEvent, self._on_nodes_changed),
         ):
             self.addObserver(scene, event, method)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._on_node_leaving, priority=100.0)
         self._bind()
         self.logic.suggest_inputs(self._parameters)
 
@@ -119,19 +121,28 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             parameters.setValue(name, value)
         self._bind()
 
-    def _on_nodes_changed(self, *event: object) -> None:
-        if self.background.is_busy and not all(map(slicer.mrmlScene.IsNodePresent, self._watched)):
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_node_leaving(self, scene: Node, event: str, node: Node) -> None:
+        """Ahead of the selectors, which would move on to whichever node comes next."""
+        for name in self._parameters.allParameters if self._parameters else ():
+            if self._parameters.getValue(name) is node:
+                self._parameters.setValue(name, None)
+        if node in self._watched:
             self.background.cancel()
             self.report_problem(_("an input was deleted"))
+
+    def _on_nodes_changed(self, *event: object) -> None:
         self._after_nodes_changed.start()
 
     def _suggest_if_entered(self) -> None:
+        problem = self._problem
         if self._parameters and self._is_entered:
             self.logic.suggest_inputs(self._parameters)
-        self._refresh()
+        self.report_problem(problem)
 
     def _on_parameters_modified(self, *event: object) -> None:
-        self._problem = ""
+        if (values := self._values()) != self._seen_values:
+            self._problem, self._message, self._seen_values = "", "", values
         self._refresh()
 
     def _values(self) -> list[Any]:

@@ -7,13 +7,16 @@ from slicer.i18n import tr as _
 
 from doseconfidence.scene.runs import Run, cells_of
 
+_ALARMS = {"violated", "new breach", "not evaluated"}
+
 
 def _shown(text: str) -> str | float:
     """Numbers stay numbers, so that they sort as such."""
     try:
-        return float(f"{float(text):.4g}")
+        value = float(text)
     except ValueError:
         return text
+    return round(value, 2) or float(f"{value:.1g}")  # a small risk or margin is not none
 
 
 class Results:
@@ -58,7 +61,12 @@ class Results:
             for column, value in enumerate([constraint, *(_shown(row[name]) for name in headings)]):
                 item = qt.QTableWidgetItem()
                 item.setData(qt.Qt.DisplayRole, value)
+                if _ALARMS & {row.get("status"), row.get("change")}:
+                    font = item.font()
+                    font.setBold(True)
+                    item.setFont(font)
                 widget.setItem(number, column, item)
         widget.horizontalHeader().setSortIndicator(-1, qt.Qt.AscendingOrder)
         widget.sortingEnabled = True
         widget.resizeColumnsToContents()
+        widget.resizeRowsToContents()

@@ -9,10 +9,10 @@ from doseconfidence.errors import concerning
 from doseconfidence.progress import Progress, span
 from doseconfidence.registration.alignment import align, require_common_anatomy
 from doseconfidence.registration.kernels.exponential import exponential
+from doseconfidence.registration.presets import PRESETS
 from doseconfidence.registration.pyramid import levels_for
 from doseconfidence.registration.refinement import refine
 from doseconfidence.registration.scan import Scan
-from doseconfidence.registration.presets import PRESETS
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import IDENTITY, Deformation, Volume
 

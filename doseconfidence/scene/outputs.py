@@ -55,7 +55,7 @@ class Outputs:
             helpers = []
             if node.IsA("vtkMRMLDisplayableNode"):
                 helpers = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
-            for each in (*helpers, node):
+            for each in (node, *helpers):
                 self._scene.RemoveNode(each)
 
     def _gather(self) -> None:
@@ -65,7 +65,7 @@ class Outputs:
             # SlicerRT looks for a dose's unit on its study.
             source = hierarchy.GetItemByDataNode(self._source)
             study = (source and hierarchy.GetItemAncestorAtLevel(source, "Study")) or hierarchy.GetSceneItemID()
-            folder = hierarchy.CreateFolderItem(study, hierarchy.GenerateUniqueName(self._title))
+            folder = hierarchy.CreateFolderItem(study, hierarchy.GenerateUniqueItemName(self._title))
         for node in self._nodes:
             if node not in kept and not node.GetHideFromEditors():
                 hierarchy.SetItemParent(_item_of(node), folder)

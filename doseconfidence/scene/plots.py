@@ -20,7 +20,10 @@ def envelope_chart(outputs: Outputs, envelopes: Sequence[DvhEnvelope], confidenc
         curves[f"nominal {number}"] = np.concatenate([each.nominal_percent, each.nominal_percent[::-1]])
         curves[f"band {number}"] = np.concatenate([each.upper_percent, each.lower_percent[::-1]])
     points = Table(list(curves), np.column_stack(list(curves.values())).tolist())
-    table, chart = outputs.table("curves", _("DVH curves"), points), outputs.node("vtkMRMLPlotChartNode", "chart", "DVH")
+    table, chart = (
+        outputs.table("curves", _("DVH curves"), points),
+        outputs.node("vtkMRMLPlotChartNode", "chart", "DVH"),
+    )
     chart.RemoveAllPlotSeriesNodeIDs()
     for number, each in enumerate(envelopes):
         name = each.structure.name
@@ -40,6 +43,8 @@ def envelope_chart(outputs: Outputs, envelopes: Sequence[DvhEnvelope], confidenc
     chart.SetTitleFontSize(13)
     chart.SetLegendFontSize(11)
     chart.SetXAxisTitle(_("Dose (Gy)"))
+    chart.SetXAxisRangeAuto(False)
+    chart.SetXAxisRange(0, 1.5 * levels_gy[-1])  # or the legend would cover the high doses
     chart.SetYAxisTitle(_("Volume (%)"))
     chart.SetEnablePointMoveAlongX(False)
     chart.SetEnablePointMoveAlongY(False)

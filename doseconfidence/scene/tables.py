@@ -9,8 +9,8 @@ from doseconfidence.dvh import Constraint
 from doseconfidence.errors import concerning
 from doseconfidence.io.constraints import COLUMNS, constraints_from_rows, read_constraints
 from doseconfidence.io.images import FileName
-from doseconfidence.report.tables import Table
 from doseconfidence.io.tables import Cell
+from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node
 from doseconfidence.scene.runs import cells_of
 from doseconfidence.scene.volumes import require_node

@@ -7,6 +7,7 @@ import slicer
 import vtk
 
 from doseconfidence.errors import InputError, concerning
+from doseconfidence.scene import Node
 from doseconfidence.scene.geometry import (
     FLIP,
     FLIP_VECTORS,
@@ -16,10 +17,8 @@ from doseconfidence.scene.geometry import (
     voxels_of,
     vtk_matrix,
 )
-from doseconfidence.scene import Node
 from doseconfidence.scene.runs import ancestry
 from doseconfidence.scene.thin_plate import ThinPlate
-from doseconfidence.space.placement import Placement
 from doseconfidence.space import (
     IDENTITY,
     Affine,
@@ -31,6 +30,7 @@ from doseconfidence.space import (
     Inverse,
     Transform,
 )
+from doseconfidence.space.placement import Placement
 
 
 def placement_of(node: Node) -> Placement:

@@ -9,13 +9,13 @@ import slicer
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.images import ImageFile, image_suffix
 from doseconfidence.io.volumes import CONTAINMENT_KEY, named_coverage, stated_containment
-from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
 from doseconfidence.scene import Node, marks
+from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
 from doseconfidence.scene.runs import ancestry
-from doseconfidence.space.placement import Placement
-from doseconfidence.worker.tasks import Placed
 from doseconfidence.scene.transforms import mapping_through, placement_of
 from doseconfidence.space import Affine, Array, CertaintyMap, Composite, Dose, Grid, Structure, Transform, Volume
+from doseconfidence.space.placement import Placement
+from doseconfidence.worker.tasks import Placed
 
 
 def require_node(node: Node, class_name: str, role: str) -> None:
@@ -105,9 +105,9 @@ def _certainty_in(radius: Node) -> CertaintyMap:
         raise InputError(f"{placed.name}: a radius cannot lie under a non-linear transform, which would not scale it")
     radius_mm = placed.in_world()
     with concerning(placed.name):
-        source = _source_file(radius)
+        header = source.header if (source := _source_file(radius)) else {}
         stated = radius.GetAttribute(marks.CONTAINMENT_ATTRIBUTE)
-        return CertaintyMap(radius_mm, stated_containment(stated or (source and source.header.get(CONTAINMENT_KEY))))
+        return CertaintyMap(radius_mm, stated_containment(stated or header.get(CONTAINMENT_KEY)))
 
 
 def store_volume(node: Node, volume: Volume, coverage_node: Node | None = None, is_dose: bool = False) -> None:

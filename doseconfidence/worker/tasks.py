@@ -38,12 +38,14 @@ class Placed(Generic[Content]):
     placement: Placement
 
     def in_world(self) -> Content:
+        local: Any = self.local
+        placed: Any
         with concerning(self.name):
-            if isinstance(self.local, Volume):
-                return self.placement.volume(self.local)
-            if isinstance(self.local, Dose):
-                return self.placement.dose(self.local)
-            return list(map(self.placement.structure, self.local))
+            if isinstance(local, list):
+                placed = list(map(self.placement.structure, local))
+            else:
+                placed = self.placement.dose(local) if isinstance(local, Dose) else self.placement.volume(local)
+        return placed
 
 
 @dataclass(frozen=True, eq=False)

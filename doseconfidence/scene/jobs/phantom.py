@@ -55,7 +55,7 @@ def phantom_job(scene: Node, voxel_mm: float = 2.0) -> Job[PhantomNodes]:
     case: PelvicCase = yield PhantomTask(voxel_mm)
     planning = _volume(scene, _("Planning CT"), case.planning_ct, _SOFT_TISSUE)
     edited = _segmentation(_("Edited rectum"), [case.edited_rectum], planning)
-    edited.GetSegmentation().GetNthSegment(0).SetColor(1, 0.2, 1)
+    edited.GetSegmentation().GetNthSegment(0).SetColor(1, 1, 1)
     nodes = PhantomNodes(
         planning,
         _volume(scene, _("Daily CT"), case.daily_ct, _SOFT_TISSUE),
