@@ -41,6 +41,9 @@ class SliceView:
         self.managers = slicer.vtkMRMLDisplayableManagerGroup()
         self.managers.Initialize(factory, renderer)
         self.managers.SetMRMLDisplayableNode(logic.GetSliceNode())
+        legends = self.managers.GetDisplayableManagerByClassName(MANAGERS[1])
+        for scene in (None, slicer.mrmlScene):  # it looks for its view only when it gets a scene
+            legends.SetMRMLScene(scene)
 
     def picture(self):
         self.mapper.SetInputConnection(self.logic.GetImageDataConnection())

@@ -115,6 +115,8 @@ class Run:
             behind, in_front = (backdrop[0], shown) if backdrop else (shown, None)
             is_new = any(view.GetBackgroundVolumeID() != behind.GetID() for view in views)
             slicer.util.setSliceViewerLayers(behind, in_front, foregroundOpacity=_OPACITY, fit=is_new)
+            for legend in nodes_of_class(scene, "vtkMRMLColorLegendDisplayNode"):
+                legend.Modified()  # by themselves, legends follow only the user's own changes of layer
         if layer is None and (focus := self.node.GetAttribute("FocusRAS")):
             slicer.vtkMRMLSliceNode.JumpAllSlices(scene, *map(float, focus.split()))
         if layer is None and (chart := self.output("chart")):
