@@ -9,6 +9,7 @@ PARTS = {
     "pancreas": accuracy.pancreas,
     "sampling": accuracy.sampling,
     "speed": speed.interfaces,
+    "start": speed.start_up,
     "kernels": speed.kernels,
 }
 

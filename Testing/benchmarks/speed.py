@@ -2,7 +2,10 @@
 
 import contextlib
 import os
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +35,37 @@ def resampling_baseline(dose_file, reference_file):
     shifts = [sitk.TranslationTransform(3, each) for each in np.random.default_rng(0).normal(0, 1.3, (100, 3)).tolist()]
     stack = np.stack([sitk.GetArrayFromImage(sitk.Resample(dose, reference, shift)) for shift in shifts])
     return stack.mean(0), stack.std(0), np.quantile(stack, (0.05, 0.95), axis=0), (stack >= 70).mean(0)
+
+
+def _panel_timing(app, name, choices):
+    """From the click to the shown result, in a warm worker; and the longest that the interface then stood still."""
+    panel, ticks, clock = app.open(name), [], sys.modules["qt"].QTimer()
+    parameters = panel.logic.getParameterNode()
+    for key in choices.keys() & parameters.allParameters.keys():
+        parameters.setValue(key, choices[key])
+    app.click(panel)
+    clock.connect("timeout()", lambda: ticks.append(time.perf_counter()))
+    clock.start(20)
+    ticks.append(time.perf_counter())
+    total = seconds(lambda: app.click(panel))
+    clock.stop()
+    assert not panel.ui.statusLabel.text, panel.ui.statusLabel.text
+    return f"{total:.2f} s (longest pause {np.diff([*ticks, time.perf_counter()]).max():.2f} s)"
+
+
+def start_up():
+    """What loading the three modules adds to a process that has Slicer's own parts, and how soon Cancel acts."""
+    code = "import host, time; t = time.perf_counter(); host.load_modules(host.CHECKOUT); print(time.perf_counter() - t)"
+    times = [float(subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.DEVNULL)) for _ in range(5)]
+    print(f"loading the modules: {1000 * np.median(times):.0f} ms")
+    with tempfile.TemporaryDirectory() as folder:
+        app = Application(folder)
+        app.logic("DoseUncertainty").load_phantom()
+        panel = app.open("QueryPhiRegistration")
+        panel.ui.applyButton.click()
+        app.wait_until(lambda: panel.ui.progressBar.value > 50)
+        print(f"cancel: {seconds(panel.ui.cancelButton.click):.2f} s")
+        app.close()
 
 
 def _phantom_interfaces(voxel_mm):
@@ -73,12 +107,18 @@ def _phantom_interfaces(voxel_mm):
             f"{common} --metric D95%[Gy]",
         ),
     }
+    panels = {"register": "QueryPhiRegistration", "propagate": "DoseUncertainty", "impact": "ContourImpact"}
+    limits = app.logic("ContourImpact").load_constraints("c.csv")
+    choices = {"fixed": fixed_node, "moving": moving, "reference": fixed_node, "transform": registered.transform}
+    choices |= {"dose": dose, "structures": structures, "edited": edited, "constraints": limits, "thresholds": "70"}
     for job, (call, logic, options) in jobs.items():
+        panel_text = _panel_timing(app, panels[job], choices) if job in panels else "none"
         logic_text = f"{best_seconds(logic):.2f} s" if logic else "none"
         command_seconds = min(ours(job, *options.split()) for _ in range(2))
         call_seconds = best_seconds(call)
         print(f"{grid.voxel_count:,} voxels, {job}:", end=" ")
-        print(f"call {call_seconds:.2f} s, Logic {logic_text}, command {command_seconds:.2f} s", flush=True)
+        print(f"call {call_seconds:.2f} s, Logic {logic_text}, panel {panel_text}, command {command_seconds:.2f} s")
+    app.close()
 
 
 def interfaces():

@@ -20,6 +20,7 @@ from host.pythonqt import class_for, unwrap, wrap
 
 ROOT = Path(__file__).resolve().parents[2]
 MODULES = ("QueryPhiRegistration", "DoseUncertainty", "ContourImpact")
+CHECKOUT = tuple(ROOT / name for name in MODULES)
 SLICER_SOURCE = os.environ.get("SLICER_SOURCE")
 # Slicer's parameter wrapper names these, but no panel may make one.
 _ONLY_NAMED = [
@@ -67,6 +68,12 @@ def _executed(name, path):
     return module
 
 
+def load_modules(folders):
+    """As Slicer does: every file at the top of each folder, under its own name."""
+    sys.path.extend(str(folder) for folder in folders if str(folder) not in sys.path)
+    return [_executed(path.stem, path) for folder in folders for path in sorted(folder.glob("*.py"))]
+
+
 def _start_once():
     os.environ["QT_QPA_PLATFORM"] = "offscreen"
     slicer.app = wrap(shell.qSlicerApplication(["Slicer"]))
@@ -93,15 +100,13 @@ def _start_once():
 class Application:
     """A new scene with the logics and views that Slicer gives it, and the modules found in `module_paths`."""
 
-    def __init__(self, scratch, module_paths=tuple(ROOT / name for name in MODULES)):
+    def __init__(self, scratch, module_paths=CHECKOUT):
         self._make_scene(scratch)
         self._real = unwrap(slicer.app)
         self._real.manager, self._real.logic = shell.qSlicerModuleManager(), self._logic
-        sys.path.extend(str(folder) for folder in module_paths if str(folder) not in sys.path)
-        for path in (path for folder in module_paths for path in sorted(folder.glob("*.py"))):
-            module = shell.qSlicerScriptedLoadableModule(_executed(path.stem, path))
-            self._real.manager.modules[path.stem] = module
-            setattr(slicer.modules, path.stem.lower(), wrap(module))
+        for python_module in load_modules(module_paths):
+            module = self._real.manager.modules[python_module.__name__] = shell.qSlicerScriptedLoadableModule(python_module)
+            setattr(slicer.modules, python_module.__name__.lower(), wrap(module))
         slicer.modules.sampledata = object()
         self._real.started.emit()
         self._entered = None
@@ -173,6 +178,7 @@ class Application:
         while not is_over():
             assert time.monotonic() < deadline, "it never happened"
             QtWidgets.QApplication.processEvents()
+            time.sleep(0.001)
         QtWidgets.QApplication.processEvents()
 
     def click(self, panel, button="applyButton"):

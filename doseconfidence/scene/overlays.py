@@ -12,6 +12,7 @@ from doseconfidence.scene.runs import nodes_of_class
 
 _PALETTE_ATTRIBUTE = "DoseConfidence.Palette"
 _ENTRIES = 256
+_LEGEND_POINTS = 16
 _CLEAR_SHARE = 0.02
 # For each palette: its colours, and where along them zero lies. Values near zero stay clear.
 _PALETTES = {
@@ -61,6 +62,8 @@ class Look:
             legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
             legend.SetTitleText(self.title)
             legend.SetLabelFormat("%.3g")
+            for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+                text.SetFontSize(_LEGEND_POINTS)
 
 
 def dose_look(top_gy: float) -> Look:
