@@ -15,7 +15,7 @@ _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
-from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice
+from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice, names_present
 from doseconfidence.panels.logic import Logic, offer
 from doseconfidence.panels.module import Module
 from doseconfidence.panels.panel import Panel
@@ -85,7 +85,9 @@ class ContourImpactLogic(Logic):
 
     def job(self, parameters: Any) -> "Job[ImpactNodes]":
         inputs = map(parameters.getValue, ("dose", "structures", "constraints", "edited", "replanned_dose", "ct"))
-        return _job(*inputs, ImpactSettings(tuple(parameters.targets), parameters.prescription_gy or None), True)
+        return _job(
+            *inputs, ImpactSettings(names_present(parameters, "targets"), parameters.prescription_gy or None), True
+        )
 
     def suggest_inputs(self, parameters: Any) -> None:
         scene = slicer.mrmlScene

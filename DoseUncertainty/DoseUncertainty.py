@@ -19,7 +19,7 @@ if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
 
 from doseconfidence import settings as limits
 from doseconfidence.errors import InputError
-from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice
+from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice, names_present
 from doseconfidence.panels.logic import Logic, offer
 from doseconfidence.panels.module import Module
 from doseconfidence.panels.panel import Panel
@@ -124,7 +124,7 @@ class DoseUncertaintyLogic(Logic):
             parameters.structures,
             parameters.constraints or (),
             _settings_of(parameters),
-            list(parameters.plotted),
+            names_present(parameters, "plotted"),
             True,
         )
 
@@ -136,7 +136,7 @@ class DoseUncertaintyLogic(Logic):
             parameters, "reference", (newest and newest.GetNodeReference(marks.FIXED_ROLE)) or suggestions.scan(scene)
         )
         if parameters.reference:
-            offer(parameters, "transform", suggestions.registration(scene, parameters.reference))
+            offer(parameters, "transform", suggestions.registration(scene, parameters.reference, parameters.dose))
         offer(parameters, "structures", suggestions.structures(scene, parameters.reference))
         if parameters.structures:
             offer(parameters, "constraints", suggestions.constraints(scene))

@@ -15,7 +15,7 @@ import slicer
 import vtk
 from support import array_in, rows_in
 
-from doseconfidence.scene.runs import cells_of
+from doseconfidence.scene.nodes import cells_of
 from doseconfidence.space import CertaintyMap
 from doseconfidence.uncertainty import PropagationSettings, propagate
 
@@ -139,13 +139,13 @@ def test_running_again_updates_the_outputs_in_a_warm_worker(app, phantom):
     assert not panel.ui.outdatedLabel.visible
 
     panel.ui.radiusSpinBox.value, panel.ui.thresholdsLineEdit.text = 9, "70"
-    assert panel.ui.outdatedLabel.visible
+    app.wait_until(lambda: panel.ui.outdatedLabel.visible, seconds=5)
     panel.ui.applyButton.click()
     assert panel.background.worker is worker
     app.wait_until(lambda: not panel.background.is_busy)
     assert panel.nodes.std is first.std
     assert voxels(first.std).max() > 2 * narrow
-    assert len(first_ids - node_ids(app)) == 3  # the map for 60 Gy, its display and its legend
+    assert len(first_ids - node_ids(app)) == 4  # the map for 60 Gy, with its display, legend and storage
     assert node_ids(app) < first_ids
     assert not panel.ui.outdatedLabel.visible
 
@@ -172,7 +172,7 @@ def test_a_verdict_is_marked_out_of_date_once_a_contour_or_a_limit_changes(app, 
     assert not app.open("ContourImpact").ui.outdatedLabel.visible
 
     phantom.constraints.SetCellText(1, 3, "30")
-    assert panel.ui.outdatedLabel.visible
+    app.wait_until(lambda: panel.ui.outdatedLabel.visible, seconds=5)
     app.click(panel)
     assert (panel.ui.verdictLabel.text, panel.ui.outdatedLabel.visible) == ("Verdict: no change", False)
 
@@ -182,9 +182,47 @@ def test_a_verdict_is_marked_out_of_date_once_a_contour_or_a_limit_changes(app, 
     assert app.open("ContourImpact").ui.outdatedLabel.visible
 
 
+def test_a_change_upstream_marks_the_verdict_even_across_saving(app, phantom, tmp_path):
+    app.open("ContourImpact")
+    mapped = app.open("DoseUncertainty").logic.apply()
+    panel = app.open("ContourImpact")
+    assert panel.ui.doseSelector.currentNode() is mapped.nominal
+    panel.logic.apply()
+    app.open("DoseUncertainty").ui.radiusSpinBox.value = 7
+
+    def is_outdated_after_reloading():
+        assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+        assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+        return app.open("ContourImpact").ui.outdatedLabel.visible
+
+    assert not is_outdated_after_reloading()
+    app.scene.GetFirstNodeByName("Dose").SetOrigin(0, 0, 0)
+    assert is_outdated_after_reloading()
+
+
+def test_a_transform_is_not_used_quietly_where_it_does_not_apply(app, phantom):
+    registration = app.open("QueryPhiRegistration")
+    registration.ui.presetComboBox.currentIndex = 0
+    first = registration.logic.apply().transform
+    phantom.daily_ct.SetAndObserveTransformNodeID(first.GetID())
+    assert not app.open("QueryPhiRegistration").ui.outdatedLabel.visible
+    residual, panel = registration.logic.apply().transform, app.open("DoseUncertainty")
+    assert panel.ui.transformSelector.currentNode() is first
+
+    panel.ui.transformSelector.setCurrentNode(residual)
+    assert panel.logic.apply().run.summary.startswith("Check: the moving scan was under")
+    panel.ui.referenceSelector.setCurrentNode(phantom.daily_ct)
+    app.click(panel)
+    assert "leads away from Daily CT" in panel.ui.statusLabel.text
+    residual.Inverse()
+    assert panel.logic.apply()
+
+
 def test_a_target_edit_asks_for_a_replan_and_then_shows_the_signed_change(app, phantom):
     panel, structures = app.open("ContourImpact"), phantom.structures.GetSegmentation()
     panel.ui.targetsSelector.setSelectedSegmentIDs([structures.GetSegmentIdBySegmentName("Rectum")])
+    for node in (None, phantom.structures):
+        panel.ui.structuresSelector.setCurrentNode(node)
     before = node_ids(app)
     app.click(panel)
     assert "Rectum is a target" in panel.ui.statusLabel.text
@@ -255,6 +293,7 @@ def test_settings_and_results_survive_saving_closing_and_reloading(app, phantom,
     assert (shown_rows(panel), ui.summaryLabel.text, ui.exportButton.enabled) == (rows, summary, False)
     colours = layers(app)[1].GetDisplayNode().GetColorNode().GetLookupTable()
     assert (colours.GetTableValue(0)[3], colours.GetTableValue(255)[3]) == (0, 1)
+    assert not ui.outdatedLabel.visible
     reloaded = node_ids(app)
     app.click(panel)
     assert node_ids(app) == reloaded

@@ -11,7 +11,7 @@ from support import ball, blob_dose, centred_grid, dice, itk_transforms, oblique
 from doseconfidence import io
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import Cancelled, InputError
-from doseconfidence.scene.runs import ancestry, cells_of
+from doseconfidence.scene.nodes import ancestry, cells_of
 from doseconfidence.scene.transforms import mapping_through
 from doseconfidence.scene.volumes import placed_dose, placed_structures, placed_volume
 from doseconfidence.space import Dose, Volume
@@ -219,18 +219,75 @@ def test_a_reloaded_scene_gives_the_same_results(app, load, tmp_path, a_coarse_c
 def test_unknown_dose_stays_unknown_in_the_scene(app, load):
     known = ball("", GRID, radius_mm=12).mask_on(GRID)
     from_file = load(Dose(blob_dose(GRID).gy * known, GRID, known))
-    nodes = app.logic("DoseUncertainty").propagate(from_file, from_file, 0, thresholds_gy=[5])
+    nodes = app.logic("DoseUncertainty").propagate(from_file, from_file, 0, thresholds_gy=[50])
     np.testing.assert_array_equal(dose_of(nodes.mean).coverage, known)
-    marked = [node.GetAttribute("DicomRtImport.DoseVolume") for node in (nodes.mean, nodes.std, nodes.probabilities[5])]
+    marked = [
+        node.GetAttribute("DicomRtImport.DoseVolume") for node in (nodes.mean, nodes.std, nodes.probabilities[50])
+    ]
     assert marked == ["1", None, None]
-    app.scene.RemoveNode(nodes.coverage)
-    with pytest.raises(InputError, match="has left the scene"):
+    for coverage in (nodes.coverage, nodes.nominal.GetNodeReference("DoseConfidence.Coverage")):
+        app.scene.RemoveNode(coverage)
+    with pytest.raises(InputError, match="no volume in the scene says where"):
         dose_of(nodes.mean)
+
+
+def partly_known_dose():
+    known = ball("", GRID, radius_mm=12).mask_on(GRID)
+    return Dose(blob_dose(GRID).gy * known, GRID, known)
+
+
+def test_a_loaded_doses_unknown_part_outlives_cloning_and_saving_the_scene(app, load, tmp_path):
+    loaded = load(partly_known_dose())
+    identifiers = loaded.GetID(), slicer.vtkSlicerVolumesLogic.CloneVolume(app.scene, loaded, "Clone").GetID()
+    assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    app.scene.Clear()
+    assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    for node in map(app.scene.GetNodeByID, identifiers):
+        np.testing.assert_array_equal(dose_of(node).coverage, partly_known_dose().coverage)
+    moved = (tmp_path / "item0_coverage.nrrd").rename(tmp_path / "elsewhere.nrrd")
+    with pytest.raises(InputError, match=r"load its item0_coverage\.nrrd"):
+        dose_of(node)
+    app.load_volume(moved)
+    assert dose_of(node).coverage is not None
+
+
+def test_an_output_saved_on_its_own_still_names_its_coverage(app, load, tmp_path):
+    dose = load(partly_known_dose())
+    nodes = app.logic("DoseUncertainty").propagate(dose, dose, 2)
+
+    def saved(node):
+        node.AddDefaultStorageNode()
+        node.GetStorageNode().SetFileName(str(tmp_path / f"{node.GetName()}.nrrd"))
+        assert node.GetStorageNode().WriteData(node)
+        return node.GetStorageNode().GetFileName()
+
+    with pytest.raises(InputError, match="part of this dose is unknown"):
+        io.read_dose(saved(nodes.mean))
+    saved(nodes.coverage)
+    found = io.read_dose(saved(nodes.mean))
+    assert found.grid.coincides_with(GRID)
+    np.testing.assert_array_equal(found.coverage, nodes.result.mean.coverage)
+
+
+def test_refilling_spares_what_a_clone_relies_on_and_undoes_itself_on_failure(app, load, monkeypatch):
+    logic, dose = app.logic("DoseUncertainty"), load(partly_known_dose())
+    first = logic.propagate(dose, dose, 2, update=True)
+    count = app.scene.GetNumberOfNodes()
+    with monkeypatch.context() as patch:
+        patch.setattr("doseconfidence.scene.jobs.propagation._envelopes_to_plot", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            logic.propagate(dose, dose, 6, thresholds_gy=[5], update=True)
+    assert app.scene.GetNumberOfNodes() == count
+    np.testing.assert_array_equal(voxels(first.mean), first.result.mean.gy)
+
+    clone = slicer.vtkSlicerVolumesLogic.CloneVolume(app.scene, first.mean, "Kept")
+    logic.propagate(dose, dose, 6, update=True)
+    np.testing.assert_array_equal(dose_of(clone).coverage, first.result.mean.coverage)
 
 
 def test_a_radius_node_and_a_constraints_table_are_taken(app, load):
     radius, table = load(Volume(np.full(GRID.shape, 4.0), GRID)), app.scene.AddNewNodeByClass("vtkMRMLTableNode")
-    radius.SetAttribute("DoseConfidence.Containment", "0.9")
+    radius.SetAttribute("DoseConfidence_Containment", "0.9")
     for name, cell in {"Structure": "cord", "Metric": "Mean[Gy]", "Relation": "<=", "Limit": "60 Gy"}.items():
         column = vtk.vtkStringArray(name=name)
         column.InsertNextValue(cell)

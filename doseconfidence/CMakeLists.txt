@@ -18,6 +18,7 @@ slicerMacroBuildScriptedModule(
     dvh/naming.py
     errors.py
     export.py
+    header_keys.py
     impact/__init__.py
     impact/edits.py
     impact/job.py
@@ -76,6 +77,7 @@ slicerMacroBuildScriptedModule(
     report/registration.py
     report/tables.py
     scene/__init__.py
+    scene/freshness.py
     scene/geometry.py
     scene/jobs/__init__.py
     scene/jobs/export.py
@@ -84,6 +86,7 @@ slicerMacroBuildScriptedModule(
     scene/jobs/propagation.py
     scene/jobs/registration.py
     scene/marks.py
+    scene/nodes.py
     scene/outputs.py
     scene/overlays.py
     scene/placement.py
@@ -95,6 +98,7 @@ slicerMacroBuildScriptedModule(
     scene/thin_plate.py
     scene/transforms.py
     scene/volumes.py
+    scene/watch.py
     settings.py
     space/__init__.py
     space/certainty.py

@@ -3,6 +3,7 @@
 Threads come from a plain pool: numba's own would load a second OpenMP runtime beside torch's, which can abort Slicer.
 """
 
+import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,6 +17,9 @@ Function = TypeVar("Function", bound=Callable[..., object])
 Result = TypeVar("Result")
 
 POINTS_PER_BLOCK = 1 << 16
+
+# Slicer logs at DEBUG, through Qt. A compilation would send it thousands of lines, and from the pool's threads.
+logging.getLogger("numba").setLevel(logging.WARNING)
 
 _pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16), thread_name_prefix="doseconfidence")
 

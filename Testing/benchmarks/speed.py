@@ -55,7 +55,9 @@ def _panel_timing(app, name, choices):
 
 def start_up():
     """What loading the three modules adds to a process that has Slicer's own parts, and how soon Cancel acts."""
-    code = "import host, time; t = time.perf_counter(); host.load_modules(host.CHECKOUT); print(time.perf_counter() - t)"
+    code = (
+        "import host, time; t = time.perf_counter(); host.load_modules(host.CHECKOUT); print(time.perf_counter() - t)"
+    )
     times = [float(subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.DEVNULL)) for _ in range(5)]
     print(f"loading the modules: {1000 * np.median(times):.0f} ms")
     with tempfile.TemporaryDirectory() as folder:

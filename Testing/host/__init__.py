@@ -105,7 +105,9 @@ class Application:
         self._real = unwrap(slicer.app)
         self._real.manager, self._real.logic = shell.qSlicerModuleManager(), self._logic
         for python_module in load_modules(module_paths):
-            module = self._real.manager.modules[python_module.__name__] = shell.qSlicerScriptedLoadableModule(python_module)
+            module = self._real.manager.modules[python_module.__name__] = shell.qSlicerScriptedLoadableModule(
+                python_module
+            )
             setattr(slicer.modules, python_module.__name__.lower(), wrap(module))
         slicer.modules.sampledata = object()
         self._real.started.emit()

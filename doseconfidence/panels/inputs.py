@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 
 from doseconfidence.panels.background import problem_text
 from doseconfidence.panels.logic import Logic
+from doseconfidence.scene import Node
 
 
 class ConstraintsEditor:
@@ -43,6 +44,18 @@ class ConstraintsEditor:
         self._ui.constraintsSection.visible = parameters.constraints is not None
 
 
+def _names_by_id(structures: Node | None) -> dict[str, str]:
+    segmentation = structures.GetSegmentation() if structures else None
+    return (
+        {each: segmentation.GetSegment(each).GetName() for each in segmentation.GetSegmentIDs()} if segmentation else {}
+    )
+
+
+def names_present(parameters: Any, name: str) -> tuple[str, ...]:
+    """Those of a `SegmentChoice` that the selected structures have."""
+    return tuple(each for each in parameters.getValue(name) if each in _names_by_id(parameters.structures).values())
+
+
 class SegmentChoice:
     """Ticked segments of the `structures`, kept by name: the same ID means another organ in another segmentation."""
 
@@ -51,23 +64,19 @@ class SegmentChoice:
         self._is_showing = False
         selector.connect("segmentSelectionChanged(QStringList)", self._on_ticked)
 
-    def _names_by_id(self) -> dict[str, str]:
-        node = self._selector.currentNode()
-        ids = node.GetSegmentation().GetSegmentIDs() if node else ()
-        return {each: node.GetSegmentation().GetSegment(each).GetName() for each in ids}
-
     def _on_ticked(self, ids: tuple[str, ...]) -> None:
-        if not self._is_showing and self._selector.currentNode():
-            names = [name for each, name in self._names_by_id().items() if each in ids]
-            self._logic.getParameterNode().setValue(self._parameter, names)
+        """The selector also reports when it refills itself, so names that it does not list are kept."""
+        parameters = self._logic.getParameterNode()
+        if not self._is_showing and self._selector.currentNode() is parameters.structures:
+            listed = _names_by_id(parameters.structures)
+            unlisted = [name for name in parameters.getValue(self._parameter) if name not in listed.values()]
+            parameters.setValue(self._parameter, unlisted + [name for each, name in listed.items() if each in ids])
 
     def show(self, parameters: Any) -> None:
+        chosen, listed = names_present(parameters, self._parameter), _names_by_id(parameters.structures)
         self._is_showing = True
         try:
             self._selector.setCurrentNode(parameters.structures)
-            chosen, present = list(parameters.getValue(self._parameter)), self._names_by_id()
-            self._selector.setSelectedSegmentIDs([each for each, name in present.items() if name in chosen])
-            if (kept := [name for name in chosen if name in present.values()]) != chosen:
-                parameters.setValue(self._parameter, kept)
+            self._selector.setSelectedSegmentIDs([each for each, name in listed.items() if name in chosen])
         finally:
             self._is_showing = False

@@ -10,6 +10,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from doseconfidence.errors import InputError
 from doseconfidence.progress import Progress, silent
 from doseconfidence.scene import Node, marks
+from doseconfidence.scene.freshness import remember, remembered, stamps_of
 from doseconfidence.scene.jobs import Job, Outcome, run_here
 from doseconfidence.scene.runs import Run
 
@@ -22,11 +23,12 @@ _LAST_RUN_ROLE = "LastRun"
 
 
 def offer(parameters: Any, name: str, suggestion: Node | None) -> None:
-    """Fill an empty input, but with each node only once, so that an input that the user emptied stays empty."""
-    role = f"Offered.{name}"
-    if suggestion is not None and suggestion is not parameters.parameterNode.GetNodeReference(role):
-        parameters.parameterNode.SetNodeReferenceID(role, suggestion.GetID())
-        if parameters.getValue(name) is None:
+    """Fill an empty input, or better an earlier offer until Apply accepts it. Each node is offered only once."""
+    node, role = parameters.parameterNode, f"Offered.{name}"
+    earlier = node.GetNodeReference(role)
+    if suggestion is not None and suggestion is not earlier:
+        node.SetNodeReferenceID(role, suggestion.GetID())
+        if parameters.getValue(name) in (None, None if node.GetNodeReference(_LAST_RUN_ROLE) else earlier):
             parameters.setValue(name, suggestion)
 
 
@@ -53,6 +55,15 @@ class Logic(ScriptedLoadableModuleLogic):
     def job(self, parameters: Any) -> Job[Any]:
         raise NotImplementedError
 
+    def panel_job(self) -> Job[Any]:
+        """The job for the panel's parameters, which then count among its inputs."""
+        parameters = self.getParameterNode()
+        settings = stamps_of([parameters.parameterNode])
+        nodes = yield from self.job(parameters)
+        remember(nodes.run, remembered(nodes.run) | settings)
+        self.show(nodes)
+        return nodes
+
     def install_dependencies(self) -> None:
         """Asks first, and does nothing if they are there. Every job calls this."""
         from doseconfidence.panels.dependencies import ensure
@@ -65,12 +76,9 @@ class Logic(ScriptedLoadableModuleLogic):
 
     def apply(self, progress: Progress = silent) -> Any:
         """What the Apply button does, but waiting for the result."""
-        parameters = self.getParameterNode()
-        if reason := self.why_not_ready(parameters):
+        if reason := self.why_not_ready(self.getParameterNode()):
             raise InputError(reason)
-        nodes = self._run(lambda: self.job(parameters), progress)
-        self.show(nodes)
-        return nodes
+        return self._run(self.panel_job, progress)
 
     def show(self, nodes: "ResultNodes", layer: str | None = None) -> None:
         """In the panel and the views. `layer` is a key of `nodes.run.layers`."""

@@ -7,6 +7,8 @@ import slicer
 from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
+from doseconfidence.scene.watch import watch
+
 _loading: list[Any] = []
 """Keeps the job's timer alive."""
 
@@ -17,6 +19,7 @@ class Module(ScriptedLoadableModule):
         self.parent.contributors = ["The DoseConfidence developers"]
         self.parent.acknowledgementText = f"{source} {_('Research software, not a medical device.')}"
         slicer.app.connect("startupCompleted()", _register_sample_data)
+        slicer.app.connect("startupCompleted()", lambda: watch(slicer.mrmlScene))
 
 
 def _register_sample_data() -> None:

@@ -16,8 +16,9 @@ from doseconfidence.panels.background import Background, problem_text, stop_idle
 from doseconfidence.panels.logic import Logic
 from doseconfidence.panels.results import Results
 from doseconfidence.scene import Node
+from doseconfidence.scene.freshness import remembered
 from doseconfidence.scene.jobs import Job
-from doseconfidence.scene.runs import content_stamp, with_parents
+from doseconfidence.scene.nodes import with_parents
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -31,9 +32,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._problem = self._message = ""
         self._watched: list[Node] = []
         self._seen_values: list[Any] = []
-        self._stamp: object = None
-        self._filled = 0
-        """When the run's nodes were filled with `self.nodes`. The console may have refilled them since."""
+        self._filled: object = None
+        """The stamps of `self.nodes`. The console may have refilled the same nodes since."""
         self._kept_settings: dict[str, Any] = {}
         VTKObservationMixin.__init__(self)
         ScriptedLoadableModuleWidget.__init__(self, parent)  # last, because without a parent it calls `setup`
@@ -112,7 +112,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if self._parameters:
             self._kept_settings = {name: self._parameters.getValue(name) for name in self.logic.method_settings}
         self._release()
-        self.nodes = self._stamp = None
+        self.nodes = None
         self._problem = self._message = ""
 
     def _on_scene_closed(self, *event: object) -> None:
@@ -134,6 +134,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _on_nodes_changed(self, *event: object) -> None:
         self._after_nodes_changed.start()
 
+    def _on_run_modified(self, *event: object) -> None:
+        self._after_nodes_changed.start()
+
     def _suggest_if_entered(self) -> None:
         problem = self._problem
         if self._parameters and self._is_entered:
@@ -152,17 +155,11 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _input_nodes(self) -> list[Node]:
         return with_parents([value for value in self._values() if isinstance(value, slicer.vtkMRMLNode)])
 
-    def _current_stamp(self) -> object:
-        return self._values(), list(map(content_stamp, self._input_nodes()))
-
     def _refresh(self, *event: object) -> None:
         if not self._parameters:
             return
         for show in self._controls:
             show(self._parameters)
-        self.removeObservers(self._refresh)
-        for table in {node for node in self._input_nodes() if node.IsA("vtkMRMLTableNode")}:
-            self.addObserver(table, vtk.vtkCommand.ModifiedEvent, self._refresh)
         ui, is_busy = self.ui, self.background.is_busy or self._is_preparing
         reason = _("Wait for the job, or cancel it.") if is_busy else self.logic.why_not_ready(self._parameters)
         ui.applyButton.enabled, ui.applyButton.toolTip = not reason, reason or _("Run in the background.")
@@ -171,8 +168,11 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.statusLabel.text = "" if is_busy else problem or reason or self._message
         ui.statusLabel.visible = bool(ui.statusLabel.text)
         run = self.logic.last_run(self._parameters)
-        is_ours = bool(run and self.nodes and self.nodes.run == run and self._filled == run.node.GetMTime())
-        self._results.show(run, is_outdated=is_ours and self._stamp != self._current_stamp())
+        self.removeObservers(self._on_run_modified)
+        if run:
+            self.addObserver(run.node, vtk.vtkCommand.ModifiedEvent, self._on_run_modified)
+        is_ours = bool(run and self.nodes and self.nodes.run == run and self._filled is remembered(run))
+        self._results.show(run)
         ui.exportButton.enabled = is_ours and not is_busy
         ui.exportButton.toolTip = _("Write the report, volumes and tables.") if is_ours else _("Apply again first.")
 
@@ -203,14 +203,12 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.report_problem(problem_text(error))
             return
         self._is_preparing = False
-        stamp = self._current_stamp()
 
         def on_done(nodes: Any) -> None:
-            self.nodes, self._stamp, self._filled = nodes, stamp, nodes.run.node.GetMTime()
-            self.logic.show(nodes)
+            self.nodes, self._filled = nodes, remembered(nodes.run)
             self.ui.layerComboBox.currentIndex = 0
 
-        self._start(lambda: self.logic.job(self._parameters), on_done, self._input_nodes())
+        self._start(self.logic.panel_job, on_done, self._input_nodes())
 
     def _on_export(self) -> None:
         from doseconfidence.scene.jobs.export import export_job

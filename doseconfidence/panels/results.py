@@ -5,18 +5,19 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from doseconfidence.scene.runs import Run, cells_of
+from doseconfidence.scene.nodes import cells_of
+from doseconfidence.scene.runs import Run
 
 _ALARMS = {"violated", "new breach", "not evaluated"}
 
 
-def _shown(text: str) -> str | float:
-    """Numbers stay numbers, so that they sort as such."""
+def _shown(text: str, limit: str) -> str | float:
+    """Numbers stay numbers, so that they sort as such. None is rounded onto its limit, or onto 0 or 1."""
     try:
         value = float(text)
     except ValueError:
         return text
-    return round(value, 2) or float(f"{value:.1g}")  # a small risk or margin is not none
+    return value if round(value, 2) in (0, 1, float(limit)) else round(value, 2)
 
 
 class Results:
@@ -31,10 +32,10 @@ class Results:
         if self._run and (layer := self._ui.layerComboBox.itemText(index)) in self._run.layers:
             self._run.show(layer)
 
-    def show(self, run: Run | None, is_outdated: bool) -> None:
+    def show(self, run: Run | None) -> None:
         ui, table, self._run = self._ui, run.output("table") if run else None, run
         ui.resultsSection.visible = run is not None
-        ui.outdatedLabel.visible = is_outdated
+        ui.outdatedLabel.visible = bool(run and run.is_outdated)
         ui.summaryLabel.text = run.summary if run else ""
         verdict = table.GetAttribute("DoseConfidence.Verdict") if table else None
         ui.verdictLabel.text = _("Verdict: {verdict}").format(verdict=verdict) if verdict else ""
@@ -58,7 +59,7 @@ class Results:
         widget.setHorizontalHeaderLabels([_("Constraint"), *headings.values()])
         for number, row in enumerate(rows):
             constraint = " ".join(row.get(name, "") for name in ("structure", "metric", "relation", "limit"))
-            for column, value in enumerate([constraint, *(_shown(row[name]) for name in headings)]):
+            for column, value in enumerate([constraint, *(_shown(row[name], row["limit"]) for name in headings)]):
                 item = qt.QTableWidgetItem()
                 item.setData(qt.Qt.DisplayRole, value)
                 if _ALARMS & {row.get("status"), row.get("change")}:

@@ -1,14 +1,39 @@
-"""The attributes and references that we put on nodes. They are saved with scenes: see docs/files.md."""
+"""The attributes and references that we put on nodes, beside `header_keys`. Scenes store them: see docs/panels.md."""
+
+from pathlib import Path
+
+from doseconfidence.header_keys import CONTAINMENT_KEY, COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, FORMAT_KEY
+from doseconfidence.scene import Node
 
 FORMAT_ATTRIBUTE = "DoseConfidence.FormatVersion"
 FORMAT_VERSION = "1"
 LAYER_ATTRIBUTE = "DoseConfidence.Layer"
 """On each output volume: what it shows, in words."""
-SLICER_RT_DOSE_ATTRIBUTE = "DicomRtImport.DoseVolume"
+SOURCE_FOLDER_ATTRIBUTE = "DoseConfidence.SourceFolder"
+"""Where the coverage file of a loaded volume lay."""
+OUTDATED_ATTRIBUTE = "DoseConfidence.Outdated"
+"""On a run: "inputs" or "settings", whichever has changed since."""
 COVERAGE_ROLE = "DoseConfidence.Coverage"
-PARTLY_UNKNOWN_ATTRIBUTE = "DoseConfidence.PartlyUnknown"
-"""Outlives the reference above, which Slicer drops silently when the coverage node is deleted."""
-CONTAINMENT_ATTRIBUTE = "DoseConfidence.Containment"
+MOVING_PARENT_ROLE = "DoseConfidence.MovingParent"
+"""On a registration's transform: what the moving scan was already under."""
+SLICER_RT_DOSE_ATTRIBUTE = "DicomRtImport.DoseVolume"
 # SlicerRT's DICOM export reads these two from a transform.
 FIXED_ROLE = "spatialRegistrationFixed"
 MOVING_ROLE = "spatialRegistrationMoving"
+
+_KEYS = (FORMAT_KEY, COVERAGE_KEY, COVERAGE_CHECKSUM_KEY, CONTAINMENT_KEY)
+
+
+def adopt_header(volume: Node) -> None:
+    """Slicer's reader drops our header keys. As attributes, they outlive cloning the node and saving the scene."""
+    path = Path((volume.GetStorageNode() and volume.GetStorageNode().GetFileName()) or "")
+    is_settled = volume.GetAttribute(LAYER_ATTRIBUTE) or any(map(volume.GetAttribute, _KEYS))
+    if is_settled or path.suffix.lower() not in (".nrrd", ".nhdr") or not path.is_file():
+        return
+    with path.open("rb") as file:
+        while line := file.readline(1 << 16).strip():
+            key, _, value = line.decode(errors="replace").partition(":=")
+            if key in _KEYS:
+                volume.SetAttribute(key, value)
+    if volume.GetAttribute(COVERAGE_KEY):
+        volume.SetAttribute(SOURCE_FOLDER_ATTRIBUTE, str(path.parent))

@@ -1,18 +1,22 @@
 """A job's nodes, which appear all together or not at all."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import TracebackType
 
 from slicer.i18n import tr as _
 
+from doseconfidence.io.volumes import _checksum
 from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node, marks
-from doseconfidence.scene.geometry import FLIP_VECTORS
+from doseconfidence.scene.freshness import Stamps, remember
+from doseconfidence.scene.geometry import FLIP_VECTORS, image_of
+from doseconfidence.scene.nodes import nodes_of_class
 from doseconfidence.scene.overlays import Look, dose_look
-from doseconfidence.scene.runs import Run, with_parents
+from doseconfidence.scene.runs import Run
 from doseconfidence.scene.tables import store_table
-from doseconfidence.scene.volumes import store_volume
+from doseconfidence.scene.volumes import name_coverage, store_image
 from doseconfidence.space import Array, Dose, Volume
 
 
@@ -23,38 +27,53 @@ def _item_of(node: Node) -> int:
 
 
 class Outputs:
-    """Named after the first source, and in a folder of its study. If the block fails, they all leave the scene.
+    """Named after the first source, and in a folder of its study. If the block fails, the scene stays as it was.
 
-    With `update`, the nodes of the last run on the same `sources` are refilled, unless this run read one of them.
+    With `update`, the nodes of the last run on the same `sources` are refilled, unless something else needs them.
     """
 
-    def __init__(self, job: str, sources: Sequence[Node], inputs: Sequence[Node | None], update: bool) -> None:
-        self._scene, self._source, read = sources[0].GetScene(), sources[0], with_parents(inputs)
-        earlier = (
-            run
-            for run in (Run.all_of(self._scene, job) if update else ())
-            if run.referred("Source") == list(sources) and not any(node in read for node in run.referred("Output"))
-        )
-        self.run = next(earlier, None) or Run.new(self._scene, job, sources)
+    def __init__(self, job: str, sources: Sequence[Node], read: Stamps, update: bool) -> None:
+        self._scene, self._source, self._read = sources[0].GetScene(), sources[0], read
+        earlier = (run for run in Run.all_of(self._scene, job) if run.referred("Source") == list(sources))
+        refilled = next(filter(self._is_free, earlier), None) if update else None
+        self.run = refilled or Run.new(self._scene, job, sources)
+        self._added: list[Node] = [] if refilled else [self.run.node]
         self._nodes: list[Node] = []
         self._layers: list[Node] = []
+        self._writes: list[Callable[[], object]] = []
+        self._checksums: dict[Node, str] = {}
         self._title = job
+
+    def _is_free(self, run: Run) -> bool:
+        """Not if this job read one of its outputs, or if a clone of one relies on its coverage."""
+        outputs = run.referred("Output")
+        others = (node for node in nodes_of_class(self._scene, "vtkMRMLScalarVolumeNode") if node not in outputs)
+        needed = {node.GetNodeReferenceID(marks.COVERAGE_ROLE) for node in others}
+        needed.update(identifier for stamps in self._read.values() for identifier, _stamp in stamps)
+        return not any(node.GetID() in needed for node in outputs)
+
+    def later(self, write: Callable[..., object], *arguments: object) -> None:
+        """Once all that needs memory has been made."""
+        self._writes.append(partial(write, *arguments))
 
     def __enter__(self) -> "Outputs":
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        stale = [node for node in self.run.referred("Output") if node not in self._nodes]
-        if error:
-            stale += [*self._nodes, self.run.node]
-        else:
+        unwanted = self._added if error else [node for node in self.run.referred("Output") if node not in self._nodes]
+        if not error:
+            for write in self._writes:
+                write()
             self._gather()
             self.run.refer("Output", self._nodes)
             self.run.refer("Layer", self._layers)
-        for node in stale:
+            remember(self.run, self._read)
+        for node in unwanted:
             helpers = []
             if node.IsA("vtkMRMLDisplayableNode"):
                 helpers = [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]
+            if node.IsA("vtkMRMLStorableNode") and node.GetStorageNode():
+                helpers.append(node.GetStorageNode())
             for each in (node, *helpers):
                 self._scene.RemoveNode(each)
 
@@ -72,33 +91,38 @@ class Outputs:
 
     def describe(self, title: str, summary: str, backdrop: Node | None, focus_mm: Array | None = None) -> None:
         self._title = title
-        self.run.node.SetAttribute("Summary", summary)
         focus = None if focus_mm is None else " ".join(f"{each:.2f}" for each in focus_mm * FLIP_VECTORS)
-        self.run.node.SetAttribute("FocusRAS", focus)
-        self.run.refer("Backdrop", [backdrop] if backdrop else [])
+        self.later(self.run.node.SetAttribute, "Summary", summary)
+        self.later(self.run.node.SetAttribute, "FocusRAS", focus)
+        self.later(self.run.refer, "Backdrop", [backdrop] if backdrop else [])
 
     def node(self, class_name: str, key: str, label: str) -> Node:
         key = re.sub(r"[^\w.]", "_", key)
-        name = self._scene.GenerateUniqueName(f"{self._source.GetName()} {label}")
-        node = self.run.output(key) or self._scene.AddNewNodeByClass(class_name, name)
+        if not (node := self.run.output(key)):
+            name = self._scene.GenerateUniqueName(f"{self._source.GetName()} {label}")
+            node = self._scene.AddNewNodeByClass(class_name, name)
+            self._added.append(node)
+            self.later(self.run.set_output, key, node)
         self._nodes.append(node)
-        self.run.set_output(key, node)
         if node.IsA("vtkMRMLTransformableNode"):
-            node.SetAndObserveTransformNodeID(None)  # results are in world coordinates
+            self.later(node.SetAndObserveTransformNodeID, None)  # results are in world coordinates
         return node
 
     def volume(
         self, key: str, label: str, volume: Volume, look: Look, coverage: Node | None = None, is_dose: bool = False
     ) -> Node:
         node = self.node("vtkMRMLScalarVolumeNode", key, label)
-        store_volume(node, volume, coverage, is_dose)
-        node.SetAttribute(marks.LAYER_ATTRIBUTE, label)
-        look.apply(node)
+        self.later(node.SetAttribute, marks.LAYER_ATTRIBUTE, label)
+        self.later(look.apply, node)  # first, or Slicer would spend seconds on choosing a window
+        self.later(store_image, node, image_of(volume.values), volume.grid, is_dose)
+        self.later(lambda: name_coverage(node, coverage, self._checksums.get(coverage)))
         self._layers.append(node)
         return node
 
     def coverage(self, key: str, label: str, coverage: Volume) -> Node:
-        return self.volume(key, label, coverage, Look("spread", 0, 1, _("Share with known dose")))
+        node = self.volume(key, label, coverage, Look("spread", 0, 1, _("Share with known dose")))
+        self._checksums[node] = _checksum(coverage.values)
+        return node
 
     def dose(self, key: str, label: str, dose: Dose, top_gy: float, coverage: Node | None = None) -> Node:
         """A partly unknown dose refers to `coverage`, or else to a node that this adds."""
@@ -113,6 +137,6 @@ class Outputs:
 
     def table(self, key: str, label: str, table: Table) -> Node:
         node = self.node("vtkMRMLTableNode", key, label)
-        store_table(node, table)
-        node.SetLocked(True)
+        self.later(store_table, node, table)
+        self.later(node.SetLocked, True)
         return node

@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from doseconfidence.report.pictures import DOSE_COLOURS, SPREAD_COLOURS
 from doseconfidence.scene import Node
-from doseconfidence.scene.runs import nodes_of_class
+from doseconfidence.scene.nodes import nodes_of_class
 
 _PALETTE_ATTRIBUTE = "DoseConfidence.Palette"
 _ENTRIES = 256
@@ -23,11 +23,15 @@ _PALETTES = {
 
 
 def _colour_table(scene: Node, palette: str) -> Node:
-    for node in nodes_of_class(scene, "vtkMRMLColorTableNode"):
-        if node.GetAttribute(_PALETTE_ATTRIBUTE) == palette:
-            return node
-    (colours, zero), table = _PALETTES[palette], slicer.vtkMRMLColorTableNode()
-    table.SetName(f"DoseConfidence {palette}")
+    """Filled anew each time: a scene can be saved without its colour tables."""
+    ours = (
+        node
+        for node in nodes_of_class(scene, "vtkMRMLColorTableNode")
+        if node.GetAttribute(_PALETTE_ATTRIBUTE) == palette
+    )
+    table = next(ours, None) or scene.AddNewNodeByClass("vtkMRMLColorTableNode", f"DoseConfidence {palette}")
+    (colours, zero), was_modifying = _PALETTES[palette], table.StartModify()
+    table.HideFromEditorsOff()  # or the Save dialog would skip it
     table.SetAttribute(_PALETTE_ATTRIBUTE, palette)
     table.SetTypeToUser()
     table.SetNumberOfColors(_ENTRIES)
@@ -35,7 +39,8 @@ def _colour_table(scene: Node, palette: str) -> Node:
     for index, share in enumerate(np.linspace(0, 1, _ENTRIES)):
         rgb = (float(np.interp(share, np.linspace(0, 1, len(colours)), channel)) for channel in channels)
         table.SetColor(index, str(index), *rgb, float(abs(share - zero) > _CLEAR_SHARE))
-    return scene.AddNode(table)
+    table.EndModify(was_modifying)
+    return table
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Look:
         return cls(None, *image.GetImageData().GetScalarRange())
 
     def apply(self, node: Node) -> None:
+        node.CreateDefaultDisplayNodes()
         display = node.GetDisplayNode()
         display.AutoWindowLevelOff()
         display.SetWindowLevelMinMax(self.low, self.high if self.high > self.low else self.low + 1)

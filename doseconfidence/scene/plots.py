@@ -20,32 +20,39 @@ def envelope_chart(outputs: Outputs, envelopes: Sequence[DvhEnvelope], confidenc
         curves[f"nominal {number}"] = np.concatenate([each.nominal_percent, each.nominal_percent[::-1]])
         curves[f"band {number}"] = np.concatenate([each.upper_percent, each.lower_percent[::-1]])
     points = Table(list(curves), np.column_stack(list(curves.values())).tolist())
-    table, chart = (
-        outputs.table("curves", _("DVH curves"), points),
-        outputs.node("vtkMRMLPlotChartNode", "chart", "DVH"),
-    )
-    chart.RemoveAllPlotSeriesNodeIDs()
+    table = outputs.table("curves", _("DVH curves"), points)
+    chart = outputs.node("vtkMRMLPlotChartNode", "chart", "DVH")
+    outputs.later(_set_up, chart, float(levels_gy[-1]), confidence)
     for number, each in enumerate(envelopes):
         name = each.structure.name
         for kind, label in (("nominal", name), ("band", _("{structure} envelope").format(structure=name))):
             series = outputs.node("vtkMRMLPlotSeriesNode", f"{kind}{number}", label)
-            series.SetName(label)
-            series.SetAndObserveTableNodeID(table.GetID())
-            series.SetXColumnName("Gy")
-            series.SetYColumnName(f"{kind} {number}")
-            series.SetPlotType(series.PlotTypeScatter)
-            series.SetMarkerStyle(series.MarkerStyleNone)
-            series.SetLineStyle(series.LineStyleSolid if kind == "nominal" else series.LineStyleDash)
-            series.SetLineWidth(2 if kind == "nominal" else 1)
-            series.SetColor([channel / 255 for channel in bytes.fromhex(colour_of(each.structure)[1:])])
-            chart.AddAndObservePlotSeriesNodeID(series.GetID())
+            outputs.later(_draw, series, label, table, f"{kind} {number}", colour_of(each.structure))
+            outputs.later(chart.AddAndObservePlotSeriesNodeID, series.GetID())
+    return chart
+
+
+def _draw(series: Node, label: str, table: Node, column: str, colour: str) -> None:
+    is_band = column.startswith("band")
+    series.SetName(label)
+    series.SetAndObserveTableNodeID(table.GetID())
+    series.SetXColumnName("Gy")
+    series.SetYColumnName(column)
+    series.SetPlotType(series.PlotTypeScatter)
+    series.SetMarkerStyle(series.MarkerStyleNone)
+    series.SetLineStyle(series.LineStyleDash if is_band else series.LineStyleSolid)
+    series.SetLineWidth(1 if is_band else 2)
+    series.SetColor([channel / 255 for channel in bytes.fromhex(colour[1:])])
+
+
+def _set_up(chart: Node, top_gy: float, confidence: float) -> None:
+    chart.RemoveAllPlotSeriesNodeIDs()
     chart.SetTitle(_("Nominal DVH, and envelope of the {percent:g}% voxel bounds").format(percent=100 * confidence))
     chart.SetTitleFontSize(13)
     chart.SetLegendFontSize(11)
     chart.SetXAxisTitle(_("Dose (Gy)"))
     chart.SetXAxisRangeAuto(False)
-    chart.SetXAxisRange(0, 1.5 * levels_gy[-1])  # or the legend would cover the high doses
+    chart.SetXAxisRange(0, 1.5 * top_gy)  # or the legend would cover the high doses
     chart.SetYAxisTitle(_("Volume (%)"))
     chart.SetEnablePointMoveAlongX(False)
     chart.SetEnablePointMoveAlongY(False)
-    return chart

@@ -7,49 +7,10 @@ import slicer
 
 from doseconfidence.errors import InputError
 from doseconfidence.scene import Node, marks
+from doseconfidence.scene.nodes import nodes_of_class
 
 _JOB_ATTRIBUTE = "DoseConfidence.Job"
 _OPACITY = 0.5
-
-
-def nodes_of_class(scene: Node, class_name: str) -> list[Node]:
-    return [scene.GetNthNodeByClass(n, class_name) for n in range(scene.GetNumberOfNodesByClass(class_name))]
-
-
-def ancestry(transform_node: Node | None) -> list[Node]:
-    """The transform nodes from the world down to this one."""
-    return [*ancestry(transform_node.GetParentTransformNode()), transform_node] if transform_node else []
-
-
-def with_parents(nodes: Sequence[Node | None]) -> list[Node]:
-    """These nodes, and all others that decide what is read from them."""
-    given = [node for node in nodes if node is not None]
-    parents = [node.GetParentTransformNode() for node in given if node.IsA("vtkMRMLTransformableNode")]
-    coverages = [node.GetNodeReference(marks.COVERAGE_ROLE) for node in given]
-    return [*given, *filter(None, coverages), *(node for parent in parents for node in ancestry(parent))]
-
-
-def content_stamp(node: Node) -> object:
-    """Changes when what a job would read from the node does, and not when it is only shown differently."""
-    if node.IsA("vtkMRMLVolumeNode"):
-        image, directions = node.GetImageData(), [[0.0] * 3 for _ in range(3)]
-        node.GetIJKToRASDirections(directions)
-        return node.GetID(), image and image.GetMTime(), node.GetOrigin(), node.GetSpacing(), directions
-    if node.IsA("vtkMRMLSegmentationNode"):
-        segmentation = node.GetSegmentation()
-        segments = map(segmentation.GetNthSegment, range(segmentation.GetNumberOfSegments()))
-        shapes = [(each, each.GetRepresentation(segmentation.GetSourceRepresentationName())) for each in segments]
-        return node.GetID(), [(segment.GetName(), shape and shape.GetMTime()) for segment, shape in shapes]
-    if node.IsA("vtkMRMLTransformNode"):
-        return node.GetID(), node.GetTransformToWorldMTime()
-    return node.GetID(), cells_of(node)
-
-
-def cells_of(table: Node) -> list[list[str]]:
-    """With the header first."""
-    columns = range(table.GetNumberOfColumns())
-    rows = [[table.GetCellText(row, column) for column in columns] for row in range(table.GetNumberOfRows())]
-    return [[table.GetColumnName(column) for column in columns], *rows]
 
 
 @dataclass(frozen=True)
@@ -57,10 +18,10 @@ class Run:
     node: Node
 
     @classmethod
-    def all_of(cls, scene: Node, job: str) -> Iterator["Run"]:
+    def all_of(cls, scene: Node, job: str | None = None) -> Iterator["Run"]:
         """The newest first."""
         for node in reversed(nodes_of_class(scene, "vtkMRMLScriptedModuleNode")):
-            if node.GetAttribute(_JOB_ATTRIBUTE) == job:
+            if (found := node.GetAttribute(_JOB_ATTRIBUTE)) and job in (None, found):
                 if node.GetAttribute(marks.FORMAT_ATTRIBUTE) != marks.FORMAT_VERSION:
                     raise InputError("this scene holds results of a newer DoseConfidence")
                 yield cls(node)
@@ -94,6 +55,11 @@ class Run:
     @property
     def job(self) -> str:
         return self.node.GetAttribute(_JOB_ATTRIBUTE)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an input or a setting has changed since the job read it."""
+        return bool(self.node.GetAttribute(marks.OUTDATED_ATTRIBUTE))
 
     @property
     def summary(self) -> str:

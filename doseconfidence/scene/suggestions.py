@@ -3,7 +3,8 @@
 import re
 
 from doseconfidence.scene import Node, marks
-from doseconfidence.scene.runs import Run, nodes_of_class
+from doseconfidence.scene.nodes import ancestry, nodes_of_class
+from doseconfidence.scene.runs import Run
 
 _DOSE = re.compile("dose", re.IGNORECASE)
 _NO_SCAN = re.compile("mask|label|radius|coverage", re.IGNORECASE)
@@ -44,10 +45,22 @@ def mapped_dose(scene: Node) -> tuple[Node | None, Node | None]:
     return None, None
 
 
-def registration(scene: Node, fixed: Node | None = None) -> Node | None:
-    """The newest of our transforms, or the newest that starts from `fixed`."""
+def skipped_parent(transform: Node, dose: Node | None) -> Node | None:
+    """A transform that the moving scan was under when it was registered, and that the dose is not under."""
+    parent = transform.GetNodeReference(marks.MOVING_PARENT_ROLE)
+    above = ancestry(dose.GetParentTransformNode()) if dose else []
+    return None if parent in above or parent in ancestry(transform) else parent
+
+
+def registration(scene: Node, fixed: Node | None = None, dose: Node | None = None) -> Node | None:
+    """The newest of our transforms, or the newest that leads all the way from `fixed` to `dose`."""
     transforms = filter(None, (run.output("transform") for run in Run.all_of(scene, "register")))
-    return next((node for node in transforms if fixed in (None, node.GetNodeReference(marks.FIXED_ROLE))), None)
+    fitting = (
+        node
+        for node in transforms
+        if node.GetNodeReference(marks.FIXED_ROLE) is fixed and not skipped_parent(node, dose)
+    )
+    return next(fitting if fixed else transforms, None)
 
 
 def structures(scene: Node, image: Node | None) -> Node | None:

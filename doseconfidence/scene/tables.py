@@ -12,7 +12,7 @@ from doseconfidence.io.images import FileName
 from doseconfidence.io.tables import Cell
 from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node
-from doseconfidence.scene.runs import cells_of
+from doseconfidence.scene.nodes import cells_of
 from doseconfidence.scene.volumes import require_node
 
 Constraints = list[Constraint] | tuple[Constraint, ...] | FileName | Node

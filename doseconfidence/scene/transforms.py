@@ -17,7 +17,7 @@ from doseconfidence.scene.geometry import (
     voxels_of,
     vtk_matrix,
 )
-from doseconfidence.scene.runs import ancestry
+from doseconfidence.scene.nodes import ancestry
 from doseconfidence.scene.thin_plate import ThinPlate
 from doseconfidence.space import (
     IDENTITY,
@@ -84,7 +84,7 @@ def _from_vtk(part: Node) -> Transform:
     return Inverse(forward) if part.GetInverseFlag() else forward
 
 
-def store_field(node: Node, field: DisplacementField) -> None:
+def grid_transform(field: DisplacementField) -> Node:
     in_ras = field.grid.moved(FLIP)
     image, direction = image_of((field.displacement_mm * FLIP_VECTORS).astype(np.float64)), np.eye(4)
     image.SetOrigin(in_ras.origin_mm.tolist())
@@ -93,4 +93,4 @@ def store_field(node: Node, field: DisplacementField) -> None:
     transform = slicer.vtkOrientedGridTransform()
     transform.SetDisplacementGridData(image)
     transform.SetGridDirectionMatrix(vtk_matrix(direction))
-    node.SetAndObserveTransformFromParent(transform)
+    return transform

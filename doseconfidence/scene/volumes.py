@@ -1,5 +1,6 @@
 """Volume nodes as images, doses and certainty maps."""
 
+from collections.abc import Iterator
 from numbers import Real
 from pathlib import Path
 
@@ -7,11 +8,11 @@ import numpy as np
 import slicer
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.io.images import ImageFile, image_suffix
-from doseconfidence.io.volumes import CONTAINMENT_KEY, named_coverage, stated_containment
+from doseconfidence.header_keys import CONTAINMENT_KEY, COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, FORMAT_KEY, FORMAT_VERSION
+from doseconfidence.io.volumes import _checksum, read_volume, stated_containment
 from doseconfidence.scene import Node, marks
-from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
-from doseconfidence.scene.runs import ancestry
+from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, voxels_of, vtk_matrix
+from doseconfidence.scene.nodes import ancestry, nodes_of_class
 from doseconfidence.scene.transforms import mapping_through, placement_of
 from doseconfidence.space import Affine, Array, CertaintyMap, Composite, Dose, Grid, Structure, Transform, Volume
 from doseconfidence.space.placement import Placement
@@ -30,12 +31,6 @@ def _local_voxels(node: Node, role: str) -> tuple[Array, Grid]:
         if not has_voxels(node.GetImageData()):
             raise InputError("the volume is empty")
         return voxels_of(node.GetImageData(), filled_matrix(node.GetIJKToRASMatrix))
-
-
-def _source_file(node: Node) -> ImageFile | None:
-    """Slicer's reader drops our header keys, so they are looked up in the file that the node came from."""
-    path = Path((node.GetStorageNode() and node.GetStorageNode().GetFileName()) or "")
-    return ImageFile.open(path) if image_suffix(path) == ".nrrd" and path.is_file() else None
 
 
 def placed_volume(node: Node, role: str) -> Placed[Volume]:
@@ -59,22 +54,32 @@ def placed_structures(node: Node, role: str) -> Placed[list[Structure]]:
     return Placed(node.GetName(), local, Placement())
 
 
-def _coverage_of(node: Node) -> Array | None:
-    if coverage_node := node.GetNodeReference(marks.COVERAGE_ROLE):
-        return _local_voxels(coverage_node, "coverage")[0].copy()
-    if node.GetAttribute(marks.PARTLY_UNKNOWN_ATTRIBUTE):
-        raise InputError("part of this dose is unknown, and the coverage volume that says where has left the scene")
-    source = _source_file(node)
-    return named_coverage(source) if source else None
+def _coverage_of(node: Node, shape: tuple[int, ...]) -> Array | None:
+    """From the scene or from beside the dose's file, known by its checksum: nodes get deleted, edited and renamed."""
+    marks.adopt_header(node)
+    if (node.GetAttribute(FORMAT_KEY) or FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError("it was written by a newer DoseConfidence")
+    if not (name := node.GetAttribute(COVERAGE_KEY)):
+        return None
+
+    def candidates() -> Iterator[Array]:
+        for each in (node.GetNodeReference(marks.COVERAGE_ROLE), *nodes_of_class(node.GetScene(), node.GetClassName())):
+            if each and has_voxels(each.GetImageData()):
+                yield _local_voxels(each, "coverage")[0]
+        folder = node.GetAttribute(marks.SOURCE_FOLDER_ATTRIBUTE)
+        if folder and (file := Path(folder, Path(name).name)).is_file():
+            yield read_volume(file).values
+
+    for values in candidates():
+        if values.shape == shape and _checksum(values) == node.GetAttribute(COVERAGE_CHECKSUM_KEY):
+            return values.copy()
+    raise InputError(f"part of this dose is unknown, and no volume in the scene says where; load its {name}")
 
 
 def _local_dose(node: Node, role: str) -> Dose:
     gy, grid = _local_voxels(node, role)
     with concerning(node.GetName()):
-        coverage = _coverage_of(node)
-        if coverage is not None and coverage.shape != gy.shape:
-            raise InputError("part of this dose is unknown, and it no longer fits the coverage volume that says where")
-        return Dose(gy.astype(np.float32), grid, coverage)
+        return Dose(gy.astype(np.float32), grid, _coverage_of(node, gy.shape))
 
 
 def placed_dose(node: Node, role: str) -> Placed[Dose]:
@@ -104,17 +109,28 @@ def _certainty_in(radius: Node) -> CertaintyMap:
     if not isinstance(placed.placement.from_world, Affine):
         raise InputError(f"{placed.name}: a radius cannot lie under a non-linear transform, which would not scale it")
     radius_mm = placed.in_world()
+    marks.adopt_header(radius)
     with concerning(placed.name):
-        header = source.header if (source := _source_file(radius)) else {}
-        stated = radius.GetAttribute(marks.CONTAINMENT_ATTRIBUTE)
-        return CertaintyMap(radius_mm, stated_containment(stated or header.get(CONTAINMENT_KEY)))
+        return CertaintyMap(radius_mm, stated_containment(radius.GetAttribute(CONTAINMENT_KEY)))
 
 
-def store_volume(node: Node, volume: Volume, coverage_node: Node | None = None, is_dose: bool = False) -> None:
+def store_image(node: Node, image: Node, grid: Grid, is_dose: bool) -> None:
     with slicer.util.NodeModify(node):
-        node.SetIJKToRASMatrix(vtk_matrix(FLIP @ volume.grid.index_to_lps))
-        node.SetAndObserveImageData(image_of(volume.values))
+        node.SetIJKToRASMatrix(vtk_matrix(FLIP @ grid.index_to_lps))
+        node.SetAndObserveImageData(image)
         node.SetAttribute(marks.SLICER_RT_DOSE_ATTRIBUTE, "1" if is_dose else None)
-        node.SetNodeReferenceID(marks.COVERAGE_ROLE, coverage_node and coverage_node.GetID())
-        node.SetAttribute(marks.PARTLY_UNKNOWN_ATTRIBUTE, coverage_node and "1")
-    node.CreateDefaultDisplayNodes()
+
+
+def name_coverage(node: Node, coverage: Node | None, checksum: str | None) -> None:
+    node.SetNodeReferenceID(marks.COVERAGE_ROLE, coverage and coverage.GetID())
+    node.SetAttribute(FORMAT_KEY, coverage and FORMAT_VERSION)
+    node.SetAttribute(COVERAGE_KEY, coverage and f"{coverage.GetName()}.nrrd")
+    node.SetAttribute(COVERAGE_CHECKSUM_KEY, checksum)
+    if coverage:
+        save_with_attributes(node)
+
+
+def save_with_attributes(node: Node) -> None:
+    """Unlike the default one, this kind of storage node writes a node's attributes into the file's header."""
+    if not (node.GetStorageNode() and node.GetStorageNode().IsA("vtkMRMLNRRDStorageNode")):
+        node.SetAndObserveStorageNodeID(node.GetScene().AddNewNodeByClass("vtkMRMLNRRDStorageNode").GetID())

@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 from doseconfidence.impact import Impact
 from doseconfidence.report.tables import changes_table
 from doseconfidence.scene import Node
+from doseconfidence.scene.freshness import stamps_of
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.jobs.export import ResultNodes
 from doseconfidence.scene.outputs import Outputs
@@ -59,13 +60,14 @@ def impact_job(
         placed_backdrop(ct, "CT") if ct is not None else None,
         settings,
     )
+    read = stamps_of([dose, structures, constraints, edited, replanned_dose, ct])
     result, change_gy, change_coverage = yield task
-    with Outputs("impact", [dose, structures], [dose, replanned_dose, ct], update) as outputs:
+    with Outputs("impact", [dose, structures], read, update) as outputs:
         focus_mm = result.edits[0].before.grid.centre_mm if result.edits else None
         outputs.describe(_("Contour impact on {dose}").format(dose=dose.GetName()), _summary(result), ct, focus_mm)
         changes = outputs.table("table", _("edit impact"), changes_table(result))
-        changes.SetAttribute("DoseConfidence.Verdict", str(result.verdict))
-        changes.SetAttribute("DoseConfidence.Reason", result.reason)
+        outputs.later(changes.SetAttribute, "DoseConfidence.Verdict", str(result.verdict))
+        outputs.later(changes.SetAttribute, "DoseConfidence.Reason", result.reason)
         after = outputs.dose("after", _("after the edit"), result.dose_after, float(result.dose_after.gy.max()))
         change = None
         if change_gy:

@@ -13,7 +13,7 @@ from doseconfidence.scene.geometry import FLIP, image_of, vtk_matrix
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.overlays import Look, dose_look
 from doseconfidence.scene.tables import constraints_node
-from doseconfidence.scene.volumes import store_volume
+from doseconfidence.scene.volumes import store_image
 from doseconfidence.space import Structure, Volume
 from doseconfidence.worker.tasks import PhantomTask
 
@@ -32,8 +32,8 @@ class PhantomNodes:
 
 def _volume(scene: Node, name: str, volume: Volume, look: Look) -> Node:
     node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", scene.GenerateUniqueName(name))
-    store_volume(node, volume, is_dose=look.palette == "dose")
     look.apply(node)
+    store_image(node, image_of(volume.values), volume.grid, is_dose=look.palette == "dose")
     return node
 
 

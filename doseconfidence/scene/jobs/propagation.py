@@ -2,21 +2,30 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from numbers import Real
 
 import numpy as np
 from slicer.i18n import tr as _
 
 from doseconfidence.dvh import matching
+from doseconfidence.errors import InputError
+from doseconfidence.header_keys import CONTAINMENT_KEY
 from doseconfidence.report.tables import Table, envelope_table, metrics_table
 from doseconfidence.scene import Node, marks
+from doseconfidence.scene.freshness import stamps_of
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.jobs.export import ResultNodes
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
 from doseconfidence.scene.plots import envelope_chart
+from doseconfidence.scene.suggestions import skipped_parent
 from doseconfidence.scene.tables import Constraints, constraints_of
-from doseconfidence.scene.volumes import certainty_of, dose_and_mapping, placed_backdrop, placed_structures
+from doseconfidence.scene.volumes import (
+    certainty_of,
+    dose_and_mapping,
+    placed_backdrop,
+    placed_structures,
+    save_with_attributes,
+)
 from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Volume
 from doseconfidence.uncertainty import DvhEnvelope, Propagation
@@ -51,6 +60,20 @@ def _envelopes_to_plot(result: Propagation, plotted: Collection[str]) -> list[Dv
     names = plotted or [each.constraint.structure for each in result.constraints]
     chosen = [structure for name in names for structure in matching(name, structures)]
     return [each for each in drawable if each.structure in chosen] or drawable
+
+
+def _caution(dose: Node, reference: Node, transform: Node | None) -> str:
+    if transform is None:
+        return ""
+    is_as_found = transform.GetTransformFromParentAs("vtkOrientedGridTransform", False, True)
+    if is_as_found and transform.GetNodeReference(marks.MOVING_ROLE) is reference:
+        raise InputError(
+            f"{transform.GetName()} leads away from {reference.GetName()}; invert it, or change the reference"
+        )
+    if parent := skipped_parent(transform, dose):
+        text = _("Check: the moving scan was under {parent} when it was registered, but the dose is not.")
+        return text.format(parent=parent.GetName()) + " "
+    return ""
 
 
 def _summary(result: Propagation, dose: Node, reference: Node, radius: float | Node, transform: Node | None) -> str:
@@ -90,13 +113,16 @@ def propagation_job(
         constraints_of(constraints),
         settings,
     )
+    read, caution = (
+        stamps_of([dose, reference, radius, transform, structures, constraints]),
+        _caution(dose, reference, transform),
+    )
     result: Propagation = yield task
-    inputs = [dose, reference, transform, None if isinstance(radius, Real) else radius]
     grid, top_gy = result.coverage.grid, float(result.upper.gy.max())
     hot_mm = grid.to_lps(np.argwhere(result.nominal.gy >= 0.9 * result.nominal.gy.max())[:, ::-1].mean(0))[0]
-    with Outputs("propagate", [dose, reference], inputs, update) as outputs:
+    with Outputs("propagate", [dose, reference], read, update) as outputs:
         title = _("Uncertainty of {dose} on {reference}").format(dose=dose.GetName(), reference=reference.GetName())
-        outputs.describe(title, _summary(result, dose, reference, radius, transform), reference, hot_mm)
+        outputs.describe(title, caution + _summary(result, dose, reference, radius, transform), reference, hot_mm)
         coverage = outputs.coverage("coverage", _("coverage"), result.coverage)
         partial = None if result.mean.coverage is None else coverage
         doses = {
@@ -121,7 +147,8 @@ def propagation_job(
         if isinstance(radius_mm := result.certainty.radius_mm, Volume):
             look = Look("spread", 0, float(radius_mm.values.max()), _("Radius (mm)"))
             shown = outputs.volume("radius", _("radius"), radius_mm, look)
-            shown.SetAttribute(marks.CONTAINMENT_ATTRIBUTE, str(result.certainty.containment))
+            outputs.later(shown.SetAttribute, CONTAINMENT_KEY, str(result.certainty.containment))
+            outputs.later(save_with_attributes, shown)
         drawn = _envelopes_to_plot(result, plotted)
         return PropagationNodes(
             outputs.run,

@@ -6,11 +6,12 @@ from slicer.i18n import tr as _
 
 from doseconfidence.registration import Registration
 from doseconfidence.scene import Node, marks
+from doseconfidence.scene.freshness import stamps_of
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.jobs.export import ResultNodes
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
-from doseconfidence.scene.transforms import store_field
+from doseconfidence.scene.transforms import grid_transform
 from doseconfidence.scene.volumes import placed_volume
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.worker.tasks import RegistrationTask
@@ -26,6 +27,7 @@ class RegistrationNodes(ResultNodes):
 
 def registration_job(fixed: Node, moving: Node, settings: RegistrationSettings, update: bool) -> Job[RegistrationNodes]:
     task = RegistrationTask(placed_volume(fixed, "fixed image"), placed_volume(moving, "moving image"), settings)
+    read, moving_parent = stamps_of([fixed, moving]), moving.GetTransformNodeID()
     result: Registration = yield task
     names = {"fixed": fixed.GetName(), "moving": moving.GetName()}
     least, greatest = result.jacobian_range
@@ -33,10 +35,11 @@ def registration_job(fixed: Node, moving: Node, settings: RegistrationSettings, 
         "{moving} registered to {fixed} ({preset}). Jacobian determinant {least:.2f} to {greatest:.2f}; "
         "{folds} folded voxels. Matching images do not prove a right mapping: check it on contours or landmarks."
     ).format(**names, preset=settings.preset, least=least, greatest=greatest, folds=result.folded_voxels)
-    with Outputs("register", [moving, fixed], [fixed, moving], update) as outputs:
+    with Outputs("register", [moving, fixed], read, update) as outputs:
         outputs.describe(_("Registration of {moving} to {fixed}").format(**names), summary, fixed)
         transform = outputs.node("vtkMRMLGridTransformNode", "transform", _("to {fixed}").format(**names))
-        store_field(transform, result.field)
+        outputs.later(transform.SetAndObserveTransformFromParent, grid_transform(result.field))
+        outputs.later(transform.SetNodeReferenceID, marks.MOVING_PARENT_ROLE, moving_parent)
         transform.SetNodeReferenceID(marks.FIXED_ROLE, fixed.GetID())
         transform.SetNodeReferenceID(marks.MOVING_ROLE, moving.GetID())
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(moving))

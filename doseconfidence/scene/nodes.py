@@ -1,0 +1,29 @@
+"""Questions about nodes that need no numba."""
+
+from collections.abc import Sequence
+
+from doseconfidence.scene import Node, marks
+
+
+def nodes_of_class(scene: Node, class_name: str) -> list[Node]:
+    return [scene.GetNthNodeByClass(n, class_name) for n in range(scene.GetNumberOfNodesByClass(class_name))]
+
+
+def ancestry(transform_node: Node | None) -> list[Node]:
+    """The transform nodes from the world down to this one."""
+    return [*ancestry(transform_node.GetParentTransformNode()), transform_node] if transform_node else []
+
+
+def with_parents(nodes: Sequence[Node | None]) -> list[Node]:
+    """These nodes, and all others that decide what is read from them."""
+    given = [node for node in nodes if node is not None]
+    parents = [node.GetParentTransformNode() for node in given if node.IsA("vtkMRMLTransformableNode")]
+    coverages = [node.GetNodeReference(marks.COVERAGE_ROLE) for node in given]
+    return [*given, *filter(None, coverages), *(node for parent in parents for node in ancestry(parent))]
+
+
+def cells_of(table: Node) -> list[list[str]]:
+    """With the header first."""
+    columns = range(table.GetNumberOfColumns())
+    rows = [[table.GetCellText(row, column) for column in columns] for row in range(table.GetNumberOfRows())]
+    return [[table.GetColumnName(column) for column in columns], *rows]

@@ -1,0 +1,30 @@
+"""What must happen in every scene, whether or not one of our panels is ever opened. Needs no numba."""
+
+import vtk
+
+from doseconfidence.scene import Node, marks
+from doseconfidence.scene.freshness import forget_scene, mark_runs
+from doseconfidence.scene.nodes import nodes_of_class
+
+_watched: list[Node] = []
+
+
+def watch(scene: Node) -> None:
+    if scene in _watched:
+        return
+    _watched[:] = [scene]
+    forget_scene()
+    scene.AddObserver(scene.NodeAddedEvent, _on_node_added)
+    scene.AddObserver(scene.StartCloseEvent, lambda *event: forget_scene())
+    scene.AddObserver(scene.EndBatchProcessEvent, lambda scene, event: mark_runs(scene))
+    for volume in nodes_of_class(scene, "vtkMRMLScalarVolumeNode"):
+        marks.adopt_header(volume)
+    mark_runs(scene)
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _on_node_added(scene: Node, event: str, node: Node) -> None:
+    """A volume learns of its file only after it has been added."""
+    if node.IsA("vtkMRMLScalarVolumeNode"):
+        marks.adopt_header(node)
+        node.AddObserver(node.ReferenceAddedEvent, lambda volume, event: marks.adopt_header(volume))
