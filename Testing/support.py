@@ -47,6 +47,21 @@ def ball(name, grid, centre_mm=(0, 0, 0), radius_mm=10):
     return Structure(name, np.linalg.norm(positions_mm(grid) - centre_mm, axis=3) <= radius_mm, grid)
 
 
+def circle_mm(radius_mm, z_mm, centre_mm=(0, 0), corners=360):
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    return np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]) * radius_mm + (*centre_mm, z_mm)
+
+
+def rectangle_mm(half_x_mm, half_y_mm, z_mm):
+    return np.array([(-1, -1, 1), (1, -1, 1), (1, 1, 1), (-1, 1, 1)], float) * (half_x_mm, half_y_mm, z_mm)
+
+
+def sphere_contours(radius_mm, slice_mm, first_mm=0):
+    """About the origin. The first slice is `first_mm` above its lowest point."""
+    heights_mm = np.arange(first_mm - radius_mm, radius_mm + 1e-9, slice_mm)
+    return [circle_mm(np.sqrt(max(radius_mm**2 - z**2, 0)), z) for z in heights_mm]
+
+
 def reoriented(values, grid, reorientation):
     """The same voxels at the same places, stored in another order."""
     order, flips = reorientation

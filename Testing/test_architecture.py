@@ -18,6 +18,7 @@ LAYERS = [
     {"errors", "progress", "__init__", "__version__"},
 ]
 OWNERS = {"slicer": "scene", "vtk": "scene", "qt": None, "ctk": None, "torch": "registration", "SimpleITK": "io"}
+OWNERS |= {"pydicom": "io", "openpyxl": "io"}
 LIBRARIES = {"numpy", "scipy", "numba", "llvmlite", "PIL", "safetensors"} | set(sys.stdlib_module_names)
 
 
@@ -73,5 +74,5 @@ mapped = uncertainty.propagate(dose, grid, space.CertaintyMap(2), space.IDENTITY
 export.write_propagation(Path(), mapped)
 export.write_impact(Path(), impact.assess_edits(dose, organs, [ball("a", grid, radius_mm=5)], limits))
 """
-    assert not loaded_by(code, tmp_path) & {"torch", "safetensors"}
+    assert not loaded_by(code, tmp_path) & {"torch", "safetensors", "pydicom", "openpyxl"}
     assert (tmp_path / "dose_after.nrrd").exists()

@@ -99,7 +99,9 @@ def test_simpleitk_reproduces_the_warped_image_from_the_transform_file(tmp_path,
         float(moving.values.min()),
         sitk.sitkFloat32,
     )
-    np.testing.assert_allclose(sitk.GetArrayFromImage(warped), sitk.GetArrayFromImage(expected), atol=2)  # 0.1% of the range
+    np.testing.assert_allclose(
+        sitk.GetArrayFromImage(warped), sitk.GetArrayFromImage(expected), atol=2
+    )  # 0.1% of the range
 
     stored, points_mm = io.read_transform(tmp_path / "deformation.safetensors"), organ_points_mm(a_coarse_case) + 0.37
     np.testing.assert_array_equal(stored.map_points(points_mm), a_registration.deformation.map_points(points_mm))

@@ -1,25 +1,41 @@
 """Each result as the files of its output folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from doseconfidence import io
 from doseconfidence.compute import in_blocks
+from doseconfidence.dvh import Curve, Evaluation
 from doseconfidence.impact import Impact
+from doseconfidence.io import Source
 from doseconfidence.io.folder import REPORT_NAME
 from doseconfidence.io.tables import write_csv
 from doseconfidence.registration import Registration
-from doseconfidence.report import Report, html_page, impact_report, json_text, propagation_report, registration_report
-from doseconfidence.report.tables import Table, envelope_table, metrics_table
-from doseconfidence.space import Volume
+from doseconfidence.report import (
+    Report,
+    evaluation_report,
+    html_page,
+    impact_report,
+    json_text,
+    propagation_report,
+    registration_report,
+    tables,
+)
+from doseconfidence.report.tables import Table
+from doseconfidence.space import Delivery, LandmarkPairs, Volume
 from doseconfidence.uncertainty import Propagation
+
+if TYPE_CHECKING:
+    from doseconfidence.io.dicom.catalogue import Entry
 
 
 def write_report(folder: Path, report: Report) -> Report:
     """Call this last: the report lists the files beside it."""
     (folder / "report.html").write_text(html_page(report), encoding="utf-8", errors="replace")
-    files = sorted(file.name for file in folder.iterdir() if file.is_file())
+    files = sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
     (folder / REPORT_NAME).write_text(json_text(report, files), encoding="utf-8")
     return report
 
@@ -29,38 +45,93 @@ def _write_table(path: Path, table: Table) -> None:
         write_csv(stream, *table)
 
 
-def write_registration(folder: Path, result: Registration, fixed: Volume, moving: Volume) -> Report:
+def _write_curves(folder: Path, curves: Sequence[tuple[str, Curve]], own_layout: Table | None = None) -> None:
+    if curves:
+        _write_table(folder / "dvh.csv", own_layout or tables.curves_table(curves))
+        _write_table(folder / "dvh_slicerrt.csv", tables.slicer_rt_table(curves))
+
+
+def write_registration(
+    folder: Path,
+    result: Registration,
+    fixed: Volume,
+    moving: Volume,
+    sources: Sequence[Source] = (),
+    landmarks: LandmarkPairs | None = None,
+) -> Report:
+    """Here and below, `sources` are the inputs that the report lists with their checksums."""
     from doseconfidence.io.deformation import write_deformation  # Slicer does not bundle safetensors
 
     io.write_field(folder / "transform.nrrd", result.field)
     io.write_volume(folder / "warped.nrrd", result.warped)
     write_deformation(folder / "deformation.safetensors", result.deformation)
-    return write_report(folder, registration_report(result, fixed, moving))
+    sources = sources or [Source.of("fixed image", fixed), Source.of("moving image", moving)]
+    return write_report(folder, replace(registration_report(result, fixed, moving, landmarks), sources=sources))
 
 
 def write_propagation(
-    folder: Path, result: Propagation, reference: Volume | None = None, typed_thresholds: Mapping[str, float] = {}
+    folder: Path,
+    result: Propagation,
+    reference: Volume | None = None,
+    typed_thresholds: Mapping[str, float] = {},
+    sources: Sequence[Source] = (),
 ) -> Report:
     """Probability files are named as their thresholds were typed, if that is given."""
     grid, labels = result.coverage.grid, typed_thresholds or {f"{gy:.10g}": gy for gy in result.probabilities}
-    volumes = {name: Volume(getattr(result, name).gy, grid) for name in ("mean", "lower", "upper")}
-    volumes |= {"std": result.std} | {f"probability_{label}": result.probabilities[gy] for label, gy in labels.items()}
+    doses = {name: Volume(getattr(result, name).gy, grid) for name in ("mean", "lower", "upper")}
+    others = {"std": result.std} | {f"probability_{label}": result.probabilities[gy] for label, gy in labels.items()}
     writers = [
         partial(io.write_dose, folder / "nominal.nrrd", result.nominal),
         partial(io.write_volume, folder / "coverage.nrrd", result.coverage),
         *(
-            partial(io.write_volume, folder / f"{name}.nrrd", volume, result.mean.coverage, "coverage.nrrd")
+            partial(io.write_volume, folder / f"{name}.nrrd", volume, result.mean.coverage, "coverage.nrrd", delivery)
+            for volumes, delivery in ((doses, result.mean.delivery), (others, Delivery()))
             for name, volume in volumes.items()
         ),
     ]
     in_blocks(lambda number, _: writers[number](), len(writers), block_size=1)
     if result.envelopes:
-        _write_table(folder / "dvh.csv", envelope_table(result))
+        curves = [(each.structure.name, each.nominal) for each in result.envelopes]
+        _write_curves(folder, curves, tables.envelope_table(result))
     if result.constraints:
-        _write_table(folder / "metrics.csv", metrics_table(result))
-    return write_report(folder, propagation_report(result, reference))
+        _write_table(folder / "metrics.csv", tables.metrics_table(result))
+    return write_report(folder, replace(propagation_report(result, reference), sources=sources))
 
 
-def write_impact(folder: Path, result: Impact, ct: Volume | None = None) -> Report:
+def write_impact(folder: Path, result: Impact, ct: Volume | None = None, sources: Sequence[Source] = ()) -> Report:
     io.write_dose(folder / "dose_after.nrrd", result.dose_after)
-    return write_report(folder, impact_report(result, ct))
+    curves = [
+        (f"{pair[0].structure.name} {when}", curve)
+        for pair in result.curves
+        for when, curve in zip(("before", "after"), pair, strict=True)
+    ]
+    _write_curves(folder, curves)
+    _write_table(folder / "constraints_judged.csv", tables.changes_table(result))
+    return write_report(folder, replace(impact_report(result, ct), sources=sources))
+
+
+def write_evaluation(
+    folder: Path, result: Evaluation, ct: Volume | None = None, sources: Sequence[Source] = ()
+) -> Report:
+    _write_curves(folder, [(each.structure.name, each) for each in result.curves if each.structure.volume_cc])
+    _write_table(folder / "metrics.csv", tables.values_table(result))
+    if result.constraints:
+        _write_table(folder / "constraints_judged.csv", tables.judgements_table(result))
+    return write_report(folder, replace(evaluation_report(result, ct), sources=sources))
+
+
+def write_dicom(
+    folder: Path, result: Registration | Propagation | Impact, target: "Entry", source: "Entry | None"
+) -> None:
+    """Call this first. `target` is the fixed image, the reference or the plan's dose; `source` was mapped onto it."""
+    from doseconfidence.io.dicom.writing import write_reg, write_rtdose
+
+    if isinstance(result, Registration):
+        write_reg(folder / "transform.dcm", result.field, target, source or target)
+    elif isinstance(result, Impact):
+        write_rtdose(folder / "dose_after.dcm", result.dose_after, "dose after the edit", target, source)
+    else:
+        lower, upper = (f"{100 * share:.3g}% bound" for share in result.settings.tails)
+        labels = {"nominal": "nominal", "mean": "mean", "lower": f"voxelwise {lower}", "upper": f"voxelwise {upper}"}
+        for name, label in labels.items():
+            write_rtdose(folder / f"{name}.dcm", getattr(result, name), f"{label} dose", target, source)

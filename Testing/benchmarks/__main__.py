@@ -2,12 +2,13 @@ import argparse
 
 from support import DATA
 
-from benchmarks import accuracy, speed
+from benchmarks import accuracy, dvh, speed
 
 PARTS = {
     "known": accuracy.known_deformations,
     "pancreas": accuracy.pancreas,
     "sampling": accuracy.sampling,
+    "dvh": dvh.all_figures,
     "speed": speed.interfaces,
     "kernels": speed.kernels,
 }

@@ -1,34 +1,28 @@
 """Each command: read the files, run the job, write the result."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
-from doseconfidence import export, io
+from doseconfidence import export
 from doseconfidence.cli.demo import run_demo
-from doseconfidence.dvh import Metric, measure_structures
+from doseconfidence.cli.evaluation import run_dvh, run_report
+from doseconfidence.cli.session import (
+    backdrop_from,
+    constraints_from,
+    dose_from,
+    notes_of,
+    output_of,
+    print_notes,
+    settings_from,
+)
 from doseconfidence.errors import InputError
 from doseconfidence.impact import ImpactSettings, assess_edits
-from doseconfidence.io.folder import output_folder
-from doseconfidence.io.tables import write_csv
+from doseconfidence.io import Inputs
 from doseconfidence.progress import Progress
 from doseconfidence.registration import RegistrationSettings, register
-from doseconfidence.space import IDENTITY, CertaintyMap
+from doseconfidence.space import IDENTITY, CertaintyMap, LandmarkPairs
 from doseconfidence.uncertainty import PropagationSettings, propagate
-
-
-def _chosen(options: Namespace, settings_type: Any) -> dict[str, Any]:
-    names = {field.name for field in fields(settings_type)}
-    return {name: value for name, value in vars(options).items() if name in names and value is not None}
-
-
-def _output(options: Namespace, *other_inputs: str) -> AbstractContextManager[Path]:
-    inputs = [value for name, value in vars(options).items() if isinstance(value, Path) and name != "output"]
-    return output_folder(options.output, options.command, [*inputs, *other_inputs])
 
 
 def _number(text: str) -> float | None:
@@ -38,84 +32,88 @@ def _number(text: str) -> float | None:
         return None
 
 
-def _note(text: str) -> None:
-    print(f"note: {text}", file=sys.stderr)
-
-
 def _demo(options: Namespace, progress: Progress) -> None:
-    with _output(options) as folder:
+    with output_of(options, Inputs()) as folder:
         summary = run_demo(folder, progress)
     print(f"{summary}\nOpen {options.output / 'report.html'}")
 
 
 def _register(options: Namespace, progress: Progress) -> None:
-    settings = RegistrationSettings(**_chosen(options, RegistrationSettings))
-    fixed, moving = io.read_volume(options.fixed), io.read_volume(options.moving)
-    with _output(options) as folder:
+    settings, read, landmarks = settings_from(options, RegistrationSettings), Inputs(), None
+    if options.landmarks:
+        landmarks = LandmarkPairs.of(*map(read.landmarks, options.landmarks, ("fixed landmarks", "moving landmarks")))
+    fixed, moving = read.image(options.fixed, "fixed image"), read.image(options.moving, "moving image")
+    studies = [read.dicom("fixed image"), read.dicom("moving image")] if options.dicom else []
+    with output_of(options, read) as folder:
         result = register(fixed, moving, settings, progress)
-        export.write_registration(folder, result, fixed, moving)
-    if result.folded_voxels:
-        _note(f"the deformation folds in {result.folded_voxels} voxels")
+        if studies:
+            export.write_dicom(folder, result, *studies)
+        export.write_registration(folder, result, fixed, moving, read.sources(options.identify), landmarks)
+    print_notes(
+        notes_of(read) + [f"the deformation folds in {result.folded_voxels} voxels"] * bool(result.folded_voxels)
+    )
 
 
 def _propagate(options: Namespace, progress: Progress) -> None:
     if typo := [text for text in options.threshold if _number(text) is None]:
         raise InputError(f"a threshold must be a number of Gy, not '{typo[0]}'")
-    thresholds = {text.strip(): float(text) for text in options.threshold}
-    settings = PropagationSettings(thresholds_gy=tuple(thresholds.values()), **_chosen(options, PropagationSettings))
+    thresholds, read = {text.strip(): float(text) for text in options.threshold}, Inputs()
+    settings = settings_from(options, PropagationSettings, thresholds_gy=tuple(thresholds.values()))
     radius_mm = _number(options.radius)
     if radius_mm is None and not Path(options.radius).exists():
         raise InputError(f"the radius '{options.radius}' is not a number of mm, and there is no such file")
-    certainty = io.read_certainty(options.radius) if radius_mm is None else CertaintyMap(radius_mm)
-    dose, reference = io.read_dose(options.dose), io.read_reference(options.reference)
-    transform = io.read_transform(options.transform) if options.transform else IDENTITY
-    structures = io.read_structures(options.structures) if options.structures else []
-    constraints = io.read_constraints(options.constraints) if options.constraints else []
-    with _output(options, options.radius) as folder:
-        result = propagate(dose, reference.grid, certainty, transform, structures, constraints, settings, progress)
-        export.write_propagation(folder, result, reference, thresholds)
-    for each in result.constraints:
-        if each.note:
-            _note(f"{each.constraint} is {each.status}: {each.note}")
-
-
-def _dvh(options: Namespace, progress: Progress) -> None:
-    metrics = [Metric.parse(text) for text in options.metric]
-    dose, structures = io.read_dose(options.dose), io.read_structures(options.structures)
-    results = measure_structures(dose, structures, metrics, options.prescription_gy, progress)
-    rows = [
-        (each.structure, typed, each.measurement.value)
-        for each, typed in zip(results, options.metric * len(structures), strict=True)
-    ]
-    write_csv(sys.stdout, ("structure", "metric", "value"), rows)
-    for each in results:
-        found = each.measurement
-        if found.reason:
-            covered = "" if found.covered_value is None else f"; the covered part alone has {found.covered_value:g}"
-            _note(f"{each.structure} {each.metric} is not evaluated: {found.reason}{covered}")
+    certainty = read.certainty(options.radius) if radius_mm is None else CertaintyMap(radius_mm)
+    dose = dose_from(options, read, options.dose)
+    # Only without a transform do the reference and its structures belong with the dose.
+    frame, owner = ("", "") if options.transform else (dose.grid.frame, "dose")
+    reference = read.image(options.reference, "reference", frame, geometry_only=True)
+    grid = reference.grid
+    transform = read.transform(options.transform, grid.frame, dose.grid.frame) if options.transform else IDENTITY
+    structures = read.structures(options.structures, frame=grid.frame or frame, of=owner) if options.structures else []
+    constraints, study = constraints_from(options, read), read.dicom("reference") if options.dicom else None
+    with output_of(options, read) as folder:
+        result = propagate(dose, grid, certainty, transform, structures, constraints, settings, progress)
+        if study:
+            export.write_dicom(folder, result, study, read.entries.get("dose"))
+        export.write_propagation(folder, result, reference, thresholds, read.sources(options.identify))
+    notes = [f"{each.constraint} is {each.status}: {each.note}" for each in result.constraints if each.note]
+    if study and result.nominal.coverage is not None:
+        notes.append("part of the dose is unknown; other software will take the RTDOSE files' 0 there for a dose")
+    print_notes(notes_of(read, dose) + notes)
 
 
 def _impact(options: Namespace, progress: Progress) -> None:
-    settings = ImpactSettings(**_chosen(options, ImpactSettings))
+    settings, read = settings_from(options, ImpactSettings), Inputs()
     masks = [text.partition("=")[::2] for text in options.edit]
     if not all(name and file for name, file in masks):
         raise InputError("write an edit as NAME=MASK, such as Rectum=edited.nrrd")
-    dose, structures = io.read_dose(options.dose), io.read_structures(options.structures)
-    constraints = io.read_constraints(options.constraints)
-    edited = [io.read_mask(Path(file).expanduser(), name) for name, file in masks]
-    edited += io.read_structures(options.edited_structures) if options.edited_structures else []
-    replanned_dose = io.read_dose(options.replanned_dose) if options.replanned_dose else None
-    ct = io.read_volume(options.ct) if options.ct else None
-    with _output(options, *(file for _, file in masks)) as folder:
+    dose, replanned_dose = dose_from(options, read, options.dose), None
+    frame = dose.grid.frame
+    structures = read.structures(options.structures, frame=frame, of="dose")
+    constraints = constraints_from(options, read)
+    edited = [read.mask(Path(file).expanduser(), name, frame) for name, file in masks]
+    edited += (
+        read.structures(options.edited_structures, "edited structures", frame) if options.edited_structures else []
+    )
+    if options.replanned_dose:
+        replanned_dose = read.dose(
+            options.replanned_dose, "re-planned dose", None, options.prescription_gy, options.fractions
+        )
+    ct, study = backdrop_from(read, options.ct, dose), read.dicom("dose") if options.dicom else None
+    with output_of(options, read) as folder:
         result = assess_edits(dose, structures, edited, constraints, replanned_dose, settings, progress)
-        export.write_impact(folder, result, ct)
+        if study:
+            export.write_dicom(folder, result, study, read.entries.get("re-planned dose" if replanned_dose else "dose"))
+        export.write_impact(folder, result, ct, read.sources(options.identify))
     print(f"{result.verdict}: {result.reason}")
+    print_notes(notes_of(read, dose))
 
 
 COMMANDS: dict[str, Callable[[Namespace, Progress], None]] = {
     "demo": _demo,
     "register": _register,
     "propagate": _propagate,
-    "dvh": _dvh,
+    "dvh": run_dvh,
+    "report": run_report,
     "impact": _impact,
 }

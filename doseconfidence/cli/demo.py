@@ -9,7 +9,7 @@ from doseconfidence.impact import assess_edits
 from doseconfidence.phantom import PelvicCase, pelvic_case
 from doseconfidence.progress import Progress, span
 from doseconfidence.registration import register
-from doseconfidence.report.document import Report, tag
+from doseconfidence.report.document import Report, as_section, data_of, tag
 from doseconfidence.space import CertaintyMap
 from doseconfidence.uncertainty import PropagationSettings, propagate
 
@@ -49,10 +49,13 @@ def run_demo(folder: Path, progress: Progress) -> str:
     )
     impact = assess_edits(case.dose, case.structures, [case.edited_rectum], case.constraints)
     progress(0.9, "Writing the report")
+    shared = {"dose": case.dose, "structures": case.structures, "constraints": case.constraints}
+    sources = [io.Source.of(role, content) for role, content in shared.items()]
+    mapped_from = [*sources, io.Source.of("reference", planning), io.Source.of("transform", registration.field)]
     reports = [
         export.write_registration(folder / "register", registration, planning, case.daily_ct),
-        export.write_propagation(folder / "propagate", propagation, planning),
-        export.write_impact(folder / "impact", impact, planning),
+        export.write_propagation(folder / "propagate", propagation, planning, sources=mapped_from),
+        export.write_impact(folder / "impact", impact, planning, [*sources, io.Source.of("edit", case.edited_rectum)]),
     ]
     organs_mm = np.concatenate([each.points_mm() for each in case.structures if each.name in ("Bladder", "Rectum")])
     before_mm, after_mm = (
@@ -69,9 +72,9 @@ def run_demo(folder: Path, progress: Progress) -> str:
         "dose falls on that day's anatomy and is mapped back to the planning CT. Separately, a reviewer draws the "
         f"rectum's front wall up to 5 mm further forward. {summary}",
     )
-    sections = [tag("section", tag("h1", report.title), *report.body) for report in reports]
+    sections = list(map(as_section, reports))
     data = {"mean_error_before_mm": before_mm, "mean_error_after_mm": after_mm} | {
-        each.job: each.data for each in reports
+        each.job: data_of(each) for each in reports
     }
     export.write_report(folder, Report("demo", "DoseConfidence on a pelvic phantom", data, [introduction, *sections]))
     return summary

@@ -1,20 +1,24 @@
 """The one DVH implementation, with TG-263 metrics and constraints on them."""
 
 from doseconfidence.dvh.constraint import Constraint, Judgement, Status, judge
-from doseconfidence.dvh.histogram import Dvh, curve_levels_gy, require_overlap, sample_points
-from doseconfidence.dvh.job import StructureMetric, measure_structures
+from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, require_overlap
+from doseconfidence.dvh.job import Evaluation, StructureMetric, evaluate, measure_structures
 from doseconfidence.dvh.metric import Measurement, Metric
 from doseconfidence.dvh.naming import is_target, matching, prescription_gy_of, sole_match
+from doseconfidence.dvh.sampling import sample_points
 
 __all__ = [
     "Constraint",
+    "Curve",
     "Dvh",
+    "Evaluation",
     "Judgement",
     "Measurement",
     "Metric",
     "Status",
     "StructureMetric",
     "curve_levels_gy",
+    "evaluate",
     "is_target",
     "judge",
     "matching",

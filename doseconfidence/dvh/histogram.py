@@ -6,16 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from doseconfidence.compute import in_blocks
+from doseconfidence.dvh.sampling import move_to_extremes, read_at, sample_points
 from doseconfidence.errors import InputError
-from doseconfidence.space import Array, Dose, Grid, Structure
-
-
-def sample_points(structure: Structure, dose_grid: Grid) -> tuple[Array, float]:
-    """Where to sample, and the cc that a sample stands for: voxel centres, subdivided where coarser than the dose."""
-    dose_voxels_per_step = np.linalg.norm((dose_grid.lps_to_index @ structure.grid.index_to_lps)[:3, :3], axis=0)
-    fine = structure.subdivided(np.ceil(dose_voxels_per_step - 0.01).clip(min=1).astype(int))
-    return fine.points_mm(), fine.grid.voxel_cc
+from doseconfidence.space import Array, Dose, Structure
+from doseconfidence.space.grid import require_same_frame
 
 
 def curve_levels_gy(*doses: Dose) -> Array:
@@ -33,6 +27,17 @@ def require_overlap(uncovered_shares: Sequence[float]) -> None:
 
 
 @dataclass(frozen=True, eq=False)
+class Curve:
+    """A cumulative DVH."""
+
+    structure: Structure
+    levels_gy: Array
+    percent: Array
+    """Of the whole structure, known to receive at least each level. Tissue whose dose is unknown is not counted."""
+    uncovered_share: float
+
+
+@dataclass(frozen=True, eq=False)
 class Dvh:
     """Unbinned: one dose for each of many equal volumes."""
 
@@ -40,17 +45,18 @@ class Dvh:
     """Meaningless where the coverage is 0."""
     coverage: Array
     sample_cc: float
+    fractions: int | None = None
+    """Over which the dose may be converted to EQD2."""
 
     @classmethod
     def of(cls, dose: Dose, structure: Structure) -> "Dvh":
+        remedy = "map the dose with propagate and a transform"
+        require_same_frame(dose.grid, structure.grid, f"the dose and {structure.name}", remedy)
         points_mm, sample_cc = sample_points(structure, dose.grid)
-        gy, coverage = np.empty((2, len(points_mm)), np.float32)
-
-        def sample(start: int, stop: int) -> None:
-            gy[start:stop], coverage[start:stop] = dose.at(points_mm[start:stop])
-
-        in_blocks(sample, len(points_mm))
-        return cls(gy, coverage, sample_cc)
+        gy, coverage = read_at(points_mm, dose.at)
+        if structure.is_contoured:
+            move_to_extremes(structure, points_mm, gy, coverage, dose.at)
+        return cls(gy, coverage, sample_cc, dose.delivery.physical_fractions)
 
     @property
     def volume_cc(self) -> float:
@@ -77,3 +83,6 @@ class Dvh:
         below = np.searchsorted(self.covered_gy, levels_gy.astype(np.float32))
         percent_per_sample = 100 / max(len(self.gy), 1)
         return (len(self.covered_gy) - below) * percent_per_sample, (len(self.gy) - below) * percent_per_sample
+
+    def curve(self, structure: Structure, levels_gy: Array) -> Curve:
+        return Curve(structure, levels_gy, self.percent_receiving(levels_gy)[0], self.uncovered_share)

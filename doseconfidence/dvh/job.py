@@ -1,11 +1,12 @@
-"""The DVH job: metrics of every structure under one dose."""
+"""The DVH job: curves, metrics and constraints of every structure under one dose."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from doseconfidence.dvh.histogram import Dvh, require_overlap
+from doseconfidence.dvh.constraint import Constraint, Judgement, judge
+from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, require_overlap
 from doseconfidence.dvh.metric import Measurement, Metric
-from doseconfidence.dvh.naming import prescription_gy_of
+from doseconfidence.dvh.naming import prescription_gy_of, sole_match
 from doseconfidence.progress import Progress, silent
 from doseconfidence.space import Dose, Structure
 
@@ -17,6 +18,40 @@ class StructureMetric:
     measurement: Measurement
 
 
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    dose: Dose
+    prescription_gy: float | None
+    """As the user stated it."""
+    curves: list[Curve]
+    metrics: list[StructureMetric]
+    """Structure after structure, each with all metrics in the order given."""
+    constraints: list[tuple[Constraint, Judgement]]
+
+
+def evaluate(
+    dose: Dose,
+    structures: Sequence[Structure],
+    metrics: Sequence[Metric] = (),
+    constraints: Sequence[Constraint] = (),
+    prescription_gy: float | None = None,
+    progress: Progress = silent,
+) -> Evaluation:
+    curves, results, levels_gy = [], [], curve_levels_gy(dose)
+    matches = {constraint: sole_match(constraint.structure, structures) for constraint in constraints}
+    found = {constraint: Measurement(None, match) for constraint, match in matches.items() if isinstance(match, str)}
+    for number, structure in enumerate(structures):
+        dvh = Dvh.of(dose, structure)
+        own_gy = prescription_gy_of(structure.name, structures, prescription_gy, dose.delivery.prescription_gy)
+        curves.append(dvh.curve(structure, levels_gy))
+        results += [StructureMetric(structure.name, metric, metric.measure(dvh, own_gy)) for metric in metrics]
+        found |= {each: each.metric.measure(dvh, own_gy) for each, match in matches.items() if match is structure}
+        progress((number + 1) / len(structures), "Measuring structures")
+    require_overlap([curve.uncovered_share for curve in curves if curve.structure.volume_cc])
+    judged = [(constraint, judge(constraint, found[constraint])) for constraint in constraints]
+    return Evaluation(dose, prescription_gy, curves, results, judged)
+
+
 def measure_structures(
     dose: Dose,
     structures: Sequence[Structure],
@@ -24,12 +59,4 @@ def measure_structures(
     prescription_gy: float | None = None,
     progress: Progress = silent,
 ) -> list[StructureMetric]:
-    results, uncovered_shares = [], []
-    for number, structure in enumerate(structures):
-        dvh, own_gy = Dvh.of(dose, structure), prescription_gy_of(structure.name, structures, prescription_gy)
-        results += [StructureMetric(structure.name, metric, metric.measure(dvh, own_gy)) for metric in metrics]
-        if dvh.volume_cc:
-            uncovered_shares.append(dvh.uncovered_share)
-        progress((number + 1) / len(structures), "Measuring structures")
-    require_overlap(uncovered_shares)
-    return results
+    return evaluate(dose, structures, metrics, (), prescription_gy, progress).metrics

@@ -10,8 +10,9 @@ from doseconfidence.dvh.histogram import Dvh
 from doseconfidence.errors import InputError
 from doseconfidence.space import Array
 
-GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01}
-_DOSE_UNITS = ("Gy", "cGy", "%")
+EQD2 = "EQD2Gy"
+GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01, EQD2: 1.0}
+_DOSE_UNITS = (*GY_PER_UNIT, "%")
 _VOLUME_UNITS = ("cc", "%")
 # For each kind: the units of its argument, and of its value.
 _UNITS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
@@ -28,8 +29,18 @@ _SPELLING = {word.lower(): word for word in (*_UNITS, *_DOSE_UNITS, *_VOLUME_UNI
     "dmean": "Mean",
     "dmax": "Max",
     "dmin": "Min",
+    "cm3": "cc",
+    "cm³": "cc",
+    "ml": "cc",
 }
-_SYNTAX = re.compile(r"([a-z]+)(?:(\d+(?:\.\d+)?|\.\d+)([a-z%]+))?\[([a-z%]+)\]")
+_SYNTAX = re.compile(r"([a-z]+)(?:(\d+(?:\.\d+)?|\.\d+)([a-z%][a-z23³]*))?[\[(]([a-z%][a-z23³]*)[])]")
+_ALPHA_BETA = re.compile(r"\((?:[aα]/[bβ]=)?(\d+(?:\.\d+)?)\)")
+
+
+def require_no_thousands(number: str, unit: str, text: str) -> None:
+    """Doses in Gy and percentages never reach the thousands, so there 1,500 and 1.500 both mean one and a half."""
+    if unit in ("cGy", "cc") and re.fullmatch(r"[1-9]\d?[.,]\d{3}", number):
+        raise InputError(f"{text} may or may not be in thousands; write it without the separator")
 
 
 @dataclass(frozen=True)
@@ -52,21 +63,28 @@ class Metric:
     amount: float
     amount_unit: str
     unit: str
+    alpha_beta_gy: float = 0.0
+    """Of a metric in EQD2."""
 
     @classmethod
     def parse(cls, text: str) -> "Metric":
-        found = _SYNTAX.fullmatch("".join(text.split()).lower().replace(",", "."))
+        plain = "".join(text.split()).lower().replace(",", ".")
+        alpha_beta = _ALPHA_BETA.search(plain)
+        found = _SYNTAX.fullmatch(_ALPHA_BETA.sub("", plain, 1))
         kind, amount_unit, unit = (_SPELLING.get(found[n] or "", "?") if found else "?" for n in (1, 3, 4))
         if not found or kind not in _UNITS or amount_unit not in _UNITS[kind][0] or unit not in _UNITS[kind][1]:
             raise InputError(f"'{text}' is not a metric; write it like D95%[Gy], D0.1cc[Gy], V20Gy[%] or Mean[Gy]")
-        metric = cls(kind, float(found[2] or 0), amount_unit, unit)
+        require_no_thousands(found[2] or "", amount_unit, f"the number in '{text}'")
+        metric = cls(kind, float(found[2] or 0), amount_unit, unit, float(alpha_beta[1]) if alpha_beta else 0.0)
+        if (EQD2 in (amount_unit, unit)) != (metric.alpha_beta_gy > 0):
+            raise InputError(f"'{text}': EQD2, and nothing else, takes its α/β in Gy, as in Mean[EQD2Gy(3)]")
         if kind in ("D", "DC") and amount_unit == "%" and metric.amount > 100:
             raise InputError(f"'{text}' asks for more than 100% of a structure")
         return metric
 
     def __str__(self) -> str:
         amount = f"{self.amount:.10g}{self.amount_unit}" if self.amount_unit else ""
-        return f"{self.kind}{amount}[{self.unit}]"
+        return f"{self.kind}{amount}[{self.unit}]".replace(EQD2, f"{EQD2}({self.alpha_beta_gy:g})")
 
     @property
     def rises_with_dose(self) -> bool:
@@ -85,11 +103,18 @@ class Metric:
             gy_per_unit = prescription_gy / 100
         else:
             return Measurement(None, "a relative dose needs a prescription, and none is stated", dvh.uncovered_share)
+        if dose_unit == EQD2 and not dvh.fractions:
+            return Measurement(None, "EQD2 needs a physical dose and its number of fractions", dvh.uncovered_share)
 
-        covered = self._value(dvh.covered_gy, dvh.sample_cc, gy_per_unit)
+        def value_of(gy: Array) -> float | None:
+            if dose_unit == EQD2 and dvh.fractions:
+                gy = gy * (gy.astype(np.float64) / dvh.fractions + self.alpha_beta_gy) / (2 + self.alpha_beta_gy)
+            return self._value(gy.astype(np.float32, copy=False), dvh.sample_cc, gy_per_unit)
+
+        covered = value_of(dvh.covered_gy)
         bounds = [covered] * 2
         if dvh.uncovered_share:
-            bounds = [self._value(gy, dvh.sample_cc, gy_per_unit) for gy in dvh.bounding_gy]
+            bounds = list(map(value_of, dvh.bounding_gy))
         first, second = bounds
         if first is None or second is None:
             return Measurement(None, f"the structure has only {dvh.volume_cc:.3g} cc", dvh.uncovered_share)

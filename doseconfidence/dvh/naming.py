@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from doseconfidence.errors import InputError
 from doseconfidence.space import Structure
-from doseconfidence.space.dose import MAX_DOSE_GY
+from doseconfidence.space.dose import check_prescription
 
 _SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
 _WORD = re.compile(r"\d+(?:\.\d+)?|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]|\+|-(?=\s*(?:\d|[PCGI]TV))")
@@ -57,13 +56,10 @@ def _prescription_in(name: str) -> float | None:
     return number if unit or _LEAST_PRESCRIPTION_IN_A_NAME_GY <= number <= 150 else None
 
 
-def check_prescription(stated_gy: float | None) -> None:
-    if stated_gy is not None and not 0 < stated_gy <= MAX_DOSE_GY:
-        raise InputError(f"the prescription must be above 0 and at most {MAX_DOSE_GY:g} Gy, not {stated_gy:g}")
-
-
-def prescription_gy_of(name: str, structures: Sequence[Structure], stated_gy: float | None = None) -> float | None:
-    """What 100% means for a structure: as stated, as in its name, or as in the names of all PTVs if they agree."""
+def prescription_gy_of(
+    name: str, structures: Sequence[Structure], stated_gy: float | None = None, planned_gy: float | None = None
+) -> float | None:
+    """What 100% means for a structure: as stated, as in its name, as planned, or as all PTVs' names agree."""
     check_prescription(stated_gy)
     ptvs_gy = {_prescription_in(each.name) for each in structures if each.name.lower().startswith("ptv")}
-    return stated_gy or _prescription_in(name) or (ptvs_gy.pop() if len(ptvs_gy) == 1 else None)
+    return stated_gy or _prescription_in(name) or planned_gy or (ptvs_gy.pop() if len(ptvs_gy) == 1 else None)

@@ -1,26 +1,29 @@
 """The contour-impact job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from doseconfidence.dvh import (
     Constraint,
+    Curve,
     Dvh,
     Measurement,
     Metric,
+    curve_levels_gy,
     is_target,
     judge,
     matching,
     prescription_gy_of,
     sole_match,
 )
-from doseconfidence.dvh.naming import check_prescription
 from doseconfidence.errors import InputError
 from doseconfidence.impact.edits import Edit, paired_edits
 from doseconfidence.impact.verdict import ConstraintChange, Verdict, constraint_rule, relative_rule, verdict_of
 from doseconfidence.progress import Progress, silent
 from doseconfidence.space import Dose, Structure
+from doseconfidence.space.dose import check_prescription
+from doseconfidence.space.grid import require_same_frame
 
 _MAXIMUM = Metric.parse("Max[Gy]")
 
@@ -56,6 +59,8 @@ class Impact:
     dose_source: DoseSource
     dose_after: Dose
     """On the plan's grid."""
+    curves: list[tuple[Curve, Curve]] = field(default_factory=list)
+    """Before and after, of each constrained structure."""
 
 
 def _targets(
@@ -66,6 +71,18 @@ def _targets(
     names = [*named, *(constraint.structure for constraint in constraints if constraint.demands_dose)]
     by_name = {structure for structure in structures if is_target(structure.name)}
     return by_name.union(*(matching(name, structures) for name in names))
+
+
+def _require_alike(dose: Dose, replanned_dose: Dose | None, structures: Sequence[Structure]) -> None:
+    for each in structures:
+        require_same_frame(dose.grid, each.grid, f"the dose and {each.name}")
+    if replanned_dose:
+        require_same_frame(dose.grid, replanned_dose.grid, "the plan's dose and the re-planned one")
+        if dose.delivery.is_effective != replanned_dose.delivery.is_effective:
+            raise InputError("one of the two doses is physical and the other effective, so they cannot be compared")
+        if bool(dose.delivery.part) != bool(replanned_dose.delivery.part):
+            part = dose.delivery.part or replanned_dose.delivery.part
+            raise InputError(f"only one of the two doses is that of {part}, so they cannot be compared")
 
 
 def _require_overlap(dose: Dose, dose_after: Dose, structures: Sequence[Structure], edits: Sequence[Edit]) -> None:
@@ -95,6 +112,7 @@ def assess_edits(
         raise InputError("there are no constraints to judge the edit by")
     if not edited and replanned_dose is None:
         raise InputError("there is nothing to judge: give an edit, a re-planned dose, or both")
+    _require_alike(dose, replanned_dose, [*structures, *edited])
     targets = _targets(structures, constraints, settings.targets)
     edits = paired_edits(structures, edited, targets)
     if replanned_dose is None and (moved := [edit.before.name for edit in edits if edit.is_target]):
@@ -120,7 +138,9 @@ def assess_edits(
             unjudged = judge(constraint, Measurement(None, match))
             changes.append(ConstraintChange(constraint, constraint.structure, False, unjudged, unjudged))
             continue
-        prescription_gy = prescription_gy_of(match.name, structures, settings.prescription_gy)
+        prescription_gy = prescription_gy_of(
+            match.name, structures, settings.prescription_gy, dose.delivery.prescription_gy
+        )
         judgements = (judge(constraint, constraint.metric.measure(dvh, prescription_gy)) for dvh in dvhs[match])
         changes.append(ConstraintChange(constraint, match.name, match in targets, *judgements))
     maxima_gy = [
@@ -134,6 +154,11 @@ def assess_edits(
     absent = list(dict.fromkeys(constraint.structure for constraint in constraints if constraint not in present))
     if absent:
         reason += f" Not in this case: {', '.join(absent)}."
+    levels_gy = curve_levels_gy(dose, dose_after)
+    curves = [
+        (before.curve(each, levels_gy), after.curve(after_edit.get(each, each), levels_gy))
+        for each, (before, after) in dvhs.items()
+    ]
     progress(1, "Done")
     source = DoseSource.REPLAN if replanned_dose else DoseSource.SAME
     return Impact(
@@ -147,4 +172,5 @@ def assess_edits(
         edits,
         source,
         dose_after,
+        curves,
     )

@@ -38,6 +38,8 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
                 raise InputError(f"{name}: {file} cannot be written, because a folder has that name")
         for stale in _earlier_outputs(folder, job) - protected:
             stale.unlink()
+            if stale.parent != folder and not any(stale.parent.iterdir()):
+                stale.parent.rmdir()
         for file in written:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (scratch / file).replace(folder / file)
@@ -51,4 +53,5 @@ def _earlier_outputs(folder: Path, job: str) -> set[Path]:
         listed = report["files"] if report["job"] == job else []
     except (OSError, ValueError, KeyError, TypeError):
         return set()
-    return {file for file in folder.iterdir() if file.name in listed and file.is_file()}
+    present = (*folder.glob("*"), *folder.glob("*/*"))
+    return {file for file in present if file.relative_to(folder).as_posix() in listed and file.is_file()}

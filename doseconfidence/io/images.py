@@ -2,11 +2,12 @@
 
 import gzip
 import math
+import os
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from os import PathLike
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,9 @@ from doseconfidence.errors import InputError, concerning
 from doseconfidence.space import Array, Grid
 from doseconfidence.space.grid import require_finite
 
-FileName = str | PathLike[str]
+FileName = str | os.PathLike[str]
 
+FRAME_KEY = "DoseConfidence_Frame"
 MAX_VOXELS = 512 * 512 * 2048
 _READERS = {
     ".seg.nrrd": "NrrdImageIO",
@@ -34,6 +36,19 @@ _DAMAGED = "the file is truncated or damaged"
 
 def image_suffix(path: Path) -> str | None:
     return next((suffix for suffix in _READERS if path.name.lower().endswith(suffix)), None)
+
+
+def files_of(path: Path) -> list[Path]:
+    """With the file of voxels that a detached header names."""
+    if image_suffix(path) not in (".mhd", ".nhdr"):
+        return [path]
+    named = re.findall(rb"^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", path.read_bytes()[:100_000], re.MULTILINE)
+    return [path, *filter(Path.is_file, (path.parent / os.fsdecode(name) for name in named))]
+
+
+def require_size(grid: Grid) -> None:
+    if grid.voxel_count > MAX_VOXELS:
+        raise InputError(f"it has {grid.voxel_count:,} voxels; the limit is {MAX_VOXELS:,}")
 
 
 @contextmanager
@@ -68,7 +83,7 @@ class ImageFile:
     def open(cls, path: Path) -> "ImageFile":
         suffix = image_suffix(path)
         if suffix is None or path.is_dir():
-            raise InputError(f"expected a volume file ({', '.join(list(_READERS)[1:])})")
+            raise InputError(f"expected DICOM or a volume file ({', '.join(list(_READERS)[1:])})")
         path.open("rb").close()  # ITK would report a missing permission as a damaged file
         reader = sitk.ImageFileReader()
         reader.SetImageIO(_READERS[suffix])
@@ -77,10 +92,10 @@ class ImageFile:
             reader.ReadImageInformation()
         except RuntimeError:
             raise InputError(f"{_DAMAGED}: its header cannot be read") from None
-        grid = grid_of(reader)
-        if grid.voxel_count > MAX_VOXELS:
-            raise InputError(f"it has {grid.voxel_count:,} voxels; the limit is {MAX_VOXELS:,}")
-        return cls(path, grid, {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}, reader)
+        header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        grid = replace(grid_of(reader), frame=header.get(FRAME_KEY, ""))
+        require_size(grid)
+        return cls(path, grid, header, reader)
 
     def voxels(self, finite: bool = True) -> Array:
         """Shaped (k, j, i), with a last axis of components if there are several."""
@@ -110,6 +125,8 @@ def as_image(values: Array, grid: Grid) -> sitk.Image:
     image.SetSpacing(grid.spacing_mm.tolist())
     image.SetOrigin(grid.origin_mm.tolist())
     image.SetDirection(grid.direction.ravel().tolist())
+    if grid.frame:
+        image.SetMetaData(FRAME_KEY, grid.frame)
     return image
 
 

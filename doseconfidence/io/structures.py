@@ -15,24 +15,31 @@ from doseconfidence.space import Array, Grid, Structure, Volume
 _MAX_LABELS = 1000
 
 
+def mask_files_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("*") if image_suffix(file) and not file.name.startswith("."))
+
+
 def read_structures(name: FileName) -> list[Structure]:
     with reading(name) as path:
+        if path.suffix.lower() in (".vtm", ".vtp"):
+            raise InputError("Slicer's surface and contour files are read only in Slicer; export RTSTRUCT or .seg.nrrd")
         if not path.is_dir():
             return _structures_in(path)
-        files = sorted(file for file in path.iterdir() if image_suffix(file) and not file.name.startswith("."))
-        if not files:
-            raise InputError("the folder holds no mask files (NRRD, NIfTI or MHA)")
-    return [read_mask(file, _name_of(file)) for file in files]
+        if not (files := mask_files_in(path)):
+            raise InputError("the folder holds neither DICOM nor mask files (NRRD, NIfTI or MHA)")
+    masks = []
+    for file in files:
+        with reading(file):
+            masks.append(only_one(_structures_in(file), _name_of(file)))
+    return masks
 
 
-def read_mask(name: FileName, structure_name: str) -> Structure:
-    """The file's only structure, or the segment of that name among several."""
-    with reading(name) as path:
-        found = _structures_in(path)
-        chosen = found if len(found) == 1 else matching(structure_name, found)
-        if len(chosen) != 1:
-            raise InputError(f"expected one mask for {structure_name}, found {len(found)} labels or segments")
-        return replace(chosen[0], name=structure_name)
+def only_one(found: Sequence[Structure], name: str) -> Structure:
+    """The only structure, or the one of that name among several; under that name."""
+    chosen = found if len(found) == 1 else matching(name, found)
+    if len(chosen) != 1:
+        raise InputError(f"expected one mask for {name}, found {len(found)} labels or segments")
+    return replace(chosen[0], name=name)
 
 
 def _name_of(path: Path) -> str:

@@ -7,7 +7,16 @@ import numpy as np
 import SimpleITK as sitk
 
 from doseconfidence.errors import InputError
-from doseconfidence.io.images import FileName, ImageFile, as_image, grid_of, image_suffix, reading, write_image
+from doseconfidence.io.images import (
+    FRAME_KEY,
+    FileName,
+    ImageFile,
+    as_image,
+    grid_of,
+    image_suffix,
+    reading,
+    write_image,
+)
 from doseconfidence.space import Affine, BSpline, Composite, DisplacementField, Transform
 
 _ITK_SUFFIXES = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
@@ -23,7 +32,7 @@ def read_transform(name: FileName) -> Transform:
             image = ImageFile.open(path)
             return DisplacementField(image.voxels(), image.grid)
         if path.suffix.lower() not in _ITK_SUFFIXES:
-            raise InputError(f"expected a displacement field or an ITK transform file ({', '.join(_ITK_SUFFIXES)})")
+            raise InputError(f"expected a REG, a displacement field or an ITK transform ({', '.join(_ITK_SUFFIXES)})")
         _check_listing(path)
         try:
             return _from_itk(sitk.ReadTransform(str(path)))
@@ -69,4 +78,4 @@ def _from_itk(transform: sitk.Transform) -> Transform:
 def write_field(name: FileName, field: DisplacementField) -> None:
     """In double precision, which is all that ITK's `DisplacementFieldTransform` accepts."""
     image = sitk.Cast(as_image(field.displacement_mm, field.grid), sitk.sitkVectorFloat64)
-    write_image(name, image, compress=False)
+    write_image(name, image, {FRAME_KEY: field.grid.frame} if field.grid.frame else {}, compress=False)

@@ -1,18 +1,21 @@
 """Images, doses and certainty maps."""
 
+import json
 import zlib
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from doseconfidence.errors import InputError
 from doseconfidence.io.images import FileName, ImageFile, as_image, image_suffix, reading, write_image
-from doseconfidence.space import Array, CertaintyMap, Dose, Volume
+from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Volume
 
 FORMAT_KEY = "DoseConfidence_FormatVersion"
 COVERAGE_KEY = "DoseConfidence_Coverage"
 COVERAGE_CHECKSUM_KEY = "DoseConfidence_CoverageCRC32"
 CONTAINMENT_KEY = "DoseConfidence_Containment"
+DELIVERY_KEY = "DoseConfidence_Delivery"
 FORMAT_VERSION = "1"
 
 
@@ -33,7 +36,14 @@ def read_volume(name: FileName) -> Volume:
 def read_dose(name: FileName) -> Dose:
     with reading(name) as path:
         image = ImageFile.open(path)
-        return Dose(image.voxels(), image.grid, named_coverage(image))
+        return Dose(image.voxels(), image.grid, named_coverage(image), stated_delivery(image))
+
+
+def stated_delivery(image: ImageFile) -> Delivery:
+    try:
+        return Delivery(**json.loads(image.header.get(DELIVERY_KEY, "{}")))
+    except (ValueError, TypeError):
+        raise InputError(f"its header's {DELIVERY_KEY} is damaged") from None
 
 
 def read_certainty(name: FileName) -> CertaintyMap:
@@ -68,7 +78,13 @@ def named_coverage(image: ImageFile) -> Array | None:
     return coverage
 
 
-def write_volume(name: FileName, volume: Volume, coverage: Array | None = None, coverage_name: str = "") -> None:
+def write_volume(
+    name: FileName,
+    volume: Volume,
+    coverage: Array | None = None,
+    coverage_name: str = "",
+    delivery: Delivery = Delivery(),
+) -> None:
     """A partly unknown volume names its coverage: the file `coverage_name`, or else one that this writes beside it."""
     path, header = Path(name), {}
     if coverage is not None:
@@ -78,8 +94,10 @@ def write_volume(name: FileName, volume: Volume, coverage: Array | None = None, 
             coverage_name = f"{path.stem}_coverage.nrrd"
             write_volume(path.with_name(coverage_name), Volume(coverage, volume.grid))
         header = {FORMAT_KEY: FORMAT_VERSION, COVERAGE_KEY: coverage_name, COVERAGE_CHECKSUM_KEY: _checksum(coverage)}
+    if delivery != Delivery():
+        header |= {FORMAT_KEY: FORMAT_VERSION, DELIVERY_KEY: json.dumps(asdict(delivery))}
     write_image(path, as_image(volume.values, volume.grid), header)
 
 
 def write_dose(name: FileName, dose: Dose) -> None:
-    write_volume(name, Volume(dose.gy, dose.grid), dose.coverage)
+    write_volume(name, Volume(dose.gy, dose.grid), dose.coverage, delivery=dose.delivery)

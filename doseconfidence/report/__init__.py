@@ -1,8 +1,17 @@
-"""One HTML and one JSON rendering of each result. Neither holds file names or patient identifiers."""
+"""One HTML and one JSON rendering of each result. Neither names a file or a patient unless its sources do."""
 
 from doseconfidence.report.document import Report, html_page, json_text
+from doseconfidence.report.evaluation import evaluation_report
 from doseconfidence.report.impact import impact_report
 from doseconfidence.report.propagation import propagation_report
 from doseconfidence.report.registration import registration_report
 
-__all__ = ["Report", "html_page", "impact_report", "json_text", "propagation_report", "registration_report"]
+__all__ = [
+    "Report",
+    "evaluation_report",
+    "html_page",
+    "impact_report",
+    "json_text",
+    "propagation_report",
+    "registration_report",
+]

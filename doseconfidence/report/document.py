@@ -2,14 +2,18 @@
 
 import html
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import platform
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from doseconfidence import __version__
+from doseconfidence.io.provenance import Source
 
 FORMAT_VERSION = 1
+_LIBRARIES = ("numpy", "scipy", "numba", "SimpleITK", "pydicom", "torch")
 
 
 class Html(str):
@@ -44,11 +48,65 @@ class Report:
     title: str
     data: dict[str, Any]
     body: Sequence[Html]
+    sources: Sequence[Source] = ()
+
+
+def settings_table(settings: Mapping[str, object]) -> list[Html]:
+    def shown(value: object) -> str:
+        return (
+            ", ".join(map(shown, value)) if isinstance(value, tuple) else "" if value is None else str(value)
+        ) or "–"
+
+    rows = [
+        (name.replace("_gy", " (Gy)").replace("_mm", " (mm)").replace("_", " "), shown(value))
+        for name, value in settings.items()
+    ]
+    return [tag("h2", "Settings"), table(("Setting", "Value"), rows)]
+
+
+def assumptions(sentences: Iterable[str]) -> list[Html]:
+    return [tag("h2", "Assumptions"), tag("ul", *(tag("li", each) for each in sentences))]
+
+
+def body_of(report: Report) -> list[Html]:
+    """With the patient, if one is named, and the inputs."""
+    patients = dict.fromkeys(each.patient for each in report.sources if each.patient)
+    rows = [
+        (
+            each.role,
+            tag(
+                "span",
+                ", ".join(filter(None, (each.name, each.description))),
+                *(tag("div", note, class_="note") for note in each.notes),
+            ),
+            tag("code", each.sha256),
+        )
+        for each in report.sources
+    ]
+    inputs = [tag("h2", "Inputs"), table(("Input", "Read as", "SHA-256"), rows)] if rows else []
+    return [*(tag("p", tag("strong", "Patient: "), each) for each in patients), *report.body, *inputs]
+
+
+def as_section(report: Report) -> Html:
+    return tag("section", tag("h1", report.title), *body_of(report))
+
+
+def data_of(report: Report) -> dict[str, Any]:
+    inputs = [{key: value for key, value in asdict(each).items() if value != ""} for each in report.sources]
+    return report.data | {"inputs": inputs}
+
+
+def _versions() -> dict[str, str]:
+    loaded = {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
+    return {"Python": platform.python_version()} | loaded
 
 
 def json_text(report: Report, files: Sequence[str]) -> str:
     head = {"format_version": FORMAT_VERSION, "doseconfidence_version": __version__, "job": report.job}
-    return json.dumps(head | report.data | {"files": list(files)}, indent=1, allow_nan=False) + "\n"
+    return (
+        json.dumps(head | data_of(report) | {"versions": _versions(), "files": list(files)}, indent=1, allow_nan=False)
+        + "\n"
+    )
 
 
 def html_page(report: Report) -> str:
@@ -60,7 +118,8 @@ def html_page(report: Report) -> str:
         tag("title", report.title),
         tag("style", style),
     )
-    footer = tag("footer", f"DoseConfidence {__version__}. Research software, not a medical device.")
+    versions = ", ".join(f"{name} {version}" for name, version in _versions().items())
+    footer = tag("footer", f"DoseConfidence {__version__} ({versions}). Research software, not a medical device.")
     return "<!doctype html>\n" + tag(
-        "html", head, tag("body", tag("h1", report.title), *report.body, footer), lang="en"
+        "html", head, tag("body", tag("h1", report.title), *body_of(report), footer), lang="en"
     )

@@ -1,19 +1,32 @@
-"""DVH envelopes as inline SVG."""
+"""DVH curves and bands as inline SVG."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from doseconfidence.dvh import Curve
 from doseconfidence.report.document import Html, tag
 from doseconfidence.report.pictures import colour_of, legend
 from doseconfidence.space import Array
-from doseconfidence.uncertainty import DvhEnvelope
 
 _WIDTH, _HEIGHT, _LEFT, _TOP = 690, 300, 50, 10
 
 
-def dvh_chart(envelopes: Sequence[DvhEnvelope], caption: str) -> Html:
-    levels_gy = envelopes[0].levels_gy
+@dataclass(frozen=True, eq=False)
+class Trace:
+    curve: Curve
+    band_percent: tuple[Array, Array] | None = None
+    """By default, what the unknown dose leaves open."""
+    dashed_percent: Array | None = None
+
+
+def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
+    """With its heading; nothing if all structures are empty."""
+    traces = [each for each in traces if each.curve.structure.volume_cc]
+    if not traces:
+        return []
+    levels_gy = traces[0].curve.levels_gy
     xs = _LEFT + _WIDTH * levels_gy / levels_gy[-1]
 
     def ys(percent: Array) -> Array:
@@ -31,9 +44,17 @@ def dvh_chart(envelopes: Sequence[DvhEnvelope], caption: str) -> Html:
         parts.append(tag("text", percent, x=_LEFT - 6, y=y + 4, text_anchor="end"))
     parts.append(tag("text", "Dose (Gy)", x=_LEFT + _WIDTH / 2, y=bottom + 34, text_anchor="middle"))
     parts.append(tag("text", "Volume (%)", transform=f"translate(12 {bottom / 2}) rotate(-90)", text_anchor="middle"))
-    for each in envelopes:
-        colour, band = colour_of(each.structure), f"{points(each.upper_percent)} {points(each.lower_percent, -1)}"
-        parts.append(tag("polygon", points=band, fill=colour, fill_opacity=0.22))
-        parts.append(tag("polyline", points=points(each.nominal_percent), fill="none", stroke=colour, stroke_width=2))
+    for each in traces:
+        curve, colour = each.curve, colour_of(each.curve.structure)
+        lower, upper = each.band_percent or (curve.percent, curve.percent + 100 * curve.uncovered_share)
+        if (upper > lower).any():
+            parts.append(tag("polygon", points=f"{points(upper)} {points(lower, -1)}", fill=colour, fill_opacity=0.22))
+        parts.append(tag("polyline", points=points(curve.percent), stroke=colour))
+        if each.dashed_percent is not None:
+            parts.append(tag("polyline", points=points(each.dashed_percent), stroke=colour, stroke_dasharray="5 4"))
+        if curve.uncovered_share:
+            part = f"{100 * curve.uncovered_share:.3g}% of {curve.structure.name}"
+            caption += f" The dose is unknown in {part}, which its band spans."
     chart = tag("svg", *parts, viewBox=f"0 0 {_LEFT + _WIDTH + 20} {bottom + 40}", role="img", aria_label="DVH")
-    return tag("figure", chart, tag("figcaption", tag("div", *legend([each.structure for each in envelopes])), caption))
+    key = tag("div", *legend([each.curve.structure for each in traces]))
+    return [tag("h2", "Dose-volume histograms"), tag("figure", chart, tag("figcaption", key, caption))]

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from doseconfidence.impact import ConstraintChange, Edit, Impact
-from doseconfidence.report.document import Html, Report, badge, number, table, tag
-from doseconfidence.report.pictures import DOSE_COLOURS, Framing, Wash, grey, slices
+from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
+from doseconfidence.report.dvh_chart import Trace, dvh_chart
+from doseconfidence.report.pictures import Framing, Wash, central_point_mm, slices
+from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions
 from doseconfidence.space import Volume
 
 _MOST_PICTURES = 6
@@ -16,10 +18,7 @@ _MOST_PICTURES = 6
 def _change_data(each: ConstraintChange) -> dict[str, Any]:
     before, after = each.before.measurement, each.after.measurement
     return {
-        "structure": each.structure,
-        "metric": str(each.constraint.metric),
-        "relation": each.constraint.relation,
-        "limit": each.constraint.limit,
+        **constraint_data(replace(each.constraint, structure=each.structure)),
         "before": before.value,
         "after": after.value,
         "margin": each.margin,
@@ -34,8 +33,9 @@ def _change_data(each: ConstraintChange) -> dict[str, Any]:
 def _picture(edit: Edit, wash: Wash) -> Html:
     before_mm, after_mm = edit.before.points_mm(), edit.after.points_mm()
     changed_mm = np.concatenate([after_mm[~edit.before.contains(after_mm)], before_mm[~edit.after.contains(before_mm)]])
-    focus_mm = changed_mm[((changed_mm - changed_mm.mean(0)) ** 2).sum(1).argmin()]
-    framing = Framing(focus_mm, max(1.5 * float(np.ptp(changed_mm, axis=0).max()), 150))
+    if not len(changed_mm):  # the change is smaller than a sample
+        changed_mm = np.concatenate([after_mm, before_mm, [edit.before.grid.centre_mm]])
+    framing = Framing(central_point_mm(changed_mm), max(1.5 * float(np.ptp(changed_mm, axis=0).max()), 150))
     outlined = [
         replace(edit.after, name=f"edited ({edit.after.volume_cc:.1f} cc)", colour=(1, 0.2, 1)),
         replace(edit.before, name=f"original ({edit.before.volume_cc:.1f} cc)", colour=(0.85, 0.85, 0.85)),
@@ -57,8 +57,13 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
         for each in result.changes
     ]
     dose = result.dose_after
-    wash = Wash(grey(ct), Volume(dose.gy, dose.grid), float(dose.gy.max()), "Gy", DOSE_COLOURS, dose.coverage)
+    wash, structures = Wash.of_dose(dose, ct), [after.structure for _, after in result.curves]
+    pictures = [_picture(edit, wash) for edit in result.edits[:_MOST_PICTURES]] or [
+        slices(wash, Framing.on_dose(dose), "The dose after the edit: ", wash.scale, outlined=structures)
+    ]
+    traces = [Trace(after, dashed_percent=before.percent) for before, after in result.curves]
     body = [
+        *cautions(dose.delivery),
         tag("p", tag("strong", "Verdict: ", badge(result.verdict)), " ", result.reason),
         tag("p", f"The dose after the edit is {result.dose_source}."),
         table(("Constraint", "Before", "After", "Margin", "Outcome", ""), rows),
@@ -68,7 +73,11 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
             f"and {result.relative_rule} by a 10% change in an organ's maximum.",
             class_="note",
         ),
-        *(_picture(edit, wash) for edit in result.edits[:_MOST_PICTURES]),
+        *dvh_chart(traces, "Solid: after the edit. Dashed: before."),
+        tag("h2", "Dose"),
+        *pictures,
+        *assumptions(dvh_assumptions(structures, dose.delivery, result.settings.prescription_gy)),
+        *settings_table(asdict(result.settings)),
     ]
     data = {
         "verdict": result.verdict,
@@ -87,6 +96,7 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
             }
             for edit in result.edits
         ],
+        "delivery": asdict(dose.delivery),
         "settings": asdict(result.settings),
     }
     return Report("impact", "Impact of a contour edit", data, body)

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from doseconfidence.report.document import Html, tag
-from doseconfidence.space import Array, Grid, Structure, Volume
+from doseconfidence.space import Array, Dose, Grid, Structure, Volume
 from doseconfidence.space.interpolation import nearest
 
 Painter = Callable[[Array], Array]
@@ -66,6 +66,10 @@ class Wash:
     colours: Sequence[str]
     coverage: Array | None = None
 
+    @classmethod
+    def of_dose(cls, dose: Dose, backdrop: Volume | None) -> "Wash":
+        return cls(grey(backdrop), Volume(dose.gy, dose.grid), float(dose.gy.max()), "Gy", DOSE_COLOURS, dose.coverage)
+
     def __call__(self, points_mm: Array) -> Array:
         shares = np.nan_to_num(self.volume.at(points_mm)) / (self.top or 1)
         stops = np.linspace(0, 1, len(self.colours))
@@ -98,6 +102,17 @@ class Framing:
         region = Structure("", mask, grid)
         box = region.grid if region.volume_cc else grid
         return cls(box.centre_mm if focus_mm is None else focus_mm, 1.1 * float(np.ptp(box.corners_mm, axis=0).max()))
+
+    @classmethod
+    def on_dose(cls, dose: Dose) -> "Framing":
+        """Through the middle of its hottest part."""
+        top_gy = float(dose.gy.max())
+        hottest_mm = Structure("", dose.gy >= 0.95 * top_gy, dose.grid).points_mm()
+        return cls.around(dose.gy > 0.3 * top_gy, dose.grid, central_point_mm(hottest_mm))
+
+
+def central_point_mm(points_mm: Array) -> Array:
+    return points_mm[((points_mm - points_mm.mean(0)) ** 2).sum(1).argmin()]
 
 
 def slices(painter: Painter, framing: Framing, *caption: object, outlined: Sequence[Structure] = ()) -> Html:

@@ -3,21 +3,19 @@
 from dataclasses import asdict
 from typing import Any
 
-from doseconfidence.report.document import Html, Report, badge, number, table, tag
-from doseconfidence.report.dvh_chart import dvh_chart
-from doseconfidence.report.pictures import DOSE_COLOURS, SPREAD_COLOURS, Framing, Wash, grey, slices
-from doseconfidence.space import Structure, Volume
+from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
+from doseconfidence.report.dvh_chart import Trace, dvh_chart
+from doseconfidence.report.pictures import SPREAD_COLOURS, Framing, Wash, slices
+from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions
+from doseconfidence.space import Volume
 from doseconfidence.uncertainty import ConstraintInterval, Interval, Propagation
 from doseconfidence.uncertainty.realisations import REALISATIONS
 
 
 def _constraint_data(each: ConstraintInterval) -> dict[str, Any]:
-    constraint, nominal = each.constraint, each.nominal.measurement
+    nominal = each.nominal.measurement
     return {
-        "structure": constraint.structure,
-        "metric": str(constraint.metric),
-        "relation": constraint.relation,
-        "limit": constraint.limit,
+        **constraint_data(each.constraint),
         "nominal": nominal.value,
         **asdict(each.interval),
         "status": each.status,
@@ -46,26 +44,25 @@ def _constraint_row(each: ConstraintInterval) -> list[object]:
     ]
 
 
-def _assumptions(result: Propagation) -> Html:
+def _assumptions(result: Propagation) -> list[Html]:
     settings, certainty = result.settings, result.certainty
     radius = "the radius volume" if isinstance(certainty.radius_mm, Volume) else f"{certainty.radius_mm:g} mm"
-    return tag(
-        "p",
-        f"Assumes that {certainty.containment:.0%} of points have their true partner within {radius} of where the "
-        f"transform puts it, distributed by the {settings.kernel} kernel. Intervals and probabilities of constraints "
-        f"come from {REALISATIONS} error fields with a correlation length of {settings.correlation_length_mm:g} mm. "
-        "All figures are only as right as that radius.",
-    )
+    own = [
+        f"{certainty.containment:.0%} of points have their true partner within {radius} of where the "
+        f"transform puts it, distributed by the {settings.kernel} kernel. All figures are only as right as that "
+        "radius.",
+        f"Intervals and probabilities of constraints come from {REALISATIONS} error fields with a correlation length "
+        f"of {settings.correlation_length_mm:g} mm.",
+    ]
+    structures = [each.structure for each in result.envelopes]
+    return assumptions([*own, *dvh_assumptions(structures, result.nominal.delivery, settings.prescription_gy)])
 
 
 def _pictures(result: Propagation, reference: Volume | None) -> list[Html]:
-    nominal, backdrop, coverage = result.nominal, grey(reference), result.mean.coverage
-    top_gy = float(nominal.gy.max())
-    hottest = Structure("", nominal.gy >= 0.95 * top_gy, nominal.grid).points_mm()
-    central = hottest[((hottest - hottest.mean(0)) ** 2).sum(1).argmin()]
-    framing = Framing.around(nominal.gy > 0.3 * top_gy, nominal.grid, central)
+    nominal, coverage = Wash.of_dose(result.nominal, reference), result.mean.coverage
+    backdrop, framing = nominal.backdrop, Framing.on_dose(result.nominal)
     washes = {
-        "Nominal dose": Wash(backdrop, Volume(nominal.gy, nominal.grid), top_gy, "Gy", DOSE_COLOURS, nominal.coverage),
+        "Nominal dose": nominal,
         "Standard deviation": Wash(
             backdrop, result.std, float(result.std.values.max()), "Gy", SPREAD_COLOURS, coverage
         ),
@@ -82,24 +79,24 @@ def propagation_report(result: Propagation, reference: Volume | None = None) -> 
     """`reference` is the pictures' backdrop."""
     percent = f"{100 * result.settings.confidence:g}%"
     covered_share = float(result.coverage.values.mean(dtype=float))
-    body = [_assumptions(result)]
+    body = cautions(result.nominal.delivery)
     if covered_share < 1:
         body.append(tag("p", f"The dose is unknown in {100 * (1 - covered_share):.2g}% of the reference grid."))
     if result.constraints:
         columns = ("Constraint", "Nominal", f"{percent} interval", "P(violated)", "Nominally", "")
         body += [tag("h2", "Constraints"), table(columns, map(_constraint_row, result.constraints))]
-    if drawn := [envelope for envelope in result.envelopes if envelope.structure.volume_cc]:
-        caption = f"Lines: the nominal dose. Bands: every voxel at the bounds of its own {percent} interval."
-        for each in drawn:
-            if each.uncovered_share:
-                caption += f" The dose is unknown in {100 * each.uncovered_share:.2g}% of {each.structure.name}."
-        body += [tag("h2", "Dose-volume histograms"), dvh_chart(drawn, caption)]
+    traces = [Trace(each.nominal, (each.lower_percent, each.upper_percent)) for each in result.envelopes]
+    body += dvh_chart(
+        traces, f"Lines: the nominal dose. Bands: every voxel at the bounds of its own {percent} interval."
+    )
     body += [tag("h2", "Dose"), *_pictures(result, reference)]
+    body += [*_assumptions(result), *settings_table(asdict(result.settings))]
     radius_mm = result.certainty.radius_mm
     data = {
         "settings": asdict(result.settings),
         "radius_mm": None if isinstance(radius_mm, Volume) else float(radius_mm),
         "containment": result.certainty.containment,
+        "delivery": asdict(result.nominal.delivery),
         "covered_share": covered_share,
         "structures": [
             {

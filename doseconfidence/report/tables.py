@@ -1,10 +1,12 @@
 """Results as plain tables, the same for a CSV file and for a table node."""
 
+from collections.abc import Sequence
 from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
 
+from doseconfidence.dvh import Curve, Evaluation
 from doseconfidence.impact import Impact
 from doseconfidence.io.tables import Cell
 from doseconfidence.uncertainty import Propagation
@@ -52,3 +54,46 @@ def changes_table(result: Impact) -> Table:
         for each in result.changes
     ]
     return Table(["structure", "metric", "relation", "limit", "before", "after", "margin", "change", "note"], rows)
+
+
+def values_table(result: Evaluation) -> Table:
+    rows: list[list[Cell]] = [[each.structure, str(each.metric), each.measurement.value] for each in result.metrics]
+    return Table(["structure", "metric", "value"], rows)
+
+
+def judgements_table(result: Evaluation) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            each.structure,
+            str(each.metric),
+            each.relation,
+            each.limit,
+            found.measurement.value,
+            found.status,
+            found.measurement.reason,
+        ]
+        for each, found in result.constraints
+    ]
+    return Table(["structure", "metric", "relation", "limit", "value", "status", "note"], rows)
+
+
+def curves_table(curves: Sequence[tuple[str, Curve]]) -> Table:
+    """A partly uncovered structure has two columns: the least and the most of it that may receive each dose."""
+    columns, values = ["Dose (Gy)"], [curves[0][1].levels_gy]
+    for name, curve in curves:
+        bounds = {" at least": 0, " at most": 100 * curve.uncovered_share} if curve.uncovered_share else {"": 0}
+        columns += [f"{name}{bound} (%)" for bound in bounds]
+        values += [curve.percent + more for more in bounds.values()]
+    return Table(columns, np.column_stack(values).tolist())
+
+
+def slicer_rt_table(curves: Sequence[tuple[str, Curve]]) -> Table:
+    """That layout cannot say "unknown", so a partly uncovered structure is there as its covered part, and named so."""
+    columns, values = [], []
+    for name, curve in curves:
+        covered_share, label = 1 - curve.uncovered_share, name + " (covered part)" * bool(curve.uncovered_share)
+        if covered_cc := curve.structure.volume_cc * covered_share:
+            columns += [f"{label} Dose (Gy)", f"{label} Value (% of {covered_cc:.3f} cc)"]
+            values += [curve.levels_gy, curve.percent / covered_share]
+    # SlicerRT ends each row with a separator.
+    return Table([*columns, ""], [[*row, None] for row in np.transpose(values).tolist()])

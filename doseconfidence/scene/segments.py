@@ -2,14 +2,17 @@
 
 import numpy as np
 import slicer
+from vtk.util.numpy_support import vtk_to_numpy
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.scene.geometry import Node, filled_matrix, has_voxels, voxels_of
+from doseconfidence.scene.geometry import FLIP_VECTORS, Node, filled_matrix, has_voxels, voxels_of
 from doseconfidence.scene.placement import Placement
 from doseconfidence.scene.volumes import require_node
-from doseconfidence.space import Grid, Structure
+from doseconfidence.space import Array, Structure
+from doseconfidence.space.stacking import Drawing, stacked
 
 _LABELMAP = "Binary labelmap"
+_CONTOURS = "Planar contour"
 _VOXELS_PER_SURFACE = 2_000_000
 _SURFACE_SPACING_MM = (0.1, 2.0)
 
@@ -20,10 +23,29 @@ def structures_of(node: Node, role: str = "structures") -> list[Structure]:
     with concerning(node.GetName()):
         if not segmentation.GetNumberOfSegments():
             raise InputError("it has no segments")
-        segments = map(segmentation.GetNthSegment, range(segmentation.GetNumberOfSegments()))
-        return [
-            placement.structure(_local_structure(each, segmentation.GetSourceRepresentationName())) for each in segments
-        ]
+        return list(map(placement.structure, local_structures(segmentation)))
+
+
+def local_structures(segmentation: Node) -> list[Structure]:
+    """Those of a `vtkSegmentation`, before its node's parent transforms."""
+    segments = [segmentation.GetNthSegment(n) for n in range(segmentation.GetNumberOfSegments())]
+    source = segmentation.GetSourceRepresentationName()
+    if source == _CONTOURS:
+        return stacked([Drawing(each.GetName(), _polygons_mm(each), tuple(each.GetColor())) for each in segments])
+    return [_local_structure(each, source) for each in segments]
+
+
+def _polygons_mm(segment: Node) -> list[Array]:
+    contours = segment.GetRepresentation(_CONTOURS)
+    if contours is None or not contours.GetNumberOfPoints():
+        return []
+    points_mm = vtk_to_numpy(contours.GetPoints().GetData()).astype(np.float64) * FLIP_VECTORS
+    return [
+        points_mm[corners]
+        for cells in (contours.GetLines(), contours.GetPolys())
+        for corners in np.split(vtk_to_numpy(cells.GetConnectivityArray()), vtk_to_numpy(cells.GetOffsetsArray()))
+        if len(corners)
+    ]
 
 
 def _local_structure(segment: Node, source: str) -> Structure:
@@ -31,7 +53,7 @@ def _local_structure(segment: Node, source: str) -> Structure:
     voxelised = segment if source == _LABELMAP else _voxelised_copy(segment, source)
     image: Node = voxelised.GetRepresentation(_LABELMAP) if voxelised else None
     if not has_voxels(image):
-        return Structure(name, np.zeros((1, 1, 1), bool), Grid.of((1, 1, 1)), colour)
+        return Structure.empty(name, colour)
     labels, grid = voxels_of(image, filled_matrix(image.GetImageToWorldMatrix))
     return Structure(name, labels == voxelised.GetLabelValue(), grid, colour)
 
@@ -57,5 +79,5 @@ def _voxelised_copy(segment: Node, source: str) -> Node:
         converter.GetReferenceImageGeometryParameterName(), converter.SerializeImageGeometry(geometry)
     )
     if not (segmentation.AddSegment(copy, "copy") and segmentation.CreateRepresentation(_LABELMAP)):
-        raise InputError(f"{segment.GetName()} cannot be converted from '{source}'; planar contours need SlicerRT")
+        raise InputError(f"{segment.GetName()} cannot be converted from '{source}' to a labelmap")
     return copy

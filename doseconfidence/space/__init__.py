@@ -2,8 +2,9 @@
 
 from doseconfidence.space.certainty import CertaintyMap
 from doseconfidence.space.deformation import Deformation
-from doseconfidence.space.dose import Dose
+from doseconfidence.space.dose import Delivery, Dose
 from doseconfidence.space.grid import Array, Grid
+from doseconfidence.space.landmarks import LandmarkPairs, Landmarks
 from doseconfidence.space.structure import Structure
 from doseconfidence.space.transform import IDENTITY, Affine, BSpline, Composite, DisplacementField, Inverse, Transform
 from doseconfidence.space.volume import Volume
@@ -16,10 +17,13 @@ __all__ = [
     "CertaintyMap",
     "Composite",
     "Deformation",
+    "Delivery",
     "DisplacementField",
     "Dose",
     "Grid",
     "Inverse",
+    "LandmarkPairs",
+    "Landmarks",
     "Structure",
     "Transform",
     "Volume",

@@ -15,6 +15,39 @@ from doseconfidence.space.volume import Volume
 MAX_DOSE_GY = 1000.0
 # Cubic and windowed-sinc resampling leave undershoots beside a steep edge; those count as zero.
 MAX_UNDERSHOOT_SHARE = 0.02
+MAX_FRACTIONS = 1000
+
+
+def check_prescription(stated_gy: float | None) -> None:
+    if stated_gy is not None and not 0 < stated_gy <= MAX_DOSE_GY:
+        raise InputError(f"the prescription must be above 0 and at most {MAX_DOSE_GY:g} Gy, not {stated_gy:g}")
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a dose's file, its plan or the user says that it is the dose of."""
+
+    prescription_gy: float | None = None
+    fractions: int | None = None
+    is_effective: bool = False
+    """Already weighted for its biological effect."""
+    part: str = ""
+    """Such as "single beams", for a dose that is not a whole plan's."""
+
+    def __post_init__(self) -> None:
+        check_prescription(self.prescription_gy)
+        if self.fractions is not None and not 1 <= self.fractions <= MAX_FRACTIONS:
+            raise InputError(f"the number of fractions must be 1 to {MAX_FRACTIONS}, not {self.fractions}")
+
+    @property
+    def physical_fractions(self) -> int | None:
+        """The fractions over which the dose may be converted to EQD2."""
+        return None if self.is_effective else self.fractions
+
+    @property
+    def cautions(self) -> list[str]:
+        partial = [f"the dose is that of {self.part}, which may be less than the whole plan's"] * bool(self.part)
+        return partial + ["the dose is biologically effective, not physical"] * self.is_effective
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +56,7 @@ class Dose:
     grid: Grid
     coverage: Array | None = None
     """For each voxel, the share (0 to 1) whose dose is known; `gy` describes that share. None: all of every voxel."""
+    delivery: Delivery = Delivery()
 
     def __post_init__(self) -> None:
         gy = np.ascontiguousarray(Volume(self.gy, self.grid).values, np.float32)
@@ -70,4 +104,4 @@ class Dose:
         if transform is IDENTITY and grid.coincides_with(self.grid):
             return self
         both = grid.evaluate(lambda points_mm: np.stack(self.at(transform.map_points(points_mm)), 1), (2,))
-        return Dose(np.nan_to_num(both[..., 0]), grid, both[..., 1])
+        return Dose(np.nan_to_num(both[..., 0]), grid, both[..., 1], self.delivery)

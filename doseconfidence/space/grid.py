@@ -13,7 +13,7 @@ from doseconfidence.compute import in_blocks
 from doseconfidence.errors import InputError
 from doseconfidence.space.interpolation import SNAP_VOXELS, Array, apply_matrix, are_inside, voxel_indices
 
-__all__ = ["Array", "Grid", "as_points", "require_finite"]
+__all__ = ["Array", "Grid", "as_points", "require_finite", "require_same_frame"]
 
 
 def as_points(points: ArrayLike) -> Array:
@@ -33,6 +33,8 @@ class Grid:
     """Voxels along (k, j, i), as in the arrays on this grid."""
     index_to_lps: Array
     """4x4, from (i, j, k) to millimetres."""
+    frame: str = ""
+    """Stands for the DICOM frame of reference of those millimetres; empty if none is known."""
 
     def __post_init__(self) -> None:
         matrix = np.array(self.index_to_lps, np.float64, order="C")
@@ -119,7 +121,7 @@ class Grid:
 
     def window(self, first_index: ArrayLike, shape: tuple[int, ...], step: ArrayLike = 1.0) -> "Grid":
         """The grid with the same axes that starts at `first_index` (i, j, k) and advances `step` voxels at a time."""
-        return Grid(shape, self.index_to_lps @ Grid.of(shape, step, first_index).index_to_lps)
+        return Grid(shape, self.index_to_lps @ Grid.of(shape, step, first_index).index_to_lps, self.frame)
 
     def subdivided(self, parts: ArrayLike) -> "Grid":
         """The same box, with each voxel cut into `parts` along (i, j, k)."""
@@ -127,8 +129,14 @@ class Grid:
         return self.window((step - 1) / 2, tuple((self.size * np.asarray(parts))[::-1]), step)
 
     def moved(self, matrix: Array) -> "Grid":
+        """It leaves its frame of reference."""
         return Grid(self.shape, matrix @ self.index_to_lps)
 
     def coincides_with(self, other: "Grid") -> bool:
         offsets = self.to_index(other.corners_mm) - self.to_index(self.corners_mm)
         return self.shape == other.shape and bool(np.abs(offsets).max() < SNAP_VOXELS)
+
+
+def require_same_frame(first: Grid, second: Grid, both: str, remedy: str = "") -> None:
+    if first.frame and second.frame and first.frame != second.frame:
+        raise InputError(f"{both} lie in different DICOM frames of reference{remedy and '; '}{remedy}")

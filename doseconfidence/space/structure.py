@@ -4,10 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from doseconfidence.space.contours import Contours
 from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.interpolation import nearest
 from doseconfidence.space.transform import IDENTITY, Transform
 from doseconfidence.space.volume import Volume
+
+_CC_PER_POINT = 0.004
+_POINTS_IN_CONTOURS = (64_000, 500_000)
+_ROUNDING_MM = 0.02
 
 
 def bounding_box(mask: Array) -> tuple[slice, ...]:
@@ -22,41 +27,71 @@ def bounding_box(mask: Array) -> tuple[slice, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """A named mask. It is cropped to its bounding box on construction, so a hundred of them stay small."""
+    """A named region. A mask is cropped to its bounding box on construction, so a hundred of them stay small."""
 
     name: str
-    mask: Array
+    mask: Array | Contours
+    """Voxels of `grid`, or planar contours in its indices. Use `mask_on` for voxels whichever it is."""
     grid: Grid
     colour: tuple[float, ...] | None = None
     """Red, green and blue from 0 to 1."""
 
     def __post_init__(self) -> None:
-        mask = Volume(self.mask, self.grid).values.astype(bool, copy=False)
-        box = bounding_box(mask)
-        object.__setattr__(self, "mask", mask[box].copy())
-        object.__setattr__(self, "grid", self.grid.window([axis.start for axis in box[::-1]], self.mask.shape))
+        if not isinstance(self.mask, Contours):
+            mask = Volume(self.mask, self.grid).values.astype(bool, copy=False)
+            box = bounding_box(mask)
+            object.__setattr__(self, "mask", mask[box].copy())
+            object.__setattr__(self, "grid", self.grid.window([axis.start for axis in box[::-1]], mask[box].shape))
+
+    @classmethod
+    def empty(cls, name: str, colour: tuple[float, ...] | None = None) -> "Structure":
+        return cls(name, np.zeros((1, 1, 1), bool), Grid.of((1, 1, 1)), colour)
+
+    @property
+    def is_contoured(self) -> bool:
+        return isinstance(self.mask, Contours)
 
     @property
     def volume_cc(self) -> float:
-        return int(np.count_nonzero(self.mask)) * self.grid.voxel_cc
+        voxels = self.mask.volume if isinstance(self.mask, Contours) else int(np.count_nonzero(self.mask))
+        return voxels * self.grid.voxel_cc
 
     def points_mm(self) -> Array:
-        """The centres of its voxels."""
-        return self.grid.to_lps(np.argwhere(self.mask)[:, ::-1])
+        """Points that each stand for the same volume: a mask's voxel centres, or an even spread within contours."""
+        if not isinstance(self.mask, Contours):
+            return self.grid.to_lps(np.argwhere(self.mask)[:, ::-1])
+        # Rounded, so that the last digit of a volume does not move every point.
+        count = round(float(np.clip(self.volume_cc / _CC_PER_POINT, *_POINTS_IN_CONTOURS)), -3)
+        return self.grid.to_lps(self.mask.points(int(count)) if self.volume_cc else np.empty((0, 3)))
 
     def contains(self, points_mm: Array) -> Array:
-        return nearest(self.mask, self.grid.to_index(points_mm)) > 0
+        indices = self.grid.to_index(points_mm)
+        return self.mask.contains(indices) if isinstance(self.mask, Contours) else nearest(self.mask, indices) > 0
 
     def mask_on(self, grid: Grid, transform: Transform = IDENTITY) -> Array:
         """Its mask on `grid`, whose points `transform` maps into it."""
         return grid.evaluate(lambda points_mm: self.contains(transform.map_points(points_mm))) > 0
 
+    def moved(self, matrix: Array) -> "Structure":
+        """Carried by a 4x4 affine `matrix`, without resampling."""
+        return replace(self, grid=self.grid.moved(matrix))
+
     def subdivided(self, parts: Array) -> "Structure":
-        """The same region, with each voxel cut into `parts` along (i, j, k)."""
+        """The same region, with each voxel cut into `parts` along (i, j, k). Contours have no voxels to cut."""
+        if isinstance(self.mask, Contours):
+            return self
         mask = self.mask
         for axis, count in enumerate(parts[::-1]):
             mask = mask.repeat(count, axis)
         return replace(self, mask=mask, grid=self.grid.subdivided(parts))
 
     def same_region_as(self, other: "Structure") -> bool:
-        return bool(self.contains(other.points_mm()).all() and other.contains(self.points_mm()).all())
+        return self._lies_in(other) and other._lies_in(self)
+
+    def _lies_in(self, other: "Structure") -> bool:
+        if not (isinstance(self.mask, Contours) and isinstance(other.mask, Contours)):
+            return bool(other.contains(self.points_mm()).all())
+        # Samples could miss a small spur, and could not forgive the rounding of a second export.
+        corners = other.grid.to_index(self.grid.to_lps(self.mask.vertices))
+        astray_mm = other.mask.distances(corners).max() * other.grid.spacing_mm.max()
+        return bool(astray_mm < _ROUNDING_MM and self.volume_cc <= 1.01 * other.volume_cc)

@@ -14,7 +14,8 @@ from doseconfidence.dvh import (
 )
 from doseconfidence.errors import InputError
 from doseconfidence.progress import Progress, silent, span
-from doseconfidence.space import IDENTITY, CertaintyMap, Dose, Grid, Structure, Transform, Volume
+from doseconfidence.space import IDENTITY, CertaintyMap, DisplacementField, Dose, Grid, Structure, Transform, Volume
+from doseconfidence.space.grid import require_same_frame
 from doseconfidence.uncertainty import statistics as rows
 from doseconfidence.uncertainty.ball import PackedDose
 from doseconfidence.uncertainty.kernels import KERNELS
@@ -42,6 +43,22 @@ class Propagation:
     constraints: list[ConstraintInterval]
 
 
+def _require_frames(
+    dose: Dose, reference: Grid, certainty: CertaintyMap, transform: Transform, structures: Sequence[Structure]
+) -> None:
+    if transform is IDENTITY:
+        require_same_frame(dose.grid, reference, "the dose and the reference", "give the transform between them")
+    if isinstance(transform, DisplacementField):
+        remedy = "it must lead from the reference to the dose"
+        require_same_frame(transform.grid, reference, "the transform's fixed image and the reference", remedy)
+    if isinstance(certainty.radius_mm, Volume):
+        require_same_frame(certainty.radius_mm.grid, reference, "the radius volume and the reference")
+    for each in structures:
+        require_same_frame(each.grid, reference, f"{each.name} and the reference")
+        if transform is IDENTITY:
+            require_same_frame(each.grid, dose.grid, f"{each.name} and the dose", "give the transform between them")
+
+
 def propagate(
     dose: Dose,
     reference: Grid,
@@ -55,6 +72,7 @@ def propagate(
     """Map `dose` onto `reference`, whose points `transform` sends into the dose, and where `structures` lie."""
     if constraints and not structures:
         raise InputError("constraints need structures")
+    _require_frames(dose, reference, certainty, transform, structures)
     model = ErrorModel(dose, PackedDose.of(dose), transform, certainty, KERNELS[settings.kernel])
     voxel_share = 0.7 if structures else 1
     table = rows.point_statistics(
@@ -78,7 +96,9 @@ def propagate(
         sampled = SampledStructure(structure, model, replace(settings, thresholds_gy=()), reference, table)
         envelopes.append(sampled.envelope(levels_gy))
         own = [constraint for constraint, match in matches.items() if match is structure]
-        prescription_gy = prescription_gy_of(structure.name, structures, settings.prescription_gy)
+        prescription_gy = prescription_gy_of(
+            structure.name, structures, settings.prescription_gy, dose.delivery.prescription_gy
+        )
         intervals |= dict(zip(own, sampled.intervals(own, prescription_gy, stage), strict=True))
     require_overlap([envelope.uncovered_share for envelope in envelopes if envelope.structure.volume_cc])
     for constraint, match in matches.items():
@@ -90,11 +110,11 @@ def propagate(
     return Propagation(
         settings,
         certainty,
-        nominal=Dose(volumes[rows.NOMINAL], reference, volumes[rows.NOMINAL_COVERAGE]),
-        mean=Dose(volumes[rows.MEAN], reference, coverage),
+        nominal=Dose(volumes[rows.NOMINAL], reference, volumes[rows.NOMINAL_COVERAGE], dose.delivery),
+        mean=Dose(volumes[rows.MEAN], reference, coverage, dose.delivery),
         std=Volume(volumes[rows.STD], reference),
-        lower=Dose(volumes[rows.LOWER], reference, coverage),
-        upper=Dose(volumes[rows.UPPER], reference, coverage),
+        lower=Dose(volumes[rows.LOWER], reference, coverage, dose.delivery),
+        upper=Dose(volumes[rows.UPPER], reference, coverage, dose.delivery),
         probabilities={
             threshold_gy: Volume(values, reference)
             for threshold_gy, values in zip(settings.thresholds_gy, volumes[rows.PROBABILITIES :], strict=True)

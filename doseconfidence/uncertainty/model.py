@@ -41,6 +41,9 @@ class ErrorModel:
         """How many voxels a ball of 1 mm reaches along each axis."""
         return np.linalg.norm(self.dose.grid.lps_to_index[:3, :3], axis=1)
 
+    def nominal_at(self, points_mm: Array) -> tuple[Array, Array]:
+        return self.dose.at(self.transform.map_points(points_mm))
+
     def balls_at(self, points_mm: Array) -> Balls:
         centres = self.dose.grid.to_index(self.transform.map_points(points_mm))
         # A map that holds only some of the partners describes a smaller ball than the kernel's.

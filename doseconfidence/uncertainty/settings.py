@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from doseconfidence.dvh.naming import check_prescription
 from doseconfidence.errors import InputError, require_choice
-from doseconfidence.space.dose import MAX_DOSE_GY
+from doseconfidence.space.dose import MAX_DOSE_GY, check_prescription
 from doseconfidence.uncertainty.kernels import KERNELS
 
 MAX_THRESHOLDS = 32

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from doseconfidence.compute import in_blocks
-from doseconfidence.dvh import Constraint, Dvh, Judgement, Measurement, Status, judge, sample_points
+from doseconfidence.dvh import Constraint, Curve, Dvh, Judgement, Measurement, Status, judge, sample_points
+from doseconfidence.dvh.sampling import move_to_extremes, read_at
 from doseconfidence.progress import Progress
 from doseconfidence.space import Array, Grid, Structure
 from doseconfidence.space.interpolation import SNAP_VOXELS
@@ -27,6 +28,11 @@ class DvhEnvelope:
     lower_percent: Array
     upper_percent: Array
     uncovered_share: float
+
+    @property
+    def nominal(self) -> Curve:
+        uncovered_share = 1 - float(self.nominal_percent[0]) / 100 if self.structure.volume_cc else 0
+        return Curve(self.structure, self.levels_gy, self.nominal_percent, round(uncovered_share, 12))
 
 
 @dataclass(frozen=True)
@@ -68,13 +74,16 @@ class SampledStructure:
     ) -> None:
         self._structure, self._model, self._settings = structure, model, settings
         self._points_mm, self._sample_cc = sample_points(structure, reference)
+        self._fractions = model.dose.delivery.physical_fractions
+        if structure.is_contoured:
+            move_to_extremes(structure, self._points_mm, *read_at(self._points_mm, model.nominal_at), model.nominal_at)
         indices = reference.to_index(self._points_mm)
         voxels = np.rint(indices).astype(int)
         if (np.abs(indices - voxels) < SNAP_VOXELS).all() and reference.contains(self._points_mm).all():
             table = on_grid[: rows.PROBABILITIES, np.ravel_multi_index(tuple(voxels.T[::-1]), reference.shape)]
         else:
             table = rows.point_statistics(model, settings, lambda a, b: self._points_mm[a:b], len(self._points_mm))
-        self._nominal = Dvh(table[rows.NOMINAL], table[rows.NOMINAL_COVERAGE], self._sample_cc)
+        self._nominal = Dvh(table[rows.NOMINAL], table[rows.NOMINAL_COVERAGE], self._sample_cc, self._fractions)
         self._lower = Dvh(table[rows.LOWER], table[rows.COVERAGE], self._sample_cc)
         self._upper = Dvh(table[rows.UPPER], table[rows.COVERAGE], self._sample_cc)
 
@@ -87,7 +96,7 @@ class SampledStructure:
         self, constraints: Sequence[Constraint], prescription_gy: float | None, progress: Progress
     ) -> list[ConstraintInterval]:
         def measured(gy: Array) -> list[Measurement]:
-            dvh = Dvh(gy, (gy != UNKNOWN_GY).astype(np.float32), self._sample_cc)
+            dvh = Dvh(gy, (gy != UNKNOWN_GY).astype(np.float32), self._sample_cc, self._fractions)
             return [constraint.metric.measure(dvh, prescription_gy) for constraint in constraints]
 
         def measured_batch(batch: Array) -> list[list[Measurement]]:

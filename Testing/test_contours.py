@@ -1,0 +1,195 @@
+"""Contoured shapes against their closed forms."""
+
+from dataclasses import fields, is_dataclass
+
+import numpy as np
+import pytest
+import slicer
+import vtk
+from scipy.spatial.transform import Rotation
+from support import centred_grid, circle_mm, ramp_dose, rectangle_mm, sphere_contours
+
+from doseconfidence.dvh import Constraint, Dvh, Metric
+from doseconfidence.errors import InputError
+from doseconfidence.impact import Verdict, assess_edits
+from doseconfidence.scene.segments import structures_of
+from doseconfidence.space import CertaintyMap, Dose, Grid
+from doseconfidence.space.stacking import Drawing, stacked
+from doseconfidence.uncertainty import propagate
+
+GRID = centred_grid((41, 41, 41), 2.5)
+
+
+def solid(polygons_mm, *others, name="a"):
+    return stacked([Drawing(name, polygons_mm), *(Drawing("other", each) for each in others)])[0]
+
+
+def value(text, dose, structure):
+    return Metric.parse(text).measure(Dvh.of(dose, structure)).value
+
+
+def tube(heights_mm, radius_mm=10):
+    return [circle_mm(radius_mm, z) for z in heights_mm]
+
+
+def test_a_paraboloid_on_uneven_slices_is_exact_between_them_and_capped_by_half_a_slice():
+    bowl = solid([circle_mm(np.sqrt(5 * z), z) for z in (0, 2, 4, 7, 10, 15, 20)])
+    assert 1000 * bowl.volume_cc == pytest.approx(np.pi * 100 * (20 / 2 + 2.5), rel=2e-4)
+    for z in (1, 3, 5.5, 12, 18.5):
+        points_mm = np.array([[np.sqrt(5 * z) - 0.05, 0, z], [0, np.sqrt(5 * z) + 0.05, z]])
+        assert bowl.contains(points_mm).tolist() == [True, False]
+    assert bowl.contains(np.array([[9.9, 0, 22.49], [0, 0, 22.51]])).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("direction", [(1, 0, 0), (0, 0, 1), (0.48, -0.6, 0.64)])
+def test_a_sphere_follows_the_spherical_cap(direction):
+    sphere, dose = solid(sphere_contours(16, 2)), ramp_dose(GRID, np.array(direction) / 4)
+    for h in (-0.9, -0.4, 0.1, 0.8):
+        assert value(f"V{50 + 4 * h}Gy[%]", dose, sphere) == pytest.approx(25 * (1 - h) ** 2 * (2 + h), abs=0.1)
+    assert [value(text, dose, sphere) for text in ("Min[Gy]", "Max[Gy]")] == pytest.approx([46, 54], abs=0.02)
+
+
+def test_small_spheres_cut_anywhere_have_an_unbiased_volume_and_ordered_doses():
+    dose = ramp_dose(GRID, (0.3, 0.2, -0.4))
+    spheres = [solid(sphere_contours(4.5, 2, shift_mm)) for shift_mm in np.arange(0.05, 2, 0.1)]
+    assert np.mean([1000 * each.volume_cc for each in spheres]) == pytest.approx(4 / 3 * np.pi * 4.5**3, rel=0.003)
+    texts = ("Max[Gy]", "D0.01cc[Gy]", "D0.03cc[Gy]", "D50%[Gy]", "D99%[Gy]", "Min[Gy]")
+    assert (np.diff([value(text, dose, spheres[0]) for text in texts]) < 0).all()
+
+
+def test_a_slanted_tube_keeps_its_cross_section_and_its_course():
+    slanted = solid([circle_mm(4, z, (z, 0)) for z in range(0, 31, 3)])
+    points_mm = slanted.points_mm()
+    assert 1000 * slanted.volume_cc == pytest.approx(np.pi * 16 * 33, rel=2e-4)
+    for z in (10, 13.5, 17):
+        layer = points_mm[np.abs(points_mm[:, 2] - z) < 0.25]
+        assert len(layer) / len(points_mm) == pytest.approx(0.5 / 33, rel=0.03)
+        assert layer[:, 0].mean() == pytest.approx(z, abs=0.12)
+
+
+def test_contours_that_do_not_overlap_lose_no_volume():
+    hopping = solid([circle_mm(2, z, (3 * z, 0)) for z in (0, 2, 4)])
+    assert 1000 * hopping.volume_cc == pytest.approx(np.pi * 4 * 6, rel=2e-4)
+    assert np.histogram(hopping.points_mm()[:, 2], 6, (-1, 5))[0] == pytest.approx([64_000 / 6] * 6, rel=0.02)
+
+
+def test_holes_stay_empty_and_islands_in_them_count_whichever_way_they_are_wound():
+    polygons = [*tube((0, 2), 12), *tube((0, 2), 8), *(each[::-1] for each in tube((0, 2), 3)), circle_mm(12, 0)]
+    ring = solid(polygons)
+    assert 1000 * ring.volume_cc == pytest.approx(np.pi * (144 - 64 + 9) * 4, rel=2e-4)
+    radii_mm = np.hypot(*ring.points_mm()[:, :2].T)
+    assert not ((radii_mm > 3.001) & (radii_mm < 7.99)).any()
+
+
+def test_a_keyhole_contour_is_a_hole():
+    outer, inner = rectangle_mm(10, 10, 0), rectangle_mm(4, 4, 0)[::-1]
+    keyhole = np.vstack([outer, outer[:1], inner[-1:], inner])
+    assert 1000 * solid([keyhole, keyhole + np.array([0, 0, 2])]).volume_cc == pytest.approx((400 - 64) * 4)
+
+
+@pytest.mark.parametrize(
+    ("heights_mm", "others_mm", "length_mm"),
+    [
+        ((0, 2, 4, 10, 12), (), 10),  # two parts
+        ((0, 2, 4, 8, 12), (), 15),  # the slices widen
+        ((0, 4, 8), (np.arange(-10, 20, 2),), 6),  # every other slice
+        ((0, 2, 4, 8, 10), ((2, 4, 8),), 12),  # the image lacks a slice
+        ((0, 3, 6, 9), (np.arange(2, 7, 0.5),), 12),  # beside a finer structure
+        (np.arange(2, 7, 0.5), ((0, 3, 6, 9),), 5),
+        ((6,), ((0, 3, 6, 9),), 3),
+        ((0, 40), ((-3, 0, 3),), 6),
+    ],
+)
+def test_only_neighbouring_slices_are_joined(heights_mm, others_mm, length_mm):
+    found = solid(tube(heights_mm), *map(tube, others_mm))
+    assert 1000 * found.volume_cc == pytest.approx(np.pi * 100 * length_mm, rel=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("polygons_mm", "cause"),
+    [
+        (tube([0]), "how thick"),
+        ([circle_mm(5, 0), circle_mm(5, 0)[:, [0, 2, 1]]], "parallel planes"),
+        ([circle_mm(5, 0), circle_mm(5, np.nan)], "not finite"),
+        (tube([0, 1e6]), "span more than"),
+    ],
+)
+def test_contours_that_make_no_solid_are_refused(polygons_mm, cause):
+    with pytest.raises(InputError, match=f"^a: .*{cause}"):
+        solid(polygons_mm)
+
+
+@pytest.mark.parametrize("degrees", [(90, 0, 0), (0, 90, 0), (180, 0, 0), (21, -33, 48)])
+def test_contours_on_any_planes_are_the_axial_ones_turned(degrees):
+    matrix = np.eye(4)
+    matrix[:3] = np.column_stack([Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), (3, -4, 5)])
+    cone = [circle_mm(3 + z / 2, z) for z in range(0, 20, 3)]
+    drawn, moved = solid([(each @ matrix[:3, :3].T + matrix[:3, 3]).round(2) for each in cone]), solid(cone).moved(matrix)
+    dose = ramp_dose(GRID, (0.3, -0.2, 0.4))
+    for text in ("Volume[cc]", "D95%[Gy]", "Max[Gy]"):
+        assert value(text, dose, drawn) == pytest.approx(value(text, dose, moved), rel=1e-3)
+
+
+def test_the_maximum_of_a_large_structure_is_a_narrow_peaks_own():
+    grid = centred_grid((121, 121, 121), 2.5)
+    gy = np.full(grid.shape, 10.0)
+    gy[31, 70, 44] = 30
+    assert value("Max[Gy]", Dose(gy, grid), solid(tube(range(-140, 141, 5), 140))) == pytest.approx(30, abs=0.15)
+
+
+def test_the_share_of_contours_outside_the_dose_is_stated():
+    dose = Dose(np.full((4, 30, 30), 7.0), Grid.of((4, 30, 30), 2, (-29, -29, 0)))
+    found = Metric.parse("Mean[Gy]").measure(Dvh.of(dose, solid(tube(range(0, 10, 2)))))
+    assert (found.value, found.covered_value, found.uncovered_share) == (None, 7, pytest.approx(0.2, abs=1e-3))
+
+
+def rebuilt(value):
+    return type(value)(*(rebuilt(getattr(value, each.name)) for each in fields(value))) if is_dataclass(value) else value
+
+
+def test_the_three_jobs_agree_on_contours_which_survive_being_rebuilt_from_their_fields():
+    dose, sphere = ramp_dose(GRID, (0.5, 0, 0)), solid(sphere_contours(8, 2))
+    limits = [Constraint.of("a", text, "<=", 54.5) for text in ("Max[Gy]", "D0.03cc[Gy]")]
+    expected = [value(str(each.metric), dose, sphere) for each in limits]
+    mapped = propagate(dose, centred_grid((9, 9, 9), 5), CertaintyMap(2), structures=[rebuilt(sphere)], constraints=limits)
+    assert [each.nominal.measurement.value for each in mapped.constraints] == expected
+    assert all(each.interval.lower < each.nominal.measurement.value < each.interval.upper for each in mapped.constraints)
+    impact = assess_edits(dose, [sphere], [solid(sphere_contours(10, 2))], limits)
+    assert [each.before.measurement.value for each in impact.changes] == expected
+    assert impact.verdict is Verdict.WORSE
+
+
+def test_a_second_export_is_no_edit_but_one_moved_point_is():
+    polygons = sphere_contours(40, 2.5, 1)
+    spurred = [each.copy() for each in polygons]
+    spurred[9][0, 0] += 0.5
+    assert solid(polygons).same_region_as(solid([np.roll(each, 7, 0).round(2) for each in polygons[::-1]]))
+    assert not solid(polygons).same_region_as(solid(spurred))
+    assert not solid(polygons).same_region_as(solid(polygons[1:]))
+
+
+def test_slicer_rts_planar_contours_are_taken_as_they_are_and_left_alone(app):
+    polygons, points, lines = sphere_contours(8, 2, 0.3), vtk.vtkPoints(), vtk.vtkCellArray()
+    points.SetDataTypeToDouble()
+    for polygon in polygons:
+        corners = [points.InsertNextPoint(-x - 5, -y - 6, z + 7) for x, y, z in polygon]
+        lines.InsertNextCell(len(corners) + 1, [*corners, corners[0]])
+    contours, segment = vtk.vtkPolyData(), slicer.vtkSegment()
+    contours.SetPoints(points)
+    contours.SetLines(lines)
+    segment.SetName("Lens")
+    segment.AddRepresentation("Planar contour", contours)
+    node = app.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    node.GetSegmentation().SetSourceRepresentationName("Planar contour")
+    node.GetSegmentation().AddSegment(segment)
+    parent, shift = app.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode"), vtk.vtkMatrix4x4()
+    shift.SetElement(0, 3, 10)
+    parent.SetMatrixTransformToParent(shift)
+    node.SetAndObserveTransformNodeID(parent.GetID())
+    before = [each.GetMTime() for each in (node, segment, contours)]
+
+    (lens,) = structures_of(node)
+    assert lens.volume_cc == pytest.approx(solid(polygons).volume_cc, rel=1e-9)
+    np.testing.assert_allclose(lens.points_mm().mean(0) - solid(polygons).points_mm().mean(0), (-5, 6, 7), atol=1e-3)
+    assert [each.GetMTime() for each in (node, segment, contours)] == before
+    assert segment.GetRepresentation("Binary labelmap") is None

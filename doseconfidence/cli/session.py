@@ -1,0 +1,58 @@
+"""What all commands do alike: read inputs by their options, own the output folder, and say what was assumed."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from doseconfidence.dvh import Constraint
+from doseconfidence.io import Inputs
+from doseconfidence.io.folder import output_folder
+from doseconfidence.space import Dose, Volume
+from doseconfidence.space.grid import require_same_frame
+
+Settings = TypeVar("Settings")
+
+
+def settings_from(options: Namespace, settings_type: type[Settings], **more: Any) -> Settings:
+    names = {field.name for field in fields(settings_type)}  # type: ignore[arg-type]
+    return settings_type(
+        **{name: value for name, value in vars(options).items() if name in names and value is not None}, **more
+    )
+
+
+def output_of(options: Namespace, read: Inputs) -> AbstractContextManager[Path]:
+    named = [value for name, value in vars(options).items() if isinstance(value, Path) and name != "output"]
+    return output_folder(
+        options.output, options.command, [*named, *(file for files in read.files.values() for file in files)]
+    )
+
+
+def dose_from(options: Namespace, read: Inputs, name: Path) -> Dose:
+    return read.dose(name, "dose", options.plan, options.prescription_gy, options.fractions)
+
+
+def constraints_from(options: Namespace, read: Inputs) -> list[Constraint]:
+    return read.constraints(options.constraints) if options.constraints else []
+
+
+def backdrop_from(read: Inputs, name: Path | None, dose: Dose) -> Volume | None:
+    if name is None:
+        return None
+    ct = read.image(name, "CT", dose.grid.frame)
+    require_same_frame(ct.grid, dose.grid, "the CT and the dose")
+    return ct
+
+
+def notes_of(read: Inputs, dose: Dose | None = None) -> list[str]:
+    on_inputs = [f"the {role}: {note}" for role, notes in read.notes.items() for note in notes]
+    return on_inputs + (dose.delivery.cautions if dose else [])
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    """Call this last: a failure is one line alone."""
+    for note in dict.fromkeys(notes):
+        print("note:", *note.splitlines(), file=sys.stderr)

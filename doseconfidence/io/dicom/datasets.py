@@ -1,0 +1,96 @@
+"""One DICOM file as a pydicom dataset, and its elements as plain values."""
+
+import hashlib
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
+from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian
+
+from doseconfidence.errors import InputError
+from doseconfidence.space import Array
+
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+_DAMAGED = "the DICOM file is truncated or damaged"
+
+
+@contextmanager
+def parsing() -> Iterator[None]:
+    """pydicom parses an element when it is first used, warns of harmless flaws, and fails in many ways on real ones."""
+    logger = logging.getLogger("pydicom")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        raise InputError(f"{_DAMAGED} ({type(error).__name__}: {str(error)[:120]})") from error
+    finally:
+        logger.disabled = was_disabled
+
+
+def read_header(path: Path) -> Dataset:
+    """Large elements stay on the disk until they are used."""
+    return pydicom.dcmread(path, force=True, stop_before_pixels=True, defer_size=4096)
+
+
+def read_dataset(path: Path) -> Dataset:
+    dataset = pydicom.dcmread(path, force=True)
+    # pydicom hands over what there is of an element that was cut short.
+    for element in map(dataset.get_item, list(dataset.keys())[-1:]):
+        if isinstance(element, RawDataElement) and len(element.value or b"") < element.length < _UNDEFINED_LENGTH:
+            raise InputError(_DAMAGED)
+    if not dataset.file_meta.get("TransferSyntaxUID"):
+        dataset.file_meta.TransferSyntaxUID = (
+            ExplicitVRLittleEndian if dataset.is_little_endian else ExplicitVRBigEndian
+        )
+    return dataset
+
+
+def required(dataset: Dataset, keyword: str) -> Any:
+    value = dataset.get(keyword)
+    if value is None or (hasattr(value, "__len__") and not len(value)):
+        raise InputError(f"it has no {keyword}: {_DAMAGED}, or was exported without one")
+    return value
+
+
+def numbers(dataset: Dataset, keyword: str, count: int | None = None) -> Array:
+    values = np.array(required(dataset, keyword), np.float64).ravel()
+    if len(values) != (count or len(values)) or not np.isfinite(values).all():
+        raise InputError(f"its {keyword} does not hold {count or 'only'} finite numbers")
+    return values
+
+
+def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    return list(dataset.get(keyword) or ())
+
+
+def word(dataset: Dataset, keyword: str) -> str:
+    return str(dataset.get(keyword) or "").strip()
+
+
+def frame_of(dataset: Dataset, keyword: str = "FrameOfReferenceUID") -> str:
+    """A digest, so that the volumes which record it carry no identifier."""
+    uid = word(dataset, keyword)
+    return uid and hashlib.sha256(uid.encode()).hexdigest()[:12]
+
+
+def stored_pixels(dataset: Dataset) -> Array:
+    """Shaped (frames, rows, columns)."""
+    required(dataset, "PixelData")
+    if dataset.get("SamplesPerPixel", 1) != 1:
+        raise InputError("expected one value a pixel, found a colour image")
+    try:
+        return dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
+    except (RuntimeError, NotImplementedError):
+        syntax = dataset.file_meta.TransferSyntaxUID.name
+        raise InputError(f"its pixels ({syntax}) cannot be decoded; export it uncompressed") from None

@@ -1,0 +1,56 @@
+"""Reading RTSTRUCT."""
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.tag import Tag
+
+from doseconfidence.errors import InputError, concerning
+from doseconfidence.io.dicom.datasets import frame_of, items, numbers, required, word
+from doseconfidence.space import Array, Structure
+from doseconfidence.space.stacking import Drawing, stacked
+
+_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+_POINT_TYPES = ("MARKER", "ISOCENTER")
+_CONTOUR_DATA = Tag("ContourData")
+
+
+def _polygon_mm(contour: Dataset) -> Array:
+    stored = getattr(contour.get_item(_CONTOUR_DATA), "value", None)
+    # Left to pydicom, each coordinate becomes an object, which takes ten times as long as all the DVHs.
+    is_raw = isinstance(stored, bytes)
+    values = np.array(stored.strip(b"\0 ").split(b"\\"), np.float64) if is_raw else numbers(contour, "ContourData")
+    if len(values) % 3 or len(values) != 3 * int(contour.get("NumberOfContourPoints") or len(values) // 3):
+        raise InputError("a contour does not have the number of points that it states")
+    return values.reshape(-1, 3)
+
+
+def read_rtstruct(dataset: Dataset, notes: list[str]) -> list[Structure]:
+    drawn: dict[int, list[Dataset]] = {}
+    for each in required(dataset, "ROIContourSequence"):
+        drawn.setdefault(int(each.ReferencedROINumber), []).append(each)
+    observed = items(dataset, "RTROIObservationsSequence")
+    markers = {
+        each.get("ReferencedROINumber") for each in observed if word(each, "RTROIInterpretedType") in _POINT_TYPES
+    }
+    drawings, left_out = [], []
+    for roi in required(dataset, "StructureSetROISequence"):
+        number = int(roi.ROINumber)
+        name, own = word(roi, "ROIName") or f"ROI {number}", drawn.get(number, [])
+        contours = [contour for each in own for contour in items(each, "ContourSequence")]
+        closed = [each for each in contours if word(each, "ContourGeometricType") in _CLOSED]
+        if not closed and (contours or number in markers):
+            left_out.append(name)
+            continue
+        if any(word(each, "ContourGeometricType").startswith("OPEN") for each in contours):
+            notes.append(f"the open contours of {name} enclose nothing, and were left out")
+        with concerning(name):
+            polygons_mm = [_polygon_mm(each) for each in closed if each.get("NumberOfContourPoints") != 0]
+        colour = tuple(float(value) / 255 for each in own[:1] for value in each.get("ROIDisplayColor") or ())
+        slice_mm = float(closed[0].get("ContourSlabThickness") or 0) if closed else 0
+        frame = frame_of(roi, "ReferencedFrameOfReferenceUID")
+        drawings.append(Drawing(name, polygons_mm, colour or None, frame, slice_mm if slice_mm > 0 else None))
+    if not drawings:
+        raise InputError("it holds only points and open lines, which enclose no volume")
+    if left_out:
+        notes.append(f"points and open lines have no volume, and were left out: {', '.join(left_out)}")
+    return stacked(drawings)

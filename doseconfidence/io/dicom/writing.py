@@ -1,0 +1,197 @@
+"""Result doses as RTDOSE, and a displacement field as a deformable registration."""
+
+import zlib
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset, uid
+from pydicom.dataset import FileDataset, FileMetaDataset
+
+from doseconfidence import __version__
+from doseconfidence.errors import InputError
+from doseconfidence.io.dicom import rtdose
+from doseconfidence.io.dicom.catalogue import Entry, Kind
+from doseconfidence.io.dicom.datasets import frame_of, items, parsing, read_header, word
+from doseconfidence.io.provenance import content_sha256
+from doseconfidence.space import Array, DisplacementField, Dose, Grid
+
+_PATIENT_AND_STUDY = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber"),
+    *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "FrameOfReferenceUID", "PositionReferenceIndicator"),
+)
+_SOFTWARE = "DoseConfidence"
+# Some readers take 32-bit doses as signed.
+_HIGHEST_STORED = 2**31 - 1024
+
+
+def _item(**elements: object) -> Dataset:
+    item = Dataset()
+    for keyword, value in elements.items():
+        setattr(item, keyword, value)
+    return item
+
+
+def _decimals(values: Iterable[float]) -> list[str]:
+    """A decimal string has at most 16 characters."""
+    return [f"{value:.9g}" for value in values]
+
+
+def _uid(*parts: str) -> str:
+    return str(uid.generate_uid(entropy_srcs=[_SOFTWARE, __version__, *parts]))
+
+
+def _reference_to(header: Dataset) -> Dataset:
+    return _item(ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID)
+
+
+def _new_object(beside: Entry, storage: str, modality: str, description: str, content: str) -> Dataset:
+    """In a series of its own, with the patient, study and frame of reference of `beside`."""
+    beside.require_study()
+    identity = beside.header.StudyInstanceUID, description, content
+    return _item(
+        SpecificCharacterSet="ISO_IR 192",
+        **{keyword: word(beside.header, keyword) for keyword in _PATIENT_AND_STUDY},
+        SOPClassUID=storage,
+        SOPInstanceUID=_uid("instance", *identity),
+        SeriesInstanceUID=_uid("series", *identity),
+        Modality=modality,
+        SeriesDescription=f"{_SOFTWARE} {description}"[:64],
+        SeriesNumber=None,
+        InstanceNumber=1,
+        Manufacturer=_SOFTWARE,
+        ManufacturerModelName=_SOFTWARE,
+        DeviceSerialNumber="0",
+        SoftwareVersions=__version__,
+    )
+
+
+def _save(path: Path, dataset: Dataset) -> None:
+    meta = FileMetaDataset()
+    meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID = dataset.SOPClassUID, dataset.SOPInstanceUID
+    meta.FileMetaInformationGroupLength, meta.FileMetaInformationVersion = 0, b"\0\1"
+    meta.TransferSyntaxUID, meta.ImplementationClassUID = uid.ImplicitVRLittleEndian, uid.PYDICOM_IMPLEMENTATION_UID
+    FileDataset(str(path), dataset, b"\0" * 128, meta, is_implicit_VR=True, is_little_endian=True).save_as(path)
+
+
+def _right_handed(grid: Grid, *volumes: Array) -> tuple[Grid, list[Array]]:
+    if np.abs(grid.direction.T @ grid.direction - np.eye(3)).max() > 1e-4:
+        raise InputError("the grid is sheared, as by a tilted gantry, which DICOM doses and registrations cannot hold")
+    if np.linalg.det(grid.direction) > 0:
+        return grid, list(volumes)
+    return grid.window((0, 0, grid.shape[0] - 1), grid.shape, (1, 1, -1)), [each[::-1] for each in volumes]
+
+
+def _placement(grid: Grid) -> dict[str, list[str]]:
+    return {
+        "ImagePositionPatient": _decimals(grid.origin_mm),
+        "ImageOrientationPatient": _decimals(grid.direction.T[:2].ravel()),
+    }
+
+
+def write_rtdose(path: Path, dose: Dose, label: str, reference: Entry, source: Entry | None = None) -> None:
+    """`dose` lies in the frame of `reference`, and was derived from the RTDOSE `source`."""
+    grid, (gy, *coverage) = _right_handed(dose.grid, *(each for each in (dose.gy, dose.coverage) if each is not None))
+    scaling = float(f"{max(float(gy.max()), 1e-3) / _HIGHEST_STORED:.9g}")
+    origin = source.header if source and source.kind is Kind.DOSE else Dataset()
+    with parsing():
+        content = f"{content_sha256(dose)} {word(origin, 'SOPInstanceUID')}"
+        dataset = _new_object(reference, uid.RTDoseStorage, "RTDOSE", f"derived: {label}", content)
+        summation = {part: name for name, part in rtdose.PARTS.items()}.get(dose.delivery.part, "PLAN")
+        elements = _item(
+            OperatorsName="",
+            ImageType=["DERIVED", "SECONDARY", "DOSE"],
+            DerivationDescription=f"{label}, derived by {_SOFTWARE}; not calculated by a planning system",
+            DoseComment=f"Derived: {label[:32]}" + f"; {rtdose.PARTLY_UNKNOWN}" * len(coverage),
+            DoseUnits="GY",
+            DoseType="EFFECTIVE" if dose.delivery.is_effective else "PHYSICAL",
+            DoseSummationType=word(origin, "DoseSummationType") or summation,
+            DoseGridScaling=f"{scaling:.9g}",
+            **_placement(grid),
+            PixelSpacing=_decimals(grid.spacing_mm[1::-1]),
+            SliceThickness=_decimals(grid.spacing_mm[2:]),
+            GridFrameOffsetVector=_decimals(np.arange(grid.shape[0]) * grid.spacing_mm[2]),
+            FrameIncrementPointer=0x3004000C,
+            **dict(zip(("NumberOfFrames", "Rows", "Columns"), grid.shape, strict=True)),
+            SamplesPerPixel=1,
+            PhotometricInterpretation="MONOCHROME2",
+            BitsAllocated=32,
+            BitsStored=32,
+            HighBit=31,
+            PixelRepresentation=0,
+        )
+        dataset.update(elements)
+        if plans := items(origin, "ReferencedRTPlanSequence"):
+            dataset.ReferencedRTPlanSequence = plans
+        if word(origin, "SOPInstanceUID") and word(origin, "SOPClassUID"):
+            purpose = _item(
+                CodeValue="121372", CodingSchemeDesignator="DCM", CodeMeaning="Source dose for composing current dose"
+            )
+            dataset.ReferencedInstanceSequence = [_reference_to(origin)]
+            dataset.ReferencedInstanceSequence[0].PurposeOfReferenceCodeSequence = [purpose]
+    for shares in coverage:
+        block = dataset.private_block(rtdose.PRIVATE_GROUP, rtdose.PRIVATE_CREATOR, create=True)
+        packed = zlib.compress(shares.astype("<f4").tobytes(), 1)
+        block.add_new(rtdose.COVERAGE_ELEMENT, "OB", packed + b"\0" * (len(packed) % 2))
+    dataset.add_new(
+        "PixelData", "OW", b"".join(np.rint(each / np.float64(scaling)).astype("<u4").tobytes() for each in gy)
+    )
+    _save(path, dataset)
+
+
+def _list_instances(dataset: Dataset, slices_of: dict[Entry, list[Dataset]]) -> None:
+    """The Common Instance Reference module, by which a planning system finds the two images."""
+    studies: dict[str, list[Dataset]] = {}
+    for entry, slices in slices_of.items():
+        series = _item(SeriesInstanceUID=entry.header.SeriesInstanceUID, ReferencedInstanceSequence=slices)
+        studies.setdefault(entry.header.StudyInstanceUID, []).append(series)
+    dataset.ReferencedSeriesSequence = studies.pop(dataset.StudyInstanceUID)
+    if studies:
+        dataset.StudiesContainingOtherReferencedInstancesSequence = [
+            _item(StudyInstanceUID=study, ReferencedSeriesSequence=series) for study, series in studies.items()
+        ]
+
+
+def write_reg(path: Path, field: DisplacementField, fixed: Entry, moving: Entry) -> None:
+    """`field` leads from the fixed image, whose frame becomes the registered one, into the moving image."""
+    moving.require_study()
+    if field.grid.frame not in ("", frame_of(fixed.header)):
+        raise InputError("the transform does not start in the fixed image's frame of reference")
+    grid, (offsets_mm,) = _right_handed(field.grid, field.displacement_mm)
+    now = datetime.now()
+    vectors = _item(
+        **_placement(grid),
+        GridDimensions=grid.size.tolist(),
+        GridResolution=grid.spacing_mm.tolist(),
+        VectorGridData=offsets_mm.astype("<f4").tobytes(),
+    )
+    unit = {
+        "FrameOfReferenceTransformationMatrix": _decimals(np.eye(4).ravel()),
+        "FrameOfReferenceTransformationMatrixType": "RIGID",
+    }
+    with parsing():
+        content = f"{content_sha256(field)} {moving.uid} {now}"
+        dataset = _new_object(
+            fixed, uid.DeformableSpatialRegistrationStorage, "REG", "deformable registration", content
+        )
+        slices_of = {each: [_reference_to(read_header(file)) for file in each.files] for each in (fixed, moving)}
+        at_rest, deformed = (
+            _item(
+                SourceFrameOfReferenceUID=each.header.FrameOfReferenceUID,
+                ReferencedImageSequence=slices_of[each],
+                RegistrationTypeCodeSequence=[],
+            )
+            for each in (fixed, moving)
+        )
+        deformed.RegistrationTypeCodeSequence = [
+            _item(CodeValue="125024", CodingSchemeDesignator="DCM", CodeMeaning="Image Content-based Alignment")
+        ]
+        deformed.PreDeformationMatrixRegistrationSequence = [_item(**unit)]
+        deformed.PostDeformationMatrixRegistrationSequence = [_item(**unit)]
+        deformed.DeformableRegistrationGridSequence = [vectors]
+        dataset.DeformableRegistrationSequence = [at_rest, deformed]
+        dataset.ContentDate, dataset.ContentTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
+        dataset.ContentLabel, dataset.ContentDescription, dataset.ContentCreatorName = "DOSECONFIDENCE", "", ""
+        _list_instances(dataset, slices_of)
+    _save(path, dataset)

@@ -1,0 +1,42 @@
+"""What every report about a dose says alike."""
+
+from collections.abc import Sequence
+
+from doseconfidence.dvh import Constraint
+from doseconfidence.report.document import Html, tag
+from doseconfidence.space import Delivery, Structure
+
+
+def constraint_data(constraint: Constraint) -> dict[str, object]:
+    return vars(constraint) | {"metric": str(constraint.metric)}
+
+
+def cautions(delivery: Delivery) -> list[Html]:
+    return [tag("p", f"Caution: {each}.", class_="caution") for each in delivery.cautions]
+
+
+def dvh_assumptions(structures: Sequence[Structure], delivery: Delivery, stated_gy: float | None) -> list[str]:
+    sentences = [
+        "Dose is interpolated linearly between voxel centres. Beyond its grid it is unknown, not zero, and a value "
+        "that the unknown part could change is not evaluated."
+    ]
+    if any(each.is_contoured for each in structures):
+        sentences.append(
+            "Contours are interpolated between neighbouring slices, and continued straight for half a slice past "
+            "the first and the last. A contour inside another is a hole."
+        )
+    if any(each.volume_cc and not each.is_contoured for each in structures):
+        sentences.append(
+            "Masks are sampled at their voxel centres, and more finely where they are coarser than the dose."
+        )
+    if stated_gy:
+        sentences.append(f"100% of dose is {stated_gy:g} Gy, as stated.")
+    elif delivery.prescription_gy:
+        sentences.append(
+            f"100% of dose is the plan's {delivery.prescription_gy:g} Gy, except in a target named like PTV70."
+        )
+    elif structures:
+        sentences.append("No prescription is known, except where targets are named like PTV70.")
+    if delivery.fractions:
+        sentences.append(f"The dose is given in {delivery.fractions} equal fraction{'s' * (delivery.fractions > 1)}.")
+    return sentences

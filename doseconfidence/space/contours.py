@@ -1,0 +1,66 @@
+"""Planar contours as a solid. Positions are indices into a grid with cubic voxels, whose k axis is the planes' normal.
+
+Between two neighbouring planes the solid holds what both contours hold and nothing that neither does. The rest changes
+hands in the order of shape-based interpolation, at an even pace by area. So with caps of half a slice,
+the volume is each contour's area times its slice's thickness, which is unbiased however small the organ.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from doseconfidence.space import outlines
+from doseconfidence.space.interpolation import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Contours:
+    edges: Array
+    """(n, 4): the i and j of each edge's two ends, plane after plane. A point inside two polygons is in a hole."""
+    first_edges: Array
+    """Where each plane's edges start, and then their count."""
+    heights: Array
+    """Each plane's k, ascending."""
+    joined: Array
+    """For each gap between planes, whether the solid spans it."""
+    caps: Array
+    """(planes, 2): how far each contour is continued straight down and up. 0 towards a joined gap."""
+
+    def contains(self, indices: Array) -> Array:
+        return outlines.are_inside(self._outlines, self._slabs, indices)
+
+    def distances(self, indices: Array) -> Array:
+        """From each point to the outline on the plane nearest to it."""
+        planes = np.searchsorted((self.heights[1:] + self.heights[:-1]) / 2, indices[:, 2])
+        return np.hypot(outlines.distances(self._outlines, planes, indices), indices[:, 2] - self.heights[planes])
+
+    def points(self, count: int) -> Array:
+        """About `count` points that fill the solid evenly. No two share a coordinate, as a lattice's would."""
+        return outlines.spread_points(self._outlines, self._slabs, count / self.volume)
+
+    @property
+    def vertices(self) -> Array:
+        return np.column_stack([self.edges[:, :2], np.repeat(self.heights, np.diff(self.first_edges))])
+
+    @property
+    def volume(self) -> float:
+        """In voxels."""
+        return float(self._slabs.mean_areas @ (self._slabs.tops - self._slabs.bottoms))
+
+    @cached_property
+    def _outlines(self) -> outlines.Outlines:
+        return outlines.indexed(self.edges, self.first_edges)
+
+    @cached_property
+    def _slabs(self) -> outlines.Slabs:
+        """From the bottom up: each plane's lower cap, and then its upper cap or the gap to the next plane."""
+        planes, joined = np.arange(len(self.heights)), np.append(self.joined, False)
+        pairs = np.column_stack([planes, planes, planes, planes + joined]).reshape(-1, 2)
+        reach = self.heights[planes + joined] + self.caps[:, 1]
+        spans = np.column_stack([self.heights - self.caps[:, 0], self.heights, self.heights, reach]).reshape(-1, 2)
+        thick = spans[:, 1] > spans[:, 0]
+        pairs, (bottoms, tops) = pairs[thick], spans[thick].T.copy()
+
+        (kept, lost, gained), handovers = outlines.compare(self._outlines, pairs)
+        return outlines.Slabs(bottoms, tops, pairs, handovers, kept + (lost + gained) / 2)
