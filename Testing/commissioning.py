@@ -27,14 +27,14 @@ def nelms_errors_percent():
     return errors
 
 
-def breast_errors_percent():
-    """By structure: the planning system's cc, the errors of volume and mean dose, and the uncovered percentage."""
+def breast_errors_percent(capped=True):
+    """By structure: the planning system's cc, and the errors of volume and mean dose."""
     dose, errors = io.read_dose(DICOM / "breast"), {}
-    structures = {each.name: each for each in io.read_structures(DICOM / "breast")}
+    structures = {each.name: each if capped else each.uncapped() for each in io.read_structures(DICOM / "breast")}
     for row in rows_in(DICOM / "breast/tps_dvh_summary.csv"):
         dvh, planned_cc = Dvh.of(dose, structures[row["roi"]]), float(row["tps_volume_cc"])
-        mean_ratio = Metric.parse("Mean[Gy]").measure(dvh).covered_value / float(row["tps_mean_Gy_from_curve"])
-        errors[row["roi"]] = planned_cc, 100 * (dvh.volume_cc / planned_cc - 1), 100 * (mean_ratio - 1), 100 * dvh.uncovered_share
+        mean_ratio = Metric.parse("Mean[Gy]").measure(dvh).value / float(row["tps_mean_Gy_from_curve"])
+        errors[row["roi"]] = planned_cc, 100 * (dvh.volume_cc / planned_cc - 1), 100 * (mean_ratio - 1)
     return errors
 
 

@@ -8,6 +8,8 @@ import SimpleITK as sitk
 from support import ROOT, array_in, ball, blob_dose, centred_grid, oblique_grid, ramp_dose, rows_in
 
 from doseconfidence import export, io
+from doseconfidence.dvh import Constraint
+from doseconfidence.impact import assess_edits
 from doseconfidence.io.images import as_image
 from doseconfidence.space import Dose, Grid, Volume
 
@@ -157,6 +159,22 @@ def test_impact_reports_its_verdict(command, tmp_path):
     assert report["study_verdicts"] == {"constraint": "worse", "relative": "no change"}
     assert report["organs"][0]["after"] == pytest.approx(gy[array_in("edit.nii.gz") > 0].mean(), rel=1e-5)
     np.testing.assert_array_equal(array_in("out/dose_after.nrrd"), gy)
+
+
+def test_inputs_that_came_from_no_file_get_checksums_of_their_content(tmp_path):
+    dose, organs, limits = blob_dose(GRID), [ball("a", GRID)], [Constraint.of("a", "Max[Gy]", "<", 9)]
+    sources = [io.Source.of("dose", dose), io.Source.of("structures", organs), io.Source.of("constraints", limits)]
+    export.write_impact(tmp_path, assess_edits(dose, organs, organs, limits), sources=sources)
+    listed = [each["sha256"] for each in json.loads((tmp_path / "report.json").read_text())["inputs"]]
+    assert listed[0] == io.Source.of("dose", blob_dose(GRID)).sha256
+    assert listed[0] in (tmp_path / "report.html").read_text(encoding="utf-8")
+    changed = (
+        Dose(dose.gy * 1.001, GRID),
+        Dose(dose.gy, FAR),
+        [ball("b", GRID)],
+        [Constraint.of("a", "Max[Gy]", "<", 8)],
+    )
+    assert len({*listed, *(io.Source.of("", each).sha256 for each in changed)}) == 7
 
 
 def test_the_demo_runs_the_chain_and_its_files_serve_the_readmes_commands(command, tmp_path, monkeypatch):

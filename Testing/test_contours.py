@@ -81,6 +81,12 @@ def test_holes_stay_empty_and_islands_in_them_count_whichever_way_they_are_wound
     assert not ((radii_mm > 3.001) & (radii_mm < 7.99)).any()
 
 
+def test_without_caps_a_structure_ends_on_its_contours_but_a_lone_one_keeps_its_slice():
+    parts = solid(tube((0, 2, 4, 12)))
+    assert [1000 * each.volume_cc / (np.pi * 100) for each in (parts, parts.uncapped())] == pytest.approx([8, 6], 2e-4)
+    assert (parts.mask.is_capped, parts.uncapped().mask.is_capped) == (True, False)
+
+
 def test_a_keyhole_contour_is_a_hole():
     outer, inner = rectangle_mm(10, 10, 0), rectangle_mm(4, 4, 0)[::-1]
     keyhole = np.vstack([outer, outer[:1], inner[-1:], inner])
@@ -124,7 +130,10 @@ def test_contours_on_any_planes_are_the_axial_ones_turned(degrees):
     matrix = np.eye(4)
     matrix[:3] = np.column_stack([Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), (3, -4, 5)])
     cone = [circle_mm(3 + z / 2, z) for z in range(0, 20, 3)]
-    drawn, moved = solid([(each @ matrix[:3, :3].T + matrix[:3, 3]).round(2) for each in cone]), solid(cone).moved(matrix)
+    drawn, moved = (
+        solid([(each @ matrix[:3, :3].T + matrix[:3, 3]).round(2) for each in cone]),
+        solid(cone).moved(matrix),
+    )
     dose = ramp_dose(GRID, (0.3, -0.2, 0.4))
     for text in ("Volume[cc]", "D95%[Gy]", "Max[Gy]"):
         assert value(text, dose, drawn) == pytest.approx(value(text, dose, moved), rel=1e-3)
@@ -143,17 +152,28 @@ def test_the_share_of_contours_outside_the_dose_is_stated():
     assert (found.value, found.covered_value, found.uncovered_share) == (None, 7, pytest.approx(0.2, abs=1e-3))
 
 
+def test_caps_that_end_with_the_dose_but_for_rounding_are_covered():
+    dose = Dose(np.full((4, 30, 30), 7.0), Grid.of((4, 30, 30), 2, (-29, -29, 0.004)))
+    assert value("Mean[Gy]", dose, solid(tube(range(0, 8, 2)))) == 7
+
+
 def rebuilt(value):
-    return type(value)(*(rebuilt(getattr(value, each.name)) for each in fields(value))) if is_dataclass(value) else value
+    return (
+        type(value)(*(rebuilt(getattr(value, each.name)) for each in fields(value))) if is_dataclass(value) else value
+    )
 
 
 def test_the_three_jobs_agree_on_contours_which_survive_being_rebuilt_from_their_fields():
     dose, sphere = ramp_dose(GRID, (0.5, 0, 0)), solid(sphere_contours(8, 2))
     limits = [Constraint.of("a", text, "<=", 54.5) for text in ("Max[Gy]", "D0.03cc[Gy]")]
     expected = [value(str(each.metric), dose, sphere) for each in limits]
-    mapped = propagate(dose, centred_grid((9, 9, 9), 5), CertaintyMap(2), structures=[rebuilt(sphere)], constraints=limits)
+    mapped = propagate(
+        dose, centred_grid((9, 9, 9), 5), CertaintyMap(2), structures=[rebuilt(sphere)], constraints=limits
+    )
     assert [each.nominal.measurement.value for each in mapped.constraints] == expected
-    assert all(each.interval.lower < each.nominal.measurement.value < each.interval.upper for each in mapped.constraints)
+    assert all(
+        each.interval.lower < each.nominal.measurement.value < each.interval.upper for each in mapped.constraints
+    )
     impact = assess_edits(dose, [sphere], [solid(sphere_contours(10, 2))], limits)
     assert [each.before.measurement.value for each in impact.changes] == expected
     assert impact.verdict is Verdict.WORSE

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import DATA, array_in, ball, blob_dose, centred_grid, masks_in, needs_data, oblique_grid, ramp_dose
@@ -5,7 +7,7 @@ from support import DATA, array_in, ball, blob_dose, centred_grid, masks_in, nee
 from doseconfidence import io
 from doseconfidence.dvh import Constraint, Dvh, Metric, Status, is_target, judge, matching, prescription_gy_of
 from doseconfidence.errors import InputError
-from doseconfidence.space import Dose, Grid, Structure
+from doseconfidence.space import Delivery, Dose, Grid, Structure
 
 GRID = oblique_grid()
 
@@ -36,6 +38,20 @@ def test_a_mask_on_the_doses_grid_gives_what_numpy_gives():
         "Volume[cc]": len(gy) * cc,
     }
     assert {text: measured(text, dose, organ, 50).value for text in expected} == pytest.approx(expected, rel=1e-5)
+
+
+def test_eqd2_is_taken_point_by_point_and_only_of_a_physical_dose_with_its_fractions():
+    dose, organ = replace(blob_dose(GRID), delivery=Delivery(fractions=5)), ball("organ", GRID, (6, 0, 0), 14)
+    gy = dose.gy[organ.mask_on(GRID)].astype(float)
+    eqd2_gy = gy * (gy / 5 + 2.5) / 4.5
+    expected = {
+        "Mean[EQD2Gy(2.5)]": eqd2_gy.mean(),
+        "Max (α/β=2,5) [eqd2gy]": eqd2_gy.max(),
+        "V50EQD2Gy(2.5)[%]": 100 * (eqd2_gy >= 50).mean(),
+    }
+    assert {text: measured(text, dose, organ).value for text in expected} == pytest.approx(expected, rel=1e-5)
+    for delivery in (Delivery(), Delivery(fractions=5, is_effective=True)):
+        assert "number of fractions" in measured("Mean[EQD2Gy(3)]", replace(dose, delivery=delivery), organ).reason
 
 
 @needs_data
@@ -107,7 +123,19 @@ def test_a_metric_without_an_answer_says_why(metric, radius_mm, cause):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "D95", "D95[Gy]", "D95Gy[Gy]", "V20Gy[Gy]", "D101%[Gy]", "Max2cc[Gy]", "Volume[%]"]
+    "text",
+    [
+        "",
+        "D95",
+        "D95[Gy]",
+        "D95Gy[Gy]",
+        "V20Gy[Gy]",
+        "D101%[Gy]",
+        "Max2cc[Gy]",
+        "Volume[%]",
+        "Max[EQD2Gy]",
+        "Max(3)[Gy]",
+    ],
 )
 def test_what_is_no_metric_is_refused(text):
     with pytest.raises(InputError):

@@ -1,5 +1,7 @@
 import io as text_io
+import sys
 
+import openpyxl
 import pytest
 
 from doseconfidence import io
@@ -19,6 +21,7 @@ EXPECTED = [Constraint.of("Cord", "D0.1cc[Gy]", "<=", 45.5), Constraint.of("PTV7
         "Our limits, 2027\n\nLIMIT\tstructure\tmetric\trelation\tnote\n"
         "4550 cGy\tCord\td0.1CC [gy]\t<=\tx\n98\tPTV70\tV95%[%]\t>=",
         'structure, metric, relation, limit\n# organs\n Cord , D0.1cc[Gy], <=, "45,5 Gy"\nPTV70,V95%[%],=>,98,\n',
+        "sep=;\n;Structure;Metric;Relation;Limit;Unit\n;Cord;D0,1cm³;≤;45,5;Gy\n;PTV70;V95% (%);≥;98%;%\n",
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
@@ -32,6 +35,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         ("Cord,Max[Gy],<=,45,5", "decimal comma"),
         ("Cord,Max[Gy],<=,4500", "cGy"),
         ("Cord,Max[cGy],<=,4.500", "thousands"),
+        ('Cord,"V2,000cGy[%]",<=,4', "thousands"),
         ("Cord,Max[Gy],<=,45%", "is in %"),
         ("Cord,Max[Gy],<=,nan", "not a number"),
         ("Cord,Max[Gy],<=,-1", "0 or more"),
@@ -55,9 +59,48 @@ def test_what_is_no_table_is_refused(tmp_path, content, cause):
         io.read_constraints(tmp_path / "c.csv")
 
 
+def workbook(path, *sheets):
+    book = openpyxl.Workbook()
+    book.active.append(["A cover sheet"])
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in [["Our limits"], [], HEADER.strip().title().split(","), *rows]:
+            sheet.append(row)
+        sheet["D5"].number_format = "0%"
+    book.save(path)
+    return path
+
+
+def test_a_workbook_reads_as_its_cells_are_shown(tmp_path):
+    rows = [["Cord", "D0.1cc[Gy]", "≤", 45.5], ["PTV70", "V95%[%]", ">=", 0.98], [], ["Lens", "V5Gy[cc]", "<", 1.125]]
+    expected = [*EXPECTED, Constraint.of("Lens", "V5Gy[cc]", "<", 1.125)]
+    assert io.read_constraints(workbook(tmp_path / "c.xlsx", rows)) == expected
+
+
+def test_a_doubtful_workbook_is_refused_with_its_cause(tmp_path, monkeypatch):
+    row, path = ["Cord", "Max[Gy]", "<", 45], tmp_path / "c.xlsx"
+    with pytest.raises(InputError, match="each hold such a table"):
+        io.read_constraints(workbook(path, [row], [row]))
+    with pytest.raises(InputError, match="row 4: it has no limit"):
+        io.read_constraints(workbook(path, [[*row[:3], "=40+5"]]))
+    path.write_bytes(path.read_bytes()[:900])
+    with pytest.raises(InputError, match="damaged"):
+        io.read_constraints(path)
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(InputError, match="needs the Python package openpyxl"):
+        io.read_constraints(path)
+
+
+def test_a_huge_table_is_refused(tmp_path):
+    (tmp_path / "c.csv").write_text(HEADER + "Cord,Max[Gy],<,45\n" * 30_000)
+    with pytest.raises(InputError, match="at most 20,000 rows"):
+        io.read_constraints(tmp_path / "c.csv")
+
+
 def test_written_constraints_read_back(tmp_path):
-    io.write_constraints(tmp_path / "c.csv", EXPECTED)
-    assert io.read_constraints(tmp_path / "c.csv") == EXPECTED
+    constraints = [*EXPECTED, Constraint.of("-Ring", "V50EQD2Gy(2.5)[cc]", "<", 1.125)]
+    io.write_constraints(tmp_path / "c.csv", constraints)
+    assert io.read_constraints(tmp_path / "c.csv") == constraints
 
 
 def test_a_name_stays_text_in_a_spreadsheet():

@@ -37,12 +37,15 @@ def accuracy():
     names, errors = zip(*nelms_errors_percent(), strict=True)
     errors = np.abs(errors)
     print(f"Nelms, {len(names)} cases: worst mean dose {errors[:, 0].max():.2f}%;", end=" ")
-    print(f"{(errors[:, 1:] > 3).sum()} of {errors[:, 1:].size} values off by over 3%, worst {errors[:, 1:].max():.1f}%")
+    print(
+        f"{(errors[:, 1:] > 3).sum()} of {errors[:, 1:].size} values off by over 3%, worst {errors[:, 1:].max():.1f}%"
+    )
     for name, row in zip(names, errors, strict=True):
         if row.max() > 3:
             print(f"  {name}: D95, D5, D0.03cc off by {row[1:].round(1)}%")
-    for name, (cc, volume, mean, uncovered) in breast_errors_percent().items():
-        print(f"breast, {name} ({cc:g} cc): volume {volume:+.2f}%, mean dose {mean:+.2f}%, uncovered {uncovered:.2f}%")
+    for rule, capped in (("half-slice", True), ("none", False)):
+        for name, (cc, volume, mean) in breast_errors_percent(capped).items():
+            print(f"breast, end caps {rule}, {name} ({cc:g} cc): volume {volume:+.2f}%, mean dose {mean:+.2f}%")
     with tempfile.TemporaryDirectory() as folder:
         agreement = prostate_agreement(Application(folder))
     for name, agrees in (agreement | {"all": np.concatenate(list(agreement.values()))}).items():
@@ -55,7 +58,7 @@ def speed():
     for name, python, script in (("ours", sys.executable, OURS), ("dicompyler-core", PEER_PYTHON, DICOMPYLER)):
         printed = [subprocess.check_output([python, "-c", script, *files], text=True).split() for _ in range(3)]
         first_cpu, first_wall, cpu, wall = np.array(printed, float).min(0)
-        print(f"breast, {name}: first call {first_cpu:.2f} CPU-s ({first_wall:.2f} s), then {cpu:.2f} CPU-s ({wall:.2f} s)")
+        print(f"breast, {name}: first {first_cpu:.2f} CPU-s ({first_wall:.2f} s), then {cpu:.2f} CPU-s ({wall:.2f} s)")
 
 
 def all_figures():

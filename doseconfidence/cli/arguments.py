@@ -26,17 +26,19 @@ class _Parser(argparse.ArgumentParser):
         if dicom:
             self.add_argument("--dicom", action="store_true", help=f"also write {dicom}")
 
-    def add_delivery(self) -> None:
+    def add_dvh_options(self) -> None:
         self.add_argument("--plan", metavar="LABEL|FILE", help="the dose's RTPLAN; chooses among a folder's doses")
         description = "what 100%% of dose means (default: from a name such as PTV70, or from the plan)"
         self.add_argument("--prescription", dest="prescription_gy", type=float, metavar="GY", help=description)
         self.add_argument("--fractions", type=int, metavar="N", help="for EQD2 metrics (default: from the plan)")
+        description = "how far contours reach past their end slices (default: half-slice)"
+        self.add_argument("--end-caps", choices=("half-slice", "none"), default="half-slice", help=description)
 
     def add_metrics(self) -> None:
         description = "such as 'D95%%[Gy]', 'V20Gy[cc]' or 'Volume[cc]' (default: a usual few)"
         self.add_argument("--metric", action="extend", nargs="+", help=description)
         self.add_file("--constraints", _CONSTRAINTS)
-        self.add_delivery()
+        self.add_dvh_options()
 
 
 def parser() -> argparse.ArgumentParser:
@@ -81,7 +83,7 @@ def parser() -> argparse.ArgumentParser:
         help="of the error fields behind each constraint's interval (default 20)",
     )
     propagate.add_argument("--seed", type=int, help="of those fields (default 0)")
-    propagate.add_delivery()
+    propagate.add_dvh_options()
 
     dvh = command("dvh", "print DVH metrics as CSV; with -o, also write the curves and a report")
     dvh.add_file("--dose", _DOSE, required=True)
@@ -108,5 +110,5 @@ def parser() -> argparse.ArgumentParser:
     impact.add_argument(
         "--target", dest="targets", action="append", metavar="NAME", help="a target whose name does not say so"
     )
-    impact.add_delivery()
+    impact.add_dvh_options()
     return root

@@ -9,6 +9,7 @@ from doseconfidence.cli.demo import run_demo
 from doseconfidence.cli.evaluation import run_dvh, run_report
 from doseconfidence.cli.session import (
     backdrop_from,
+    capped_as_asked,
     constraints_from,
     dose_from,
     notes_of,
@@ -70,6 +71,7 @@ def _propagate(options: Namespace, progress: Progress) -> None:
     grid = reference.grid
     transform = read.transform(options.transform, grid.frame, dose.grid.frame) if options.transform else IDENTITY
     structures = read.structures(options.structures, frame=grid.frame or frame, of=owner) if options.structures else []
+    structures = capped_as_asked(options, structures)
     constraints, study = constraints_from(options, read), read.dicom("reference") if options.dicom else None
     with output_of(options, read) as folder:
         result = propagate(dose, grid, certainty, transform, structures, constraints, settings, progress)
@@ -95,6 +97,7 @@ def _impact(options: Namespace, progress: Progress) -> None:
     edited += (
         read.structures(options.edited_structures, "edited structures", frame) if options.edited_structures else []
     )
+    structures, edited = capped_as_asked(options, structures), capped_as_asked(options, edited)
     if options.replanned_dose:
         replanned_dose = read.dose(
             options.replanned_dose, "re-planned dose", None, options.prescription_gy, options.fractions

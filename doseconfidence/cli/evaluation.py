@@ -5,7 +5,15 @@ from argparse import Namespace
 from dataclasses import replace
 
 from doseconfidence import export
-from doseconfidence.cli.session import backdrop_from, constraints_from, dose_from, notes_of, output_of, print_notes
+from doseconfidence.cli.session import (
+    backdrop_from,
+    capped_as_asked,
+    constraints_from,
+    dose_from,
+    notes_of,
+    output_of,
+    print_notes,
+)
 from doseconfidence.dvh import Evaluation, Metric, evaluate
 from doseconfidence.errors import InputError
 from doseconfidence.io import Inputs
@@ -32,7 +40,7 @@ def run_dvh(options: Namespace, progress: Progress) -> None:
         raise InputError("--constraints, --ct and --identify are for the report, which needs -o DIR")
     typed, read = list(options.metric or DEFAULT_METRICS), Inputs()
     metrics, dose = list(map(Metric.parse, typed)), dose_from(options, read, options.dose)
-    structures = read.structures(options.structures, frame=dose.grid.frame, of="dose")
+    structures = capped_as_asked(options, read.structures(options.structures, frame=dose.grid.frame, of="dose"))
     constraints, ct = constraints_from(options, read), backdrop_from(read, options.ct, dose)
     result = evaluate(dose, structures, metrics, constraints, options.prescription_gy, progress)
     if options.output:
@@ -57,6 +65,7 @@ def run_report(options: Namespace, progress: Progress) -> None:
             read.entries["dose"] = entry
             dose = dose_from(options, read, options.folder)
             structures = read.structures(options.structures or options.folder, frame=dose.grid.frame, of="dose")
+            structures = capped_as_asked(options, structures)
             if series := search.archive.backdrop(options.folder, dose.grid.frame, read.entries.get("structures")):
                 read.entries["CT"] = series
             ct = backdrop_from(read, options.folder if series else None, dose)

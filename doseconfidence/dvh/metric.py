@@ -34,13 +34,21 @@ _SPELLING = {word.lower(): word for word in (*_UNITS, *_DOSE_UNITS, *_VOLUME_UNI
     "ml": "cc",
 }
 _SYNTAX = re.compile(r"([a-z]+)(?:(\d+(?:\.\d+)?|\.\d+)([a-z%][a-z23³]*))?[\[(]([a-z%][a-z23³]*)[])]")
+_LIKE_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 _ALPHA_BETA = re.compile(r"\((?:[aα]/[bβ]=)?(\d+(?:\.\d+)?)\)")
 
 
 def require_no_thousands(number: str, unit: str, text: str) -> None:
     """Doses in Gy and percentages never reach the thousands, so there 1,500 and 1.500 both mean one and a half."""
-    if unit in ("cGy", "cc") and re.fullmatch(r"[1-9]\d?[.,]\d{3}", number):
-        raise InputError(f"{text} may or may not be in thousands; write it without the separator")
+    if unit in ("cGy", "cc") and _LIKE_THOUSANDS.fullmatch(number):
+        fix = f"write {re.sub('[.,]', '', number)}, or {number}0 for a decimal"
+        raise InputError(f"{text} may or may not be in thousands; {fix}")
+
+
+def as_decimal(number: float) -> str:
+    """Written so that it cannot be taken for thousands."""
+    text = f"{number:.10g}"
+    return text + "0" * bool(_LIKE_THOUSANDS.fullmatch(text))
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ class Metric:
         return metric
 
     def __str__(self) -> str:
-        amount = f"{self.amount:.10g}{self.amount_unit}" if self.amount_unit else ""
+        amount = as_decimal(self.amount) + self.amount_unit if self.amount_unit else ""
         return f"{self.kind}{amount}[{self.unit}]".replace(EQD2, f"{EQD2}({self.alpha_beta_gy:g})")
 
     @property

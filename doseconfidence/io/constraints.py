@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from doseconfidence.dvh import Constraint, Metric
-from doseconfidence.dvh.metric import GY_PER_UNIT, require_no_thousands
+from doseconfidence.dvh.metric import GY_PER_UNIT, as_decimal, require_no_thousands
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.images import FileName, reading
 from doseconfidence.io.sheets import NUMBER, labels_of, number_in, read_rows, records
@@ -57,5 +57,7 @@ def _constraint(cells: dict[str, str]) -> Constraint:
 def write_constraints(name: FileName, constraints: Iterable[Constraint]) -> None:
     with Path(name).open("w", encoding="utf-8", newline="") as stream:
         write_csv(
-            stream, COLUMNS, [(each.structure, str(each.metric), each.relation, each.limit) for each in constraints]
+            stream,
+            COLUMNS,
+            [(each.structure, str(each.metric), each.relation, as_decimal(each.limit)) for each in constraints],
         )

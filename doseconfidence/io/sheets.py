@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from doseconfidence.dvh.metric import as_decimal
 from doseconfidence.errors import InputError
 
 Rows = list[list[str]]
@@ -68,10 +69,9 @@ def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> Rows:
 def _as_shown(cell: Any) -> str:
     if isinstance(cell.value, bool) or not isinstance(cell.value, int | float):
         return "" if cell.value is None else str(cell.value)
-    # Excel stores a typed 50% as 0.5. The exponent keeps 1.125 from being taken for 1,125.
+    # Excel stores a typed 50% as 0.5.
     is_percent = "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format or "")
-    text = f"{100 * cell.value:.12g}%" if is_percent else f"{cell.value:.15g}"
-    return text + "e0" * bool(re.fullmatch(r"\d+\.\d{3}", text))
+    return f"{as_decimal(100 * cell.value)}%" if is_percent else as_decimal(cell.value)
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:

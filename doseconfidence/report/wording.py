@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from doseconfidence.dvh import Constraint
 from doseconfidence.report.document import Html, tag
 from doseconfidence.space import Delivery, Structure
+from doseconfidence.space.contours import Contours
 
 
 def constraint_data(constraint: Constraint) -> dict[str, object]:
@@ -20,10 +21,11 @@ def dvh_assumptions(structures: Sequence[Structure], delivery: Delivery, stated_
         "Dose is interpolated linearly between voxel centres. Beyond its grid it is unknown, not zero, and a value "
         "that the unknown part could change is not evaluated."
     ]
-    if any(each.is_contoured for each in structures):
+    if contours := [each.mask for each in structures if isinstance(each.mask, Contours)]:
+        ends = "continued straight for half a slice past" if all(each.is_capped for each in contours) else "end on"
         sentences.append(
-            "Contours are interpolated between neighbouring slices, and continued straight for half a slice past "
-            "the first and the last. A contour inside another is a hole."
+            f"Contours are interpolated between neighbouring slices, and {ends} the first and the last. "
+            "A contour inside another is a hole."
         )
     if any(each.volume_cc and not each.is_contoured for each in structures):
         sentences.append(

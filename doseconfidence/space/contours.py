@@ -5,7 +5,7 @@ hands in the order of shape-based interpolation, at an even pace by area. So wit
 the volume is each contour's area times its slice's thickness, which is unbiased however small the organ.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,9 +35,22 @@ class Contours:
         planes = np.searchsorted((self.heights[1:] + self.heights[:-1]) / 2, indices[:, 2])
         return np.hypot(outlines.distances(self._outlines, planes, indices), indices[:, 2] - self.heights[planes])
 
-    def points(self, count: int) -> Array:
-        """About `count` points that fill the solid evenly. No two share a coordinate, as a lattice's would."""
-        return outlines.spread_points(self._outlines, self._slabs, count / self.volume)
+    def points(self, count: int, margin: float) -> Array:
+        """About `count` points that fill the solid evenly, and keep `margin` from its very top and bottom.
+
+        Unlike a lattice's, no two share a coordinate, so a gradient along an axis gives no steps in the DVH.
+        """
+        points = outlines.spread_points(self._outlines, self._slabs, count / self.volume)
+        points[:, 2] = points[:, 2].clip(self._slabs.bottoms[0] + margin, self._slabs.tops[-1] - margin)
+        return points
+
+    def uncapped(self) -> "Contours":
+        """Ending on its first and last planes. A lone contour keeps its thickness, or nothing would be left of it."""
+        return replace(self, caps=self.caps * self.caps.all(1, keepdims=True))
+
+    @property
+    def is_capped(self) -> bool:
+        return bool(np.count_nonzero(self.caps) == 2 * np.count_nonzero(~self.joined) + 2)
 
     @property
     def vertices(self) -> Array:

@@ -62,7 +62,9 @@ class Structure:
             return self.grid.to_lps(np.argwhere(self.mask)[:, ::-1])
         # Rounded, so that the last digit of a volume does not move every point.
         count = round(float(np.clip(self.volume_cc / _CC_PER_POINT, *_POINTS_IN_CONTOURS)), -3)
-        return self.grid.to_lps(self.mask.points(int(count)) if self.volume_cc else np.empty((0, 3)))
+        # Caps often end just where the dose does, and rounding must not leave a sliver of them in unknown dose.
+        margin = _ROUNDING_MM / self.grid.spacing_mm[2]
+        return self.grid.to_lps(self.mask.points(int(count), margin) if self.volume_cc else np.empty((0, 3)))
 
     def contains(self, points_mm: Array) -> Array:
         indices = self.grid.to_index(points_mm)
@@ -75,6 +77,10 @@ class Structure:
     def moved(self, matrix: Array) -> "Structure":
         """Carried by a 4x4 affine `matrix`, without resampling."""
         return replace(self, grid=self.grid.moved(matrix))
+
+    def uncapped(self) -> "Structure":
+        """Without the half slices past its end contours. A mask has none."""
+        return replace(self, mask=self.mask.uncapped()) if isinstance(self.mask, Contours) else self
 
     def subdivided(self, parts: Array) -> "Structure":
         """The same region, with each voxel cut into `parts` along (i, j, k). Contours have no voxels to cut."""

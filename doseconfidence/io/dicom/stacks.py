@@ -68,7 +68,7 @@ class Stack:
         if self.places is None:
             return slices[self.order]
         values = np.empty(self.grid.shape, np.float32)
-        for plane, place in enumerate(self.places.round(3)):
+        for plane, place in enumerate(self.places.round(6)):
             below, above = (slices[self.order[int(each)]].astype(np.float32) for each in (place, np.ceil(place)))
             values[plane] = below + (above - below) * np.float32(place % 1)
         return values
