@@ -7,13 +7,13 @@ import pytest
 import slicer
 import vtk
 from scipy.spatial.transform import Rotation
-from support import centred_grid, circle_mm, ramp_dose, rectangle_mm, sphere_contours
+from support import centred_grid, circle_mm, positions_mm, ramp_dose, rectangle_mm, sphere_contours
 
 from doseconfidence.dvh import Constraint, Dvh, Metric
 from doseconfidence.errors import InputError
 from doseconfidence.impact import Verdict, assess_edits
 from doseconfidence.scene.segments import structures_of
-from doseconfidence.space import CertaintyMap, Dose, Grid
+from doseconfidence.space import CertaintyMap, Dose, Grid, Structure
 from doseconfidence.space.stacking import Drawing, stacked
 from doseconfidence.uncertainty import propagate
 
@@ -141,9 +141,26 @@ def test_contours_on_any_planes_are_the_axial_ones_turned(degrees):
 
 def test_the_maximum_of_a_large_structure_is_a_narrow_peaks_own():
     grid = centred_grid((121, 121, 121), 2.5)
-    gy = np.full(grid.shape, 10.0)
+    gy = ramp_dose(grid, (0.05, 0, 0), 15).gy
     gy[31, 70, 44] = 30
-    assert value("Max[Gy]", Dose(gy, grid), solid(tube(range(-140, 141, 5), 140))) == pytest.approx(30, abs=0.15)
+    assert value("Max[Gy]", Dose(gy, grid), solid(tube(range(-140, 141, 5), 140))) == 30
+
+
+@pytest.mark.parametrize("centre_mm", [(31, -47, 22), (-80.4, 3.3, -101)])
+def test_a_hot_spot_in_a_whole_body_is_resolved_in_the_dvh_and_under_uncertainty(centre_mm):
+    grid = centred_grid((150, 150, 150), 2)
+    grid = grid.moved(np.eye(4) + np.pad(np.reshape(centre_mm, (3, 1)) % 2 - 1, ((0, 1), (3, 0))))
+    dose = Dose((30 - np.linalg.norm(positions_mm(grid) - centre_mm, axis=3) / 2).clip(min=0), grid)
+    body, fine = solid(tube(range(-135, 136, 5), 135)), Grid.of((120,) * 3, 0.25, np.subtract(centre_mm, 14.875))
+    dense = Structure("", np.ones(fine.shape, bool), fine)
+    for text, share in {"D0.03cc[Gy]": 0.002, "D2cc[Gy]": 0.002, "V27Gy[cc]": 0.02, "V24Gy[cc]": 0.01}.items():
+        assert value(text, dose, body) == pytest.approx(value(text, dose, dense), rel=share)
+    assert value("V15Gy[cc]", dose, body) == pytest.approx(4 / 3 * np.pi * 27, rel=0.01)
+    limit = Constraint.of("a", "Max[Gy]", "<=", 29.6)
+    (found,) = propagate(
+        dose, fine.window(0, (2, 2, 2)), CertaintyMap(2), structures=[body], constraints=[limit]
+    ).constraints
+    assert 29.4 < found.interval.lower < found.interval.upper <= 30
 
 
 def test_the_share_of_contours_outside_the_dose_is_stated():

@@ -6,6 +6,7 @@ from support import DATA, array_in, ball, blob_dose, centred_grid, masks_in, nee
 
 from doseconfidence import io
 from doseconfidence.dvh import Constraint, Dvh, Metric, Status, is_target, judge, matching, prescription_gy_of
+from doseconfidence.dvh.ranking import Ranking
 from doseconfidence.errors import InputError
 from doseconfidence.space import Delivery, Dose, Grid, Structure
 
@@ -52,6 +53,17 @@ def test_eqd2_is_taken_point_by_point_and_only_of_a_physical_dose_with_its_fract
     assert {text: measured(text, dose, organ).value for text in expected} == pytest.approx(expected, rel=1e-5)
     for delivery in (Delivery(), Delivery(fractions=5, is_effective=True)):
         assert "number of fractions" in measured("Mean[EQD2Gy(3)]", replace(dose, delivery=delivery), organ).reason
+
+
+def test_a_ranking_answers_as_numpy_does_of_the_repeated_doses():
+    generator = np.random.default_rng(0)
+    runs = [
+        (np.sort(generator.integers(0, 40, size).astype(np.float32)), n) for size, n in ((30, 64), (0, 8), (200, 1))
+    ]
+    ranking, repeated = Ranking(runs), np.concatenate([gy.repeat(n) for gy, n in runs])
+    shares = np.linspace(0, 1, 301)
+    np.testing.assert_allclose([ranking.quantile_gy(each) for each in shares], np.quantile(repeated, shares), atol=1e-4)
+    assert (ranking.mean_gy(), ranking.count_below(20)) == (pytest.approx(repeated.mean()), (repeated < 20).sum())
 
 
 @needs_data

@@ -5,7 +5,6 @@ from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, require_ov
 from doseconfidence.dvh.job import Evaluation, StructureMetric, evaluate, measure_structures
 from doseconfidence.dvh.metric import Measurement, Metric
 from doseconfidence.dvh.naming import is_target, matching, prescription_gy_of, sole_match
-from doseconfidence.dvh.sampling import sample_points
 
 __all__ = [
     "Constraint",
@@ -25,6 +24,5 @@ __all__ = [
     "measure_structures",
     "prescription_gy_of",
     "require_overlap",
-    "sample_points",
     "sole_match",
 ]

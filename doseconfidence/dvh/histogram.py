@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
-from doseconfidence.dvh.sampling import move_to_extremes, read_at, sample_points
+from doseconfidence.dvh.ranking import Ranking
+from doseconfidence.dvh.sampling import Strata, contour_samples, mask_samples, read_at
 from doseconfidence.errors import InputError
 from doseconfidence.space import Array, Dose, Structure
 from doseconfidence.space.grid import require_same_frame
@@ -39,7 +41,7 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Dvh:
-    """Unbinned: one dose for each of many equal volumes."""
+    """Unbinned: one dose for each of many small volumes."""
 
     gy: Array
     """Meaningless where the coverage is 0."""
@@ -47,42 +49,57 @@ class Dvh:
     sample_cc: float
     fractions: int | None = None
     """Over which the dose may be converted to EQD2."""
+    strata: Strata = ()
 
     @classmethod
     def of(cls, dose: Dose, structure: Structure) -> "Dvh":
         remedy = "map the dose with propagate and a transform"
         require_same_frame(dose.grid, structure.grid, f"the dose and {structure.name}", remedy)
-        points_mm, sample_cc = sample_points(structure, dose.grid)
-        gy, coverage = read_at(points_mm, dose.at)
         if structure.is_contoured:
-            move_to_extremes(structure, points_mm, gy, coverage, dose.at)
-        return cls(gy, coverage, sample_cc, dose.delivery.physical_fractions)
+            samples, gy, coverage = contour_samples(structure, dose.at, dose.peaks_mm)
+        else:
+            samples = mask_samples(structure, dose.grid)
+            gy, coverage = read_at(samples.points_mm, dose.at)
+        return cls(gy, coverage, samples.sample_cc, dose.delivery.physical_fractions, samples.strata)
+
+    @cached_property
+    def _runs(self) -> list[tuple[slice, int]]:
+        strata = self.strata or ((len(self.gy), 1),)
+        stops = accumulate(count for count, _ in strata)
+        return [(slice(stop - count, stop), repeats) for stop, (count, repeats) in zip(stops, strata, strict=True)]
+
+    @property
+    def count(self) -> int:
+        return sum((run.stop - run.start) * repeats for run, repeats in self._runs)
 
     @property
     def volume_cc(self) -> float:
-        return len(self.gy) * self.sample_cc
+        return self.count * self.sample_cc
 
     @cached_property
     def uncovered_share(self) -> float:
-        return 1 - float(self.coverage.mean(dtype=np.float64)) if len(self.gy) else 0.0
+        covered = sum(float(self.coverage[run].sum(dtype=np.float64)) * repeats for run, repeats in self._runs)
+        return 1 - covered / self.count if self.count else 0.0
+
+    def _ranking(self, chosen: Array | None) -> Ranking:
+        runs = [(self.gy[run] if chosen is None else self.gy[run][chosen[run]], repeats) for run, repeats in self._runs]
+        return Ranking([(np.sort(gy), repeats) for gy, repeats in runs])
 
     @cached_property
-    def covered_gy(self) -> Array:
-        """In ascending order."""
-        return np.sort(self.gy[self.coverage > 0] if self.uncovered_share else self.gy)
+    def covered(self) -> Ranking:
+        return self._ranking(self.coverage > 0 if self.uncovered_share else None)
 
     @cached_property
-    def bounding_gy(self) -> tuple[Array, Array]:
-        """All samples in ascending order, had the unknown part received nothing, and had it received any dose."""
-        known = np.sort(self.gy[self.coverage == 1])
-        unknown = len(self.gy) - len(known)
-        return np.pad(known, (unknown, 0)), np.pad(known, (0, unknown), constant_values=np.inf)
+    def bounding(self) -> tuple[Ranking, Ranking]:
+        """All samples, had the unknown part received nothing, and had it received any dose."""
+        known = self.coverage == 1
+        ranking = self.covered if np.array_equal(known, self.coverage > 0) else self._ranking(known)
+        return ranking.with_more(0, self.count - ranking.count), ranking.with_more(np.inf, self.count - ranking.count)
 
     def percent_receiving(self, levels_gy: Array) -> tuple[Array, Array]:
         """The least and the most of the structure that may receive each level. They differ by the uncovered part."""
-        below = np.searchsorted(self.covered_gy, levels_gy.astype(np.float32))
-        percent_per_sample = 100 / max(len(self.gy), 1)
-        return (len(self.covered_gy) - below) * percent_per_sample, (len(self.gy) - below) * percent_per_sample
+        below, whole = self.covered.count_below(levels_gy.astype(np.float32)), max(self.count, 1)
+        return 100 * (self.covered.count - below) / whole, 100 * (self.count - below) / whole
 
     def curve(self, structure: Structure, levels_gy: Array) -> Curve:
         return Curve(structure, levels_gy, self.percent_receiving(levels_gy)[0], self.uncovered_share)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from doseconfidence.dvh.histogram import Dvh
+from doseconfidence.dvh.ranking import Ranking
 from doseconfidence.errors import InputError
-from doseconfidence.space import Array
 
 EQD2 = "EQD2Gy"
 GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01, EQD2: 1.0}
@@ -114,15 +114,15 @@ class Metric:
         if dose_unit == EQD2 and not dvh.fractions:
             return Measurement(None, "EQD2 needs a physical dose and its number of fractions", dvh.uncovered_share)
 
-        def value_of(gy: Array) -> float | None:
-            if dose_unit == EQD2 and dvh.fractions:
-                gy = gy * (gy.astype(np.float64) / dvh.fractions + self.alpha_beta_gy) / (2 + self.alpha_beta_gy)
-            return self._value(gy.astype(np.float32, copy=False), dvh.sample_cc, gy_per_unit)
+        def value_of(doses: Ranking) -> float | None:
+            if dose_unit == EQD2 and (fractions := dvh.fractions):
+                doses = doses.converted(
+                    lambda gy: gy * (gy / fractions + self.alpha_beta_gy) / (2 + self.alpha_beta_gy)
+                )
+            return self._value(doses, dvh.sample_cc, gy_per_unit)
 
-        covered = value_of(dvh.covered_gy)
-        bounds = [covered] * 2
-        if dvh.uncovered_share:
-            bounds = list(map(value_of, dvh.bounding_gy))
+        covered = value_of(dvh.covered)
+        bounds = list(map(value_of, dvh.bounding)) if dvh.uncovered_share else [covered] * 2
         first, second = bounds
         if first is None or second is None:
             return Measurement(None, f"the structure has only {dvh.volume_cc:.3g} cc", dvh.uncovered_share)
@@ -131,31 +131,24 @@ class Metric:
         reason = f"the dose is unknown in {100 * dvh.uncovered_share:.3g}% of the structure"
         return Measurement(None, reason, dvh.uncovered_share, covered, min(first, second), max(first, second))
 
-    def _value(self, ascending_gy: Array, sample_cc: float, gy_per_unit: float) -> float | None:
-        count = len(ascending_gy)
+    def _value(self, doses: Ranking, sample_cc: float, gy_per_unit: float) -> float | None:
+        count = doses.count
         if not count:
             return None
         if self.kind in ("V", "CV"):
             level_gy = np.float32(self.amount * gy_per_unit)
             if self.kind == "V":
-                samples = count - int(np.searchsorted(ascending_gy, level_gy, "left"))
+                samples = count - int(doses.count_below(level_gy))
             else:
-                samples = int(np.searchsorted(ascending_gy, level_gy, "right"))
+                samples = int(doses.count_below(level_gy, "right"))
             return _rounded(samples * (sample_cc if self.unit == "cc" else 100 / count))
         if self.kind == "Mean":
-            return _rounded(float(ascending_gy.mean(dtype=np.float64)) / gy_per_unit)
+            return _rounded(doses.mean_gy() / gy_per_unit)
         share = self.amount / (count * sample_cc if self.amount_unit == "cc" else 100)
         if share > 1 + 1e-6:
             return None
         colder_share = share if self.kind in ("DC", "Min") else 1 - share
-        return _rounded(_quantile(ascending_gy, colder_share) / gy_per_unit)
-
-
-def _quantile(ascending: Array, share: float) -> float:
-    """As numpy's, but without sorting again, and safe beside infinity."""
-    position = min(max(share, 0), 1) * (len(ascending) - 1)
-    low, high = float(ascending[math.floor(position)]), float(ascending[math.ceil(position)])
-    return low if low == high else low + (high - low) * (position % 1)
+        return _rounded(doses.quantile_gy(colder_share) / gy_per_unit)
 
 
 def _rounded(value: float) -> float:

@@ -13,6 +13,7 @@ from doseconfidence import __version__
 from doseconfidence.io.provenance import Source
 
 FORMAT_VERSION = 1
+_LONGEST_UNBROKEN = 28
 _LIBRARIES = ("numpy", "scipy", "numba", "SimpleITK", "pydicom", "torch")
 
 
@@ -30,8 +31,13 @@ def tag(name: str, /, *children: object, **attributes: object) -> Html:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
-    body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
-    return tag("table", tag("thead", tag("tr", *(tag("th", column) for column in columns))), tag("tbody", *body))
+    head = tag("thead", tag("tr", *(tag("th", column) for column in columns)))
+    return tag("table", head, tag("tbody", *(tag("tr", *map(_cell, row)) for row in rows)))
+
+
+def _cell(content: object) -> Html:
+    """Only long text may wrap."""
+    return tag("td", content) if len(str(content)) > _LONGEST_UNBROKEN else tag("td", content, class_="short")
 
 
 def number(value: float | None, decimals: int = 2) -> str:

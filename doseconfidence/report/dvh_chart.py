@@ -7,7 +7,7 @@ import numpy as np
 
 from doseconfidence.dvh import Curve
 from doseconfidence.report.document import Html, tag
-from doseconfidence.report.pictures import colour_of, legend
+from doseconfidence.report.pictures import legend, printable_colours
 from doseconfidence.space import Array
 
 _WIDTH, _HEIGHT, _LEFT, _TOP = 690, 300, 50, 10
@@ -44,8 +44,9 @@ def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
         parts.append(tag("text", percent, x=_LEFT - 6, y=y + 4, text_anchor="end"))
     parts.append(tag("text", "Dose (Gy)", x=_LEFT + _WIDTH / 2, y=bottom + 34, text_anchor="middle"))
     parts.append(tag("text", "Volume (%)", transform=f"translate(12 {bottom / 2}) rotate(-90)", text_anchor="middle"))
-    for each in traces:
-        curve, colour = each.curve, colour_of(each.curve.structure)
+    structures = [each.curve.structure for each in traces]
+    for each, colour in zip(traces, printable_colours(structures), strict=True):
+        curve = each.curve
         lower, upper = each.band_percent or (curve.percent, curve.percent + 100 * curve.uncovered_share)
         if (upper > lower).any():
             parts.append(tag("polygon", points=f"{points(upper)} {points(lower, -1)}", fill=colour, fill_opacity=0.22))
@@ -56,5 +57,5 @@ def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
             part = f"{100 * curve.uncovered_share:.3g}% of {curve.structure.name}"
             caption += f" The dose is unknown in {part}, which its band spans."
     chart = tag("svg", *parts, viewBox=f"0 0 {_LEFT + _WIDTH + 20} {bottom + 40}", role="img", aria_label="DVH")
-    key = tag("div", *legend([each.curve.structure for each in traces]))
+    key = tag("div", *legend(structures))
     return [tag("h2", "Dose-volume histograms"), tag("figure", chart, tag("figcaption", key, caption))]

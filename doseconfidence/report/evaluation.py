@@ -58,7 +58,7 @@ def evaluation_report(result: Evaluation, ct: Volume | None = None) -> Report:
         *(_metrics(metric_rows) if result.metrics else ()),
         *dvh_chart(list(map(Trace, result.curves)), "Cumulative."),
         tag("h2", "Dose"),
-        slices(wash, Framing.on_dose(dose), wash.scale, outlined=[each for each in structures if each.volume_cc]),
+        slices(wash, Framing.on_dose(dose), wash.scale, outlined=structures),
         *assumptions(dvh_assumptions(structures, dose.delivery, result.prescription_gy)),
     ]
     data = {

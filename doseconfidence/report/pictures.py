@@ -1,7 +1,9 @@
 """Axial, coronal and sagittal slices, in radiological convention, with colour washes and contours."""
 
 import base64
+import colorsys
 import io
+import itertools
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -25,23 +27,44 @@ _VIEWS = {
     "sagittal": ((0, 1, 0), (0, 0, -1), "A", "S"),
 }
 _PALETTE = ("#e6550d", "#3182bd", "#31a354", "#b450c8", "#d6a800", "#17becf", "#e377c2", "#8c564b")
+_LIGHTEST, _ALIKE = 0.72, 0.2
 DOSE_COLOURS = ("#2040c0", "#20b0d0", "#40c040", "#f0e020", "#f08020", "#e02020")
 SPREAD_COLOURS = ("#402080", "#c03880", "#f89040", "#fff0a0")
 
 
 def colour_of(structure: Structure) -> str:
     if structure.colour and len(structure.colour) == 3:
-        return "#" + bytes(np.rint(np.clip(structure.colour, 0, 1) * 255).astype(np.uint8)).hex()
+        return _hex(np.array(structure.colour))
     return _PALETTE[zlib.crc32(structure.name.encode(errors="replace")) % len(_PALETTE)]
+
+
+def _hex(rgb: Array) -> str:
+    return "#" + bytes(np.rint(rgb.clip(0, 1) * 255).astype(np.uint8)).hex()
 
 
 def _rgb(colour: str) -> Array:
     return np.array(list(bytes.fromhex(colour[1:]))) / 255
 
 
+def printable_colours(structures: Sequence[Structure]) -> list[str]:
+    """Their own, but dark enough for paper, and another where two would look alike."""
+    chosen: list[Array] = []
+    spare = (
+        np.array(colorsys.hsv_to_rgb(0.618 * turn % 1, 0.8, (0.85, 0.55)[turn // 3 % 2])) for turn in itertools.count()
+    )
+    for each in structures:
+        own = _rgb(colour_of(each))
+        options = [own * min(1, _LIGHTEST / max(own @ (0.3, 0.59, 0.11), 1e-3))]
+        while len(options) < 8 and any(np.linalg.norm(options[-1] - other) < _ALIKE for other in chosen):
+            options.append(next(spare))
+        chosen.append(options[-1])
+    return list(map(_hex, chosen))
+
+
 def legend(structures: Sequence[Structure]) -> list[Html]:
     return [
-        tag("span", tag("span", style=f"background:{colour_of(each)}"), each.name, class_="key") for each in structures
+        tag("span", tag("span", style=f"background:{colour}"), each.name, class_="key")
+        for each, colour in zip(structures, printable_colours(structures), strict=True)
     ]
 
 
@@ -117,13 +140,13 @@ def central_point_mm(points_mm: Array) -> Array:
 
 def slices(painter: Painter, framing: Framing, *caption: object, outlined: Sequence[Structure] = ()) -> Html:
     steps_mm = (np.arange(_PIXELS) - (_PIXELS - 1) / 2) * framing.width_mm / _PIXELS
-    images = []
+    images, outlined = [], [each for each in outlined if each.volume_cc]
     for name, (right, down, left_letter, top_letter) in _VIEWS.items():
         points_mm = (framing.focus_mm + steps_mm[:, None, None] * down + steps_mm[:, None] * right).reshape(-1, 3)
         pixels = painter(points_mm).reshape(_PIXELS, _PIXELS, 3)
-        for structure in outlined:
+        for structure, colour in zip(outlined, printable_colours(outlined), strict=True):
             inside = structure.contains(points_mm).reshape(_PIXELS, _PIXELS)
-            pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = _rgb(colour_of(structure))
+            pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = _rgb(colour)
         image, encoded = Image.fromarray((pixels * 255).astype(np.uint8)), io.BytesIO()
         pen = ImageDraw.Draw(image)
         pen.text((3, _PIXELS // 2), left_letter, "white")

@@ -35,14 +35,17 @@ class Contours:
         planes = np.searchsorted((self.heights[1:] + self.heights[:-1]) / 2, indices[:, 2])
         return np.hypot(outlines.distances(self._outlines, planes, indices), indices[:, 2] - self.heights[planes])
 
-    def points(self, count: int, margin: float) -> Array:
-        """About `count` points that fill the solid evenly, and keep `margin` from its very top and bottom.
+    def points(self, count: int) -> Array:
+        """About `count` points that fill the solid evenly.
 
         Unlike a lattice's, no two share a coordinate, so a gradient along an axis gives no steps in the DVH.
         """
-        points = outlines.spread_points(self._outlines, self._slabs, count / self.volume)
-        points[:, 2] = points[:, 2].clip(self._slabs.bottoms[0] + margin, self._slabs.tops[-1] - margin)
-        return points
+        return outlines.spread_points(self._outlines, self._slabs, count / self.volume)
+
+    def inset(self, indices: Array, margin: float) -> Array:
+        """The points, moved to keep `margin` from the solid's very bottom and top."""
+        heights = indices[:, 2].clip(self._slabs.bottoms[0] + margin, self._slabs.tops[-1] - margin)
+        return np.column_stack([indices[:, :2], heights])
 
     def uncapped(self) -> "Contours":
         """Ending on its first and last planes. A lone contour keeps its thickness, or nothing would be left of it."""

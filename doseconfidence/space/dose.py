@@ -16,6 +16,7 @@ MAX_DOSE_GY = 1000.0
 # Cubic and windowed-sinc resampling leave undershoots beside a steep edge; those count as zero.
 MAX_UNDERSHOOT_SHARE = 0.02
 MAX_FRACTIONS = 1000
+_PEAKS = 4096
 
 
 def check_prescription(stated_gy: float | None) -> None:
@@ -86,6 +87,13 @@ class Dose:
             gy[tuple(rim.T)] = (gy[neighbours] * weights).sum(0, dtype=np.float64) / weights.sum(0)
             known[tuple(rim.T)] = True
         return gy
+
+    @cached_property
+    def peaks_mm(self) -> Array:
+        """The centres of its hottest voxels."""
+        count = min(_PEAKS, self.gy.size)
+        hottest = np.sort(np.argpartition(self.gy, -count, axis=None)[-count:])
+        return self.grid.to_lps(np.transpose(np.unravel_index(hottest, self.gy.shape)[::-1]))
 
     def at(self, points_mm: Array) -> tuple[Array, Array]:
         """Trilinear dose (NaN where unknown) and its coverage."""

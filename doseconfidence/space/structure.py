@@ -11,7 +11,7 @@ from doseconfidence.space.transform import IDENTITY, Transform
 from doseconfidence.space.volume import Volume
 
 _CC_PER_POINT = 0.004
-_POINTS_IN_CONTOURS = (64_000, 500_000)
+_POINTS_IN_CONTOURS = (64_000, 256_000)
 _ROUNDING_MM = 0.02
 
 
@@ -62,9 +62,16 @@ class Structure:
             return self.grid.to_lps(np.argwhere(self.mask)[:, ::-1])
         # Rounded, so that the last digit of a volume does not move every point.
         count = round(float(np.clip(self.volume_cc / _CC_PER_POINT, *_POINTS_IN_CONTOURS)), -3)
-        # Caps often end just where the dose does, and rounding must not leave a sliver of them in unknown dose.
+        return self._placed(self.mask.points(int(count))) if self.volume_cc else np.empty((0, 3))
+
+    def kept(self, points_mm: Array) -> Array:
+        """Those of the points that lie inside, as samples."""
+        return self._placed(self.grid.to_index(points_mm[self.contains(points_mm)]))
+
+    def _placed(self, indices: Array) -> Array:
+        """Caps often end just where the dose does, and rounding must not leave a sliver of them in unknown dose."""
         margin = _ROUNDING_MM / self.grid.spacing_mm[2]
-        return self.grid.to_lps(self.mask.points(int(count), margin) if self.volume_cc else np.empty((0, 3)))
+        return self.grid.to_lps(self.mask.inset(indices, margin) if isinstance(self.mask, Contours) else indices)
 
     def contains(self, points_mm: Array) -> Array:
         indices = self.grid.to_index(points_mm)

@@ -86,6 +86,7 @@ def propagate(
     if not table[rows.COVERAGE].any():
         raise InputError("the radius volume does not overlap the part of the reference that the dose reaches")
 
+    nominal = Dose(volumes[rows.NOMINAL], reference, volumes[rows.NOMINAL_COVERAGE], dose.delivery)
     envelopes: list[DvhEnvelope] = []
     intervals: dict[Constraint, ConstraintInterval] = {}
     levels_gy = curve_levels_gy(dose)
@@ -93,7 +94,7 @@ def propagate(
     for number, structure in enumerate(structures):
         stage = span(span(progress, voxel_share, 1), number / len(structures), (number + 1) / len(structures))
         stage(0, "Sampling structures")
-        sampled = SampledStructure(structure, model, replace(settings, thresholds_gy=()), reference, table)
+        sampled = SampledStructure(structure, model, replace(settings, thresholds_gy=()), nominal, table)
         envelopes.append(sampled.envelope(levels_gy))
         own = [constraint for constraint, match in matches.items() if match is structure]
         prescription_gy = prescription_gy_of(
@@ -110,7 +111,7 @@ def propagate(
     return Propagation(
         settings,
         certainty,
-        nominal=Dose(volumes[rows.NOMINAL], reference, volumes[rows.NOMINAL_COVERAGE], dose.delivery),
+        nominal=nominal,
         mean=Dose(volumes[rows.MEAN], reference, coverage, dose.delivery),
         std=Volume(volumes[rows.STD], reference),
         lower=Dose(volumes[rows.LOWER], reference, coverage, dose.delivery),

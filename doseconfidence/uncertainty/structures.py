@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from doseconfidence.compute import in_blocks
-from doseconfidence.dvh import Constraint, Curve, Dvh, Judgement, Measurement, Status, judge, sample_points
-from doseconfidence.dvh.sampling import move_to_extremes, read_at
+from doseconfidence.dvh import Constraint, Curve, Dvh, Judgement, Measurement, Status, judge
+from doseconfidence.dvh.sampling import contour_samples, mask_samples
 from doseconfidence.progress import Progress
-from doseconfidence.space import Array, Grid, Structure
+from doseconfidence.space import Array, Dose, Structure
 from doseconfidence.space.interpolation import SNAP_VOXELS
 from doseconfidence.uncertainty import statistics as rows
 from doseconfidence.uncertainty.model import ErrorModel
@@ -70,22 +70,28 @@ class SampledStructure:
     """Sampled as a DVH on the reference grid would be, but with the dose read straight from its source."""
 
     def __init__(
-        self, structure: Structure, model: ErrorModel, settings: PropagationSettings, reference: Grid, on_grid: Array
+        self, structure: Structure, model: ErrorModel, settings: PropagationSettings, nominal: Dose, on_grid: Array
     ) -> None:
         self._structure, self._model, self._settings = structure, model, settings
-        self._points_mm, self._sample_cc = sample_points(structure, reference)
-        self._fractions = model.dose.delivery.physical_fractions
+        reference = nominal.grid
         if structure.is_contoured:
-            move_to_extremes(structure, self._points_mm, *read_at(self._points_mm, model.nominal_at), model.nominal_at)
+            self._samples = contour_samples(structure, model.nominal_at, nominal.peaks_mm)[0]
+        else:
+            self._samples = mask_samples(structure, reference)
+        self._points_mm = self._samples.points_mm
         indices = reference.to_index(self._points_mm)
         voxels = np.rint(indices).astype(int)
         if (np.abs(indices - voxels) < SNAP_VOXELS).all() and reference.contains(self._points_mm).all():
             table = on_grid[: rows.PROBABILITIES, np.ravel_multi_index(tuple(voxels.T[::-1]), reference.shape)]
         else:
             table = rows.point_statistics(model, settings, lambda a, b: self._points_mm[a:b], len(self._points_mm))
-        self._nominal = Dvh(table[rows.NOMINAL], table[rows.NOMINAL_COVERAGE], self._sample_cc, self._fractions)
-        self._lower = Dvh(table[rows.LOWER], table[rows.COVERAGE], self._sample_cc)
-        self._upper = Dvh(table[rows.UPPER], table[rows.COVERAGE], self._sample_cc)
+        self._nominal = self._dvh(table[rows.NOMINAL], table[rows.NOMINAL_COVERAGE])
+        self._lower = self._dvh(table[rows.LOWER], table[rows.COVERAGE])
+        self._upper = self._dvh(table[rows.UPPER], table[rows.COVERAGE])
+
+    def _dvh(self, gy: Array, coverage: Array) -> Dvh:
+        fractions = self._model.dose.delivery.physical_fractions
+        return Dvh(gy, coverage, self._samples.sample_cc, fractions, self._samples.strata)
 
     def envelope(self, levels_gy: Array) -> DvhEnvelope:
         nominal, lower = (dvh.percent_receiving(levels_gy)[0] for dvh in (self._nominal, self._lower))
@@ -96,7 +102,7 @@ class SampledStructure:
         self, constraints: Sequence[Constraint], prescription_gy: float | None, progress: Progress
     ) -> list[ConstraintInterval]:
         def measured(gy: Array) -> list[Measurement]:
-            dvh = Dvh(gy, (gy != UNKNOWN_GY).astype(np.float32), self._sample_cc, self._fractions)
+            dvh = self._dvh(gy, (gy != UNKNOWN_GY).astype(np.float32))
             return [constraint.metric.measure(dvh, prescription_gy) for constraint in constraints]
 
         def measured_batch(batch: Array) -> list[list[Measurement]]:

@@ -16,9 +16,11 @@ _CONTOUR_DATA = Tag("ContourData")
 
 def _polygon_mm(contour: Dataset) -> Array:
     stored = getattr(contour.get_item(_CONTOUR_DATA), "value", None)
-    # Left to pydicom, each coordinate becomes an object, which takes ten times as long as all the DVHs.
-    is_raw = isinstance(stored, bytes)
-    values = np.array(stored.strip(b"\0 ").split(b"\\"), np.float64) if is_raw else numbers(contour, "ContourData")
+    # Left to pydicom, each coordinate becomes an object, which takes longer than all the DVHs.
+    if isinstance(stored, bytes):
+        values = np.array(stored.strip(b"\0 ").split(b"\\"), np.float64)
+    else:
+        values = numbers(contour, "ContourData")
     if len(values) % 3 or len(values) != 3 * int(contour.get("NumberOfContourPoints") or len(values) // 3):
         raise InputError("a contour does not have the number of points that it states")
     return values.reshape(-1, 3)

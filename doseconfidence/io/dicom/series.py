@@ -24,7 +24,7 @@ def read_series(series: Entry, notes: list[str]) -> Volume:
             if (
                 (header.Rows, header.Columns, frame_of(header)) != (first.Rows, first.Columns, frame_of(first))
                 or not np.allclose(axes_of(header), axes_of(first), atol=1e-3)
-                or not np.allclose(*(numbers(each, "PixelSpacing", 2) for each in (header, first)), rtol=1e-4)
+                or not np.allclose(numbers(header, "PixelSpacing", 2), numbers(first, "PixelSpacing", 2), rtol=1e-4)
             ):
                 raise InputError("it differs from the series' other slices in size, orientation or frame of reference")
     stack = Stack.of(first, np.array(corners_mm), most_parts=2)
