@@ -56,6 +56,7 @@ def exports(tmp_path, monkeypatch):
     write_series("daily", lambda points_mm: blob_hu(points_mm + np.array([5, 0, 0])), name="cbct", **daily)
     write_rtstruct("daily/RS", {NAME: sphere(8)}, OTHER_FRAME)
     write_rigid_reg("daily/RE", {OTHER_FRAME: [np.eye(4) + 5 * np.eye(4, k=3)]})
+    io.write_dose("plain.nrrd", blob_dose(oblique_grid()))
     Path("c.csv").write_text(f"structure,metric,relation,limit\n{NAME},Mean[Gy],<=,51\n{NAME},Max[%],<=,110\n")
 
 
@@ -68,6 +69,8 @@ def report_in(folder):
     [
         (MAP, "different DICOM frames of reference; give the transform"),
         (f"{MAP} --transform daily --structures plan/RS", "and the reference lie in different"),
+        (f"{MAP} --reference plain.nrrd --transform daily --structures plan/RS", "does not link"),
+        (f"{MAP} --reference plain.nrrd --dicom", "the reference, which is not DICOM"),
         (f"{MAP} --reference plan --transform daily", "does not link"),
         (f"{MAP} --reference plan/RS", "this is a DICOM RTSTRUCT"),
         (f"{MAP} --dose daily", "holds no RTDOSE"),
@@ -189,7 +192,7 @@ def test_register_checks_landmarks_and_its_reg_serves_propagate_both_ways(comman
     assert [each["before_mm"] for each in pairs] == [5, 5]
     assert max(each["after_mm"] for each in pairs) < 2
     written = pydicom.dcmread("found/transform.dcm")
-    assert (written.FrameOfReferenceUID, written.DeformableRegistrationSequence[1].SourceFrameOfReferenceUID) == (
+    assert (written.FrameOfReferenceUID, written.DeformableRegistrationSequence[0].SourceFrameOfReferenceUID) == (
         OTHER_FRAME,
         FRAME,
     )

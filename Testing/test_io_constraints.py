@@ -7,6 +7,7 @@ import pytest
 from doseconfidence import io
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import InputError
+from doseconfidence.io.constraints import constraints_from_rows
 from doseconfidence.io.tables import write_csv
 
 HEADER = "structure,metric,relation,limit\n"
@@ -57,6 +58,17 @@ def test_what_is_no_table_is_refused(tmp_path, content, cause):
     (tmp_path / "c.csv").write_bytes(content)
     with pytest.raises(InputError, match=cause):
         io.read_constraints(tmp_path / "c.csv")
+
+
+@pytest.mark.parametrize("limit", ["1,250.5", "1.250,5", "1\u00a0250,5 cc", "1250.5 ml"])
+def test_thousands_that_cannot_be_decimals_are_read_and_a_broken_reference_is_no_comment(limit):
+    rows = [HEADER.strip().split(","), ["#REF!", "V20Gy[cc]", "<", limit], ["#Cord", "Max[Gy]", "<", "45"]]
+    assert constraints_from_rows(rows) == [Constraint.of("#REF!", "V20Gy[cc]", "<", 1250.5)]
+
+
+def test_a_limits_unit_completes_a_metric_that_has_none():
+    rows = [HEADER.strip().split(","), ["Cord", "D0.1cc", "<=", "45.5 Gy"], ["PTV70", "V95%", ">=", "98%"]]
+    assert constraints_from_rows(rows) == EXPECTED
 
 
 def workbook(path, *sheets):

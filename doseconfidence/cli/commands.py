@@ -25,6 +25,8 @@ from doseconfidence.registration import RegistrationSettings, register
 from doseconfidence.space import IDENTITY, CertaintyMap, LandmarkPairs
 from doseconfidence.uncertainty import PropagationSettings, propagate
 
+_ZERO_IN_DICOM = "part of the dose is unknown; other software will take the RTDOSE's 0 there for a dose"
+
 
 def _number(text: str) -> float | None:
     try:
@@ -69,9 +71,10 @@ def _propagate(options: Namespace, progress: Progress) -> None:
     frame, owner = ("", "") if options.transform else (dose.grid.frame, "dose")
     reference = read.image(options.reference, "reference", frame, geometry_only=True)
     grid = reference.grid
-    transform = read.transform(options.transform, grid.frame, dose.grid.frame) if options.transform else IDENTITY
     structures = read.structures(options.structures, frame=grid.frame or frame, of=owner) if options.structures else []
     structures = capped_as_asked(options, structures)
+    fixed_frame = next(filter(None, (each.grid.frame for each in (reference, *structures))), "")
+    transform = read.transform(options.transform, fixed_frame, dose.grid.frame) if options.transform else IDENTITY
     constraints, study = constraints_from(options, read), read.dicom("reference") if options.dicom else None
     with output_of(options, read) as folder:
         result = propagate(dose, grid, certainty, transform, structures, constraints, settings, progress)
@@ -79,8 +82,7 @@ def _propagate(options: Namespace, progress: Progress) -> None:
             export.write_dicom(folder, result, study, read.entries.get("dose"))
         export.write_propagation(folder, result, reference, thresholds, read.sources(options.identify))
     notes = [f"{each.constraint} is {each.status}: {each.note}" for each in result.constraints if each.note]
-    if study and result.nominal.coverage is not None:
-        notes.append("part of the dose is unknown; other software will take the RTDOSE files' 0 there for a dose")
+    notes += [_ZERO_IN_DICOM] * (options.dicom and result.nominal.coverage is not None)
     print_notes(notes_of(read, dose) + notes)
 
 
@@ -109,7 +111,7 @@ def _impact(options: Namespace, progress: Progress) -> None:
             export.write_dicom(folder, result, study, read.entries.get("re-planned dose" if replanned_dose else "dose"))
         export.write_impact(folder, result, ct, read.sources(options.identify))
     print(f"{result.verdict}: {result.reason}")
-    print_notes(notes_of(read, dose))
+    print_notes(notes_of(read, dose) + [_ZERO_IN_DICOM] * (options.dicom and result.dose_after.coverage is not None))
 
 
 COMMANDS: dict[str, Callable[[Namespace, Progress], None]] = {

@@ -1,5 +1,6 @@
 """The entry point: bad input is one line on stderr and exit status 2."""
 
+import io
 import os
 import signal
 import sys
@@ -49,5 +50,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a terminated job removes its scratch folder too
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # as our files are, whatever the locale
     with _without_itk_chatter():
         return run()

@@ -61,7 +61,8 @@ def reading(name: FileName) -> Iterator[Path]:
         try:
             yield path
         except OSError as error:
-            raise InputError(f"cannot be read: {error.strerror or error}") from None
+            other = f"{error.filename} " if error.filename and Path(error.filename) != path else ""
+            raise InputError(f"{other}cannot be read: {error.strerror or error}") from None
 
 
 def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:

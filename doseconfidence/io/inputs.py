@@ -120,8 +120,10 @@ class Inputs:
             return transforms.read_transform(name)
 
     def certainty(self, name: FileName) -> CertaintyMap:
-        found, self.files["radius"] = volumes.read_certainty(name), files_of(Path(name))
-        return found
+        with self._reading("radius", name, lambda path: self.archive.find_image(path, "")) as entry:
+            if entry:
+                return CertaintyMap(self.archive.image(entry, False, self.notes["radius"]))
+            return volumes.read_certainty(name)
 
     def constraints(self, name: FileName) -> list[Constraint]:
         self.files["constraints"] = [Path(name)]

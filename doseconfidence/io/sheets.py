@@ -17,7 +17,11 @@ Rows = list[list[str]]
 MAX_TABLE_BYTES = 20_000_000
 MAX_ROWS = 20_000
 _MAX_SHEET_COLUMNS = 100
-NUMBER = r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?"
+# Thousands are taken as such only where they cannot be decimals.
+_GROUPED = r"\d{1,3}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[\s'’]\d{3})+(?:[.,]\d+)?)"
+NUMBER = rf"[+-]?(?:{_GROUPED}|\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?"
+# Not "#1", and not a spreadsheet's "#REF!" or "#N/A", whose row must not vanish.
+_COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")
 
 
 def labels_of(row: Sequence[str]) -> list[str]:
@@ -28,7 +32,7 @@ def number_in(text: str, what: str) -> float:
     """With a decimal point or a decimal comma."""
     if not re.fullmatch(NUMBER, text := text.replace("−", "-"), re.IGNORECASE):
         raise InputError(f"the {what} '{text}' is not a number")
-    return float(text.replace(",", "."))
+    return float(re.sub(r"[\s'’]|[.,](?=.*[.,])", "", text).replace(",", "."))
 
 
 def _require_small(size_bytes: int = 0, rows: int = 0) -> None:
@@ -114,7 +118,7 @@ def records(rows: Rows, columns: Sequence[str], table: str) -> Iterator[tuple[st
         cells = [cell.strip() for cell in row]
         if set(columns) <= set(labels_of(row)):
             labels = labels_of(row)
-        elif any(cells) and not next(filter(None, cells)).startswith("#"):
+        elif any(cells) and not _COMMENT.match(next(filter(None, cells))):
             if any(cells[len(labels) :]) or _has_split_number(labels, cells, columns):
                 cause = "it has more cells than the header; a decimal comma needs quotes or semicolons"
                 raise InputError(f"row {number}: {cause}")

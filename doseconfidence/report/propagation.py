@@ -48,7 +48,7 @@ def _assumptions(result: Propagation) -> list[Html]:
     settings, certainty = result.settings, result.certainty
     radius = "the radius volume" if isinstance(certainty.radius_mm, Volume) else f"{certainty.radius_mm:g} mm"
     own = [
-        f"{certainty.containment:.0%} of points have their true partner within {radius} of where the "
+        f"{certainty.containment:.0%} of points are taken to have their true partner within {radius} of where the "
         f"transform puts it, distributed by the {settings.kernel} kernel. All figures are only as right as that "
         "radius.",
         f"Intervals and probabilities of constraints come from {REALISATIONS} error fields with a correlation length "

@@ -22,10 +22,10 @@ def dvh_assumptions(structures: Sequence[Structure], delivery: Delivery, stated_
         "that the unknown part could change is not evaluated."
     ]
     if contours := [each.mask for each in structures if isinstance(each.mask, Contours)]:
-        ends = "continued straight for half a slice past" if all(each.is_capped for each in contours) else "end on"
+        ends = "continue straight for half a slice past" if all(each.is_capped for each in contours) else "end on"
         sentences.append(
             f"Contours are interpolated between neighbouring slices, and {ends} the first and the last. "
-            "A contour inside another is a hole."
+            "A contour inside another is a hole, and a slice without one is empty."
         )
     if any(each.volume_cc and not each.is_contoured for each in structures):
         sentences.append(
@@ -35,7 +35,7 @@ def dvh_assumptions(structures: Sequence[Structure], delivery: Delivery, stated_
         sentences.append(f"100% of dose is {stated_gy:g} Gy, as stated.")
     elif delivery.prescription_gy:
         sentences.append(
-            f"100% of dose is the plan's {delivery.prescription_gy:g} Gy, except in a target named like PTV70."
+            f"100% of dose is {delivery.prescription_gy:g} Gy, as planned, except in a target named like PTV70."
         )
     elif structures:
         sentences.append("No prescription is known, except where targets are named like PTV70.")

@@ -43,7 +43,7 @@ class _Stack:
 
     def places_of(self, heights_mm: Array) -> Array:
         """The number of the plane at each height, or -1."""
-        nearest = np.abs(heights_mm[:, None] - self.heights_mm).argmin(1)
+        nearest = np.searchsorted((self.heights_mm[1:] + self.heights_mm[:-1]) / 2, heights_mm)
         return np.where(np.abs(self.heights_mm[nearest] - heights_mm) < _SAME_PLANE_MM, nearest, -1)
 
     def slices_spanned(self, heights_mm: Array) -> Array:
@@ -99,7 +99,7 @@ def _joined(stack: _Stack, others: Sequence[_Stack]) -> Array:
     beside_mm = np.maximum(beside_mm[:-2], beside_mm[2:])
     joined = (gaps_mm < _SKIPPED_SLICE_RATIO * beside_mm) | (beside_mm == 0)
     for other in others:
-        if other is not stack:
+        if other is not stack and (narrow & ~joined).any():
             joined |= other.slices_spanned(stack.heights_mm) == 1
     return joined & narrow & (others[0].slices_spanned(stack.heights_mm) < 2)
 

@@ -7,6 +7,7 @@ from pydicom.tag import Tag
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.dicom.datasets import frame_of, items, numbers, required, word
 from doseconfidence.space import Array, Structure
+from doseconfidence.space.contours import Contours
 from doseconfidence.space.stacking import Drawing, stacked
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
@@ -55,4 +56,7 @@ def read_rtstruct(dataset: Dataset, notes: list[str]) -> list[Structure]:
         raise InputError("it holds only points and open lines, which enclose no volume")
     if left_out:
         notes.append(f"points and open lines have no volume, and were left out: {', '.join(left_out)}")
-    return stacked(drawings)
+    structures = stacked(drawings)
+    if parted := [each.name for each in structures if isinstance(each.mask, Contours) and not each.mask.joined.all()]:
+        notes.append(f"slices without a contour were taken as empty in {', '.join(parted)}")
+    return structures

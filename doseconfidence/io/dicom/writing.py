@@ -58,7 +58,7 @@ def _new_object(beside: Entry, storage: str, modality: str, description: str, co
         SeriesInstanceUID=_uid("series", *identity),
         Modality=modality,
         SeriesDescription=f"{_SOFTWARE} {description}"[:64],
-        SeriesNumber=None,
+        SeriesNumber=9001,
         InstanceNumber=1,
         Manufacturer=_SOFTWARE,
         ManufacturerModelName=_SOFTWARE,
@@ -190,8 +190,9 @@ def write_reg(path: Path, field: DisplacementField, fixed: Entry, moving: Entry)
         deformed.PreDeformationMatrixRegistrationSequence = [_item(**unit)]
         deformed.PostDeformationMatrixRegistrationSequence = [_item(**unit)]
         deformed.DeformableRegistrationGridSequence = [vectors]
-        dataset.DeformableRegistrationSequence = [at_rest, deformed]
+        dataset.DeformableRegistrationSequence = [deformed, at_rest]  # some readers look only at the first
         dataset.ContentDate, dataset.ContentTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
         dataset.ContentLabel, dataset.ContentDescription, dataset.ContentCreatorName = "DOSECONFIDENCE", "", ""
+        dataset.Laterality = word(fixed.header, "Laterality")
         _list_instances(dataset, slices_of)
     _save(path, dataset)
