@@ -116,6 +116,7 @@ def test_a_report_has_checksums_and_no_patient_unless_asked(command):
 
     assert command(*["report", "plan", "--identify", "--end-caps", "none", "-o", "out"]) == 0
     assert f"Müller Zenobia ({PATIENT_ID})" in report_in("out")[1]
+    assert (dose["end_caps"], report_in("out")[0]["doses"][0]["end_caps"]) == ("half-slice", "none")
     assert not Path("out/dose_1/constraints_judged.csv").exists()
 
 

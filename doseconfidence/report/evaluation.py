@@ -1,13 +1,12 @@
 """The report of one dose's DVHs."""
 
-from dataclasses import asdict
 from typing import Any
 
 from doseconfidence.dvh import Evaluation, Measurement, StructureMetric
 from doseconfidence.report.document import Html, Report, assumptions, badge, number, table, tag
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
 from doseconfidence.report.pictures import Framing, Wash, slices
-from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions
+from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data
 from doseconfidence.space import Volume
 
 
@@ -63,7 +62,7 @@ def evaluation_report(result: Evaluation, ct: Volume | None = None) -> Report:
     ]
     data = {
         "settings": {"prescription_gy": result.prescription_gy},
-        "delivery": asdict(dose.delivery),
+        **dvh_data(structures, dose.delivery),
         "structures": [
             {
                 "name": curve.structure.name,

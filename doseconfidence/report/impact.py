@@ -9,7 +9,7 @@ from doseconfidence.impact import ConstraintChange, Edit, Impact
 from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
 from doseconfidence.report.pictures import Framing, Wash, central_point_mm, slices
-from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions
+from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data
 from doseconfidence.space import Volume
 
 _MOST_PICTURES = 6
@@ -96,7 +96,7 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
             }
             for edit in result.edits
         ],
-        "delivery": asdict(dose.delivery),
+        **dvh_data(structures, dose.delivery),
         "settings": asdict(result.settings),
     }
     return Report("impact", "Impact of a contour edit", data, body)

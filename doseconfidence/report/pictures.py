@@ -3,7 +3,6 @@
 import base64
 import colorsys
 import io
-import itertools
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -48,16 +47,12 @@ def _rgb(colour: str) -> Array:
 
 def printable_colours(structures: Sequence[Structure]) -> list[str]:
     """Their own, but dark enough for paper, and another where two would look alike."""
-    chosen: list[Array] = []
-    spare = (
-        np.array(colorsys.hsv_to_rgb(0.618 * turn % 1, 0.8, (0.85, 0.55)[turn // 3 % 2])) for turn in itertools.count()
-    )
-    for each in structures:
-        own = _rgb(colour_of(each))
-        options = [own * min(1, _LIGHTEST / max(own @ (0.3, 0.59, 0.11), 1e-3))]
-        while len(options) < 8 and any(np.linalg.norm(options[-1] - other) < _ALIKE for other in chosen):
-            options.append(next(spare))
-        chosen.append(options[-1])
+    own = [_rgb(colour_of(each)) for each in structures]
+    chosen = [each * min(1, _LIGHTEST / max(each @ (0.3, 0.59, 0.11), 1e-3)) for each in own]
+    spare = np.array([colorsys.hsv_to_rgb(hue / 12, 0.85, value) for hue in range(12) for value in (0.8, 0.5)])
+    for number, colour in enumerate(chosen):
+        if any(np.linalg.norm(colour - earlier) < _ALIKE for earlier in chosen[:number]):
+            chosen[number] = spare[np.linalg.norm(spare[:, None] - chosen, axis=2).min(1).argmax()]
     return list(map(_hex, chosen))
 
 

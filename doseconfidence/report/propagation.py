@@ -6,7 +6,7 @@ from typing import Any
 from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
 from doseconfidence.report.pictures import SPREAD_COLOURS, Framing, Wash, slices
-from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions
+from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data
 from doseconfidence.space import Volume
 from doseconfidence.uncertainty import ConstraintInterval, Interval, Propagation
 from doseconfidence.uncertainty.realisations import REALISATIONS
@@ -96,7 +96,7 @@ def propagation_report(result: Propagation, reference: Volume | None = None) -> 
         "settings": asdict(result.settings),
         "radius_mm": None if isinstance(radius_mm, Volume) else float(radius_mm),
         "containment": result.certainty.containment,
-        "delivery": asdict(result.nominal.delivery),
+        **dvh_data([each.structure for each in result.envelopes], result.nominal.delivery),
         "covered_share": covered_share,
         "structures": [
             {

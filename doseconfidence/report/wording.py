@@ -1,6 +1,7 @@
 """What every report about a dose says alike."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from doseconfidence.dvh import Constraint
 from doseconfidence.report.document import Html, tag
@@ -16,13 +17,22 @@ def cautions(delivery: Delivery) -> list[Html]:
     return [tag("p", f"Caution: {each}.", class_="caution") for each in delivery.cautions]
 
 
+def _end_caps(structures: Sequence[Structure]) -> str | None:
+    capped = [each.mask.is_capped for each in structures if isinstance(each.mask, Contours)]
+    return ("half-slice" if all(capped) else "none") if capped else None
+
+
+def dvh_data(structures: Sequence[Structure], delivery: Delivery) -> dict[str, object]:
+    return {"delivery": asdict(delivery), "end_caps": _end_caps(structures)}
+
+
 def dvh_assumptions(structures: Sequence[Structure], delivery: Delivery, stated_gy: float | None) -> list[str]:
     sentences = [
         "Dose is interpolated linearly between voxel centres. Beyond its grid it is unknown, not zero, and a value "
         "that the unknown part could change is not evaluated."
     ]
-    if contours := [each.mask for each in structures if isinstance(each.mask, Contours)]:
-        ends = "continue straight for half a slice past" if all(each.is_capped for each in contours) else "end on"
+    if end_caps := _end_caps(structures):
+        ends = "continue straight for half a slice past" if end_caps == "half-slice" else "end on"
         sentences.append(
             f"Contours are interpolated between neighbouring slices, and {ends} the first and the last. "
             "A contour inside another is a hole, and a slice without one is empty."
