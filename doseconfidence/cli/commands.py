@@ -73,7 +73,7 @@ def _propagate(options: Namespace, progress: Progress) -> None:
     grid = reference.grid
     structures = read.structures(options.structures, frame=grid.frame or frame, of=owner) if options.structures else []
     structures = capped_as_asked(options, structures)
-    fixed_frame = next(filter(None, (each.grid.frame for each in (reference, *structures))), "")
+    fixed_frame = grid.frame or next((each.grid.frame for each in structures if each.grid.frame), "")
     transform = read.transform(options.transform, fixed_frame, dose.grid.frame) if options.transform else IDENTITY
     constraints, study = constraints_from(options, read), read.dicom("reference") if options.dicom else None
     with output_of(options, read) as folder:

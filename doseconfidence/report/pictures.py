@@ -48,7 +48,7 @@ def _rgb(colour: str) -> Array:
 def printable_colours(structures: Sequence[Structure]) -> list[str]:
     """Their own, but dark enough for paper, and another where two would look alike."""
     own = [_rgb(colour_of(each)) for each in structures]
-    chosen = [each * min(1, _LIGHTEST / max(each @ (0.3, 0.59, 0.11), 1e-3)) for each in own]
+    chosen = [each * min(1, _LIGHTEST / max(float(each @ (0.3, 0.59, 0.11)), 1e-3)) for each in own]
     spare = np.array([colorsys.hsv_to_rgb(hue / 12, 0.85, value) for hue in range(12) for value in (0.8, 0.5)])
     for number, colour in enumerate(chosen):
         if any(np.linalg.norm(colour - earlier) < _ALIKE for earlier in chosen[:number]):
