@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from doseconfidence.dvh.histogram import Dvh
+from doseconfidence.dvh.ranking import Ranking
 from doseconfidence.errors import InputError
-from doseconfidence.space import Array
 
-GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01}
-_DOSE_UNITS = ("Gy", "cGy", "%")
+EQD2 = "EQD2Gy"
+GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01, EQD2: 1.0}
+_DOSE_UNITS = (*GY_PER_UNIT, "%")
 _VOLUME_UNITS = ("cc", "%")
 # For each kind: the units of its argument, and of its value.
 _UNITS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
@@ -28,8 +29,26 @@ _SPELLING = {word.lower(): word for word in (*_UNITS, *_DOSE_UNITS, *_VOLUME_UNI
     "dmean": "Mean",
     "dmax": "Max",
     "dmin": "Min",
+    "cm3": "cc",
+    "cm³": "cc",
+    "ml": "cc",
 }
-_SYNTAX = re.compile(r"([a-z]+)(?:(\d+(?:\.\d+)?|\.\d+)([a-z%]+))?\[([a-z%]+)\]")
+_SYNTAX = re.compile(r"([a-z]+)(?:(\d+(?:\.\d+)?|\.\d+)([a-z%][a-z23³]*))?[\[(]([a-z%][a-z23³]*)[])]")
+_LIKE_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
+_ALPHA_BETA = re.compile(r"\((?:[aα]/[bβ]=)?(\d+(?:\.\d+)?)\)")
+
+
+def require_no_thousands(number: str, unit: str, text: str) -> None:
+    """Doses in Gy and percentages never reach the thousands, so there 1,500 and 1.500 both mean one and a half."""
+    if unit in ("cGy", "cc") and _LIKE_THOUSANDS.fullmatch(number):
+        fix = f"write {re.sub('[.,]', '', number)}, or {number}0 for a decimal"
+        raise InputError(f"{text} may or may not be in thousands; {fix}")
+
+
+def as_decimal(number: float) -> str:
+    """Written so that it cannot be taken for thousands."""
+    text = f"{number:.10g}"
+    return text + "0" * bool(_LIKE_THOUSANDS.fullmatch(text))
 
 
 @dataclass(frozen=True)
@@ -52,21 +71,28 @@ class Metric:
     amount: float
     amount_unit: str
     unit: str
+    alpha_beta_gy: float = 0.0
+    """Of a metric in EQD2."""
 
     @classmethod
     def parse(cls, text: str) -> "Metric":
-        found = _SYNTAX.fullmatch("".join(text.split()).lower().replace(",", "."))
+        plain = "".join(text.split()).lower().replace(",", ".")
+        alpha_beta = _ALPHA_BETA.search(plain)
+        found = _SYNTAX.fullmatch(_ALPHA_BETA.sub("", plain, 1))
         kind, amount_unit, unit = (_SPELLING.get(found[n] or "", "?") if found else "?" for n in (1, 3, 4))
         if not found or kind not in _UNITS or amount_unit not in _UNITS[kind][0] or unit not in _UNITS[kind][1]:
             raise InputError(f"'{text}' is not a metric; write it like D95%[Gy], D0.1cc[Gy], V20Gy[%] or Mean[Gy]")
-        metric = cls(kind, float(found[2] or 0), amount_unit, unit)
+        require_no_thousands(found[2] or "", amount_unit, f"the number in '{text}'")
+        metric = cls(kind, float(found[2] or 0), amount_unit, unit, float(alpha_beta[1]) if alpha_beta else 0.0)
+        if (EQD2 in (amount_unit, unit)) != (metric.alpha_beta_gy > 0):
+            raise InputError(f"'{text}': EQD2, and nothing else, takes its α/β in Gy, as in Mean[EQD2Gy(3)]")
         if kind in ("D", "DC") and amount_unit == "%" and metric.amount > 100:
             raise InputError(f"'{text}' asks for more than 100% of a structure")
         return metric
 
     def __str__(self) -> str:
-        amount = f"{self.amount:.10g}{self.amount_unit}" if self.amount_unit else ""
-        return f"{self.kind}{amount}[{self.unit}]"
+        amount = as_decimal(self.amount) + self.amount_unit if self.amount_unit else ""
+        return f"{self.kind}{amount}[{self.unit}]".replace(EQD2, f"{EQD2}({self.alpha_beta_gy:g})")
 
     @property
     def rises_with_dose(self) -> bool:
@@ -85,11 +111,18 @@ class Metric:
             gy_per_unit = prescription_gy / 100
         else:
             return Measurement(None, "a relative dose needs a prescription, and none is stated", dvh.uncovered_share)
+        if dose_unit == EQD2 and not dvh.fractions:
+            return Measurement(None, "EQD2 needs a physical dose and its number of fractions", dvh.uncovered_share)
 
-        covered = self._value(dvh.covered_gy, dvh.sample_cc, gy_per_unit)
-        bounds = [covered] * 2
-        if dvh.uncovered_share:
-            bounds = [self._value(gy, dvh.sample_cc, gy_per_unit) for gy in dvh.bounding_gy]
+        def value_of(doses: Ranking) -> float | None:
+            if dose_unit == EQD2 and (fractions := dvh.fractions):
+                doses = doses.converted(
+                    lambda gy: gy * (gy / fractions + self.alpha_beta_gy) / (2 + self.alpha_beta_gy)
+                )
+            return self._value(doses, dvh.sample_cc, gy_per_unit)
+
+        covered = value_of(dvh.covered)
+        bounds = list(map(value_of, dvh.bounding)) if dvh.uncovered_share else [covered] * 2
         first, second = bounds
         if first is None or second is None:
             return Measurement(None, f"the structure has only {dvh.volume_cc:.3g} cc", dvh.uncovered_share)
@@ -98,31 +131,24 @@ class Metric:
         reason = f"the dose is unknown in {100 * dvh.uncovered_share:.3g}% of the structure"
         return Measurement(None, reason, dvh.uncovered_share, covered, min(first, second), max(first, second))
 
-    def _value(self, ascending_gy: Array, sample_cc: float, gy_per_unit: float) -> float | None:
-        count = len(ascending_gy)
+    def _value(self, doses: Ranking, sample_cc: float, gy_per_unit: float) -> float | None:
+        count = doses.count
         if not count:
             return None
         if self.kind in ("V", "CV"):
             level_gy = np.float32(self.amount * gy_per_unit)
             if self.kind == "V":
-                samples = count - int(np.searchsorted(ascending_gy, level_gy, "left"))
+                samples = count - int(doses.count_below(level_gy))
             else:
-                samples = int(np.searchsorted(ascending_gy, level_gy, "right"))
+                samples = int(doses.count_below(level_gy, "right"))
             return _rounded(samples * (sample_cc if self.unit == "cc" else 100 / count))
         if self.kind == "Mean":
-            return _rounded(float(ascending_gy.mean(dtype=np.float64)) / gy_per_unit)
+            return _rounded(doses.mean_gy() / gy_per_unit)
         share = self.amount / (count * sample_cc if self.amount_unit == "cc" else 100)
         if share > 1 + 1e-6:
             return None
         colder_share = share if self.kind in ("DC", "Min") else 1 - share
-        return _rounded(_quantile(ascending_gy, colder_share) / gy_per_unit)
-
-
-def _quantile(ascending: Array, share: float) -> float:
-    """As numpy's, but without sorting again, and safe beside infinity."""
-    position = min(max(share, 0), 1) * (len(ascending) - 1)
-    low, high = float(ascending[math.floor(position)]), float(ascending[math.ceil(position)])
-    return low if low == high else low + (high - low) * (position % 1)
+        return _rounded(doses.quantile_gy(colder_share) / gy_per_unit)
 
 
 def _rounded(value: float) -> float:

@@ -1,6 +1,7 @@
 """Axial, coronal and sagittal slices, in radiological convention, with colour washes and contours."""
 
 import base64
+import colorsys
 import io
 import zlib
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from doseconfidence.report.document import Html, tag
-from doseconfidence.space import Array, Grid, Structure, Volume
+from doseconfidence.space import Array, Dose, Grid, Structure, Volume
 from doseconfidence.space.interpolation import nearest
 
 Painter = Callable[[Array], Array]
@@ -25,23 +26,40 @@ _VIEWS = {
     "sagittal": ((0, 1, 0), (0, 0, -1), "A", "S"),
 }
 _PALETTE = ("#e6550d", "#3182bd", "#31a354", "#b450c8", "#d6a800", "#17becf", "#e377c2", "#8c564b")
+_LIGHTEST, _ALIKE = 0.72, 0.2
 DOSE_COLOURS = ("#2040c0", "#20b0d0", "#40c040", "#f0e020", "#f08020", "#e02020")
 SPREAD_COLOURS = ("#402080", "#c03880", "#f89040", "#fff0a0")
 
 
 def colour_of(structure: Structure) -> str:
     if structure.colour and len(structure.colour) == 3:
-        return "#" + bytes(np.rint(np.clip(structure.colour, 0, 1) * 255).astype(np.uint8)).hex()
+        return _hex(np.array(structure.colour))
     return _PALETTE[zlib.crc32(structure.name.encode(errors="replace")) % len(_PALETTE)]
+
+
+def _hex(rgb: Array) -> str:
+    return "#" + bytes(np.rint(rgb.clip(0, 1) * 255).astype(np.uint8)).hex()
 
 
 def _rgb(colour: str) -> Array:
     return np.array(list(bytes.fromhex(colour[1:]))) / 255
 
 
+def printable_colours(structures: Sequence[Structure]) -> list[str]:
+    """Their own, but dark enough for paper, and another where two would look alike."""
+    own = [_rgb(colour_of(each)) for each in structures]
+    chosen = [each * min(1, _LIGHTEST / max(float(each @ (0.3, 0.59, 0.11)), 1e-3)) for each in own]
+    spare = np.array([colorsys.hsv_to_rgb(hue / 12, 0.85, value) for hue in range(12) for value in (0.8, 0.5)])
+    for number, colour in enumerate(chosen):
+        if any(np.linalg.norm(colour - earlier) < _ALIKE for earlier in chosen[:number]):
+            chosen[number] = spare[np.linalg.norm(spare[:, None] - chosen, axis=2).min(1).argmax()]
+    return list(map(_hex, chosen))
+
+
 def legend(structures: Sequence[Structure]) -> list[Html]:
     return [
-        tag("span", tag("span", style=f"background:{colour_of(each)}"), each.name, class_="key") for each in structures
+        tag("span", tag("span", style=f"background:{colour}"), each.name, class_="key")
+        for each, colour in zip(structures, printable_colours(structures), strict=True)
     ]
 
 
@@ -65,6 +83,10 @@ class Wash:
     unit: str
     colours: Sequence[str]
     coverage: Array | None = None
+
+    @classmethod
+    def of_dose(cls, dose: Dose, backdrop: Volume | None) -> "Wash":
+        return cls(grey(backdrop), Volume(dose.gy, dose.grid), float(dose.gy.max()), "Gy", DOSE_COLOURS, dose.coverage)
 
     def __call__(self, points_mm: Array) -> Array:
         shares = np.nan_to_num(self.volume.at(points_mm)) / (self.top or 1)
@@ -99,16 +121,27 @@ class Framing:
         box = region.grid if region.volume_cc else grid
         return cls(box.centre_mm if focus_mm is None else focus_mm, 1.1 * float(np.ptp(box.corners_mm, axis=0).max()))
 
+    @classmethod
+    def on_dose(cls, dose: Dose) -> "Framing":
+        """Through the middle of its hottest part."""
+        top_gy = float(dose.gy.max())
+        hottest_mm = Structure("", dose.gy >= 0.95 * top_gy, dose.grid).points_mm()
+        return cls.around(dose.gy > 0.3 * top_gy, dose.grid, central_point_mm(hottest_mm))
+
+
+def central_point_mm(points_mm: Array) -> Array:
+    return points_mm[((points_mm - points_mm.mean(0)) ** 2).sum(1).argmin()]
+
 
 def slices(painter: Painter, framing: Framing, *caption: object, outlined: Sequence[Structure] = ()) -> Html:
     steps_mm = (np.arange(_PIXELS) - (_PIXELS - 1) / 2) * framing.width_mm / _PIXELS
-    images = []
+    images, outlined = [], [each for each in outlined if each.volume_cc]
     for name, (right, down, left_letter, top_letter) in _VIEWS.items():
         points_mm = (framing.focus_mm + steps_mm[:, None, None] * down + steps_mm[:, None] * right).reshape(-1, 3)
         pixels = painter(points_mm).reshape(_PIXELS, _PIXELS, 3)
-        for structure in outlined:
+        for structure, colour in zip(outlined, printable_colours(outlined), strict=True):
             inside = structure.contains(points_mm).reshape(_PIXELS, _PIXELS)
-            pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = _rgb(colour_of(structure))
+            pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = _rgb(colour)
         image, encoded = Image.fromarray((pixels * 255).astype(np.uint8)), io.BytesIO()
         pen = ImageDraw.Draw(image)
         pen.text((3, _PIXELS // 2), left_letter, "white")
