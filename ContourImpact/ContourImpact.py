@@ -8,7 +8,7 @@ import slicer
 from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode, vtkMRMLTableNode
 from slicer.i18n import tr as _
 from slicer.i18n import translate
-from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
+from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
 # Installed, the core lies beside this file. In a checkout it lies one folder up.
 _CHECKOUT = Path(__file__).resolve().parents[1]
@@ -16,14 +16,14 @@ if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
 from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice, names_present
-from doseconfidence.panels.logic import Logic, offer
+from doseconfidence.panels.logic import Logic, dvh_settings_of, offer
 from doseconfidence.panels.module import Module
 from doseconfidence.panels.panel import Panel
 from doseconfidence.panels.self_test import SelfTest
 from doseconfidence.progress import Progress, silent
 from doseconfidence.scene import Node, suggestions
 from doseconfidence.scene.jobs import Job
-from doseconfidence.settings import MAX_DOSE_GY, ImpactSettings
+from doseconfidence.settings import END_CAPS, MAX_DOSE_GY, MAX_FRACTIONS, ImpactSettings
 
 if TYPE_CHECKING:
     from doseconfidence.scene.jobs.impact import ImpactNodes
@@ -55,6 +55,8 @@ class ContourImpactParameters:
     ct: vtkMRMLScalarVolumeNode
     targets: list[str]
     prescription_gy: Annotated[float, WithinRange(0, MAX_DOSE_GY)] = 0.0
+    fractions: Annotated[int, WithinRange(0, MAX_FRACTIONS)] = 0
+    end_caps: Annotated[str, Choice(END_CAPS)] = ImpactSettings.end_caps
 
 
 def _job(*arguments: Any) -> "Job[ImpactNodes]":
@@ -65,6 +67,7 @@ def _job(*arguments: Any) -> "Job[ImpactNodes]":
 
 class ContourImpactLogic(Logic):
     parameters_type = ContourImpactParameters
+    method_settings = ("end_caps",)
 
     def assess(
         self,
@@ -85,9 +88,7 @@ class ContourImpactLogic(Logic):
 
     def job(self, parameters: Any) -> "Job[ImpactNodes]":
         inputs = map(parameters.getValue, ("dose", "structures", "constraints", "edited", "replanned_dose", "ct"))
-        return _job(
-            *inputs, ImpactSettings(names_present(parameters, "targets"), parameters.prescription_gy or None), True
-        )
+        return _job(*inputs, ImpactSettings(names_present(parameters, "targets"), **dvh_settings_of(parameters)), True)
 
     def suggest_inputs(self, parameters: Any) -> None:
         scene = slicer.mrmlScene

@@ -20,7 +20,7 @@ if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
 from doseconfidence import settings as limits
 from doseconfidence.errors import InputError
 from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice, names_present
-from doseconfidence.panels.logic import Logic, offer
+from doseconfidence.panels.logic import Logic, dvh_settings_of, offer
 from doseconfidence.panels.module import Module
 from doseconfidence.panels.panel import Panel
 from doseconfidence.panels.self_test import SelfTest
@@ -66,6 +66,8 @@ class DoseUncertaintyParameters:
         PropagationSettings.correlation_length_mm
     )
     prescription_gy: Annotated[float, WithinRange(0, limits.MAX_DOSE_GY)] = 0.0
+    fractions: Annotated[int, WithinRange(0, limits.MAX_FRACTIONS)] = 0
+    end_caps: Annotated[str, Choice(limits.END_CAPS)] = PropagationSettings.end_caps
     seed: Annotated[int, WithinRange(0, 2**31 - 1)] = PropagationSettings.seed
     plotted: list[str]
 
@@ -82,8 +84,8 @@ def _settings_of(parameters: Any) -> PropagationSettings:
         confidence=parameters.confidence,
         thresholds_gy=thresholds_gy,
         correlation_length_mm=parameters.correlation_length_mm,
-        prescription_gy=parameters.prescription_gy or None,
         seed=parameters.seed,
+        **dvh_settings_of(parameters),
     )
 
 
@@ -95,7 +97,7 @@ def _job(*arguments: Any) -> "Job[PropagationNodes]":
 
 class DoseUncertaintyLogic(Logic):
     parameters_type = DoseUncertaintyParameters
-    method_settings = ("radius_mm", "kernel", "confidence", "correlation_length_mm", "seed")
+    method_settings = ("radius_mm", "kernel", "confidence", "correlation_length_mm", "end_caps", "seed")
 
     def propagate(
         self,

@@ -43,12 +43,14 @@ def prostate_agreement(app):
 
     The two tolerances combine as in a gamma index. 1% of dose is of the dose's maximum.
     """
-    from doseconfidence.scene.segments import structures_of
-    from doseconfidence.scene.volumes import dose_of
+    from doseconfidence.scene.segments import placed_structures
+    from doseconfidence.scene.volumes import placed_dose
 
     folder, agreement = DICOM / "prostate", {}
-    dose = dose_of(app.load_volume(folder / "EclipseProstate_Dose.nrrd"))
-    structures = structures_of(app.load_segmentation(folder / "EclipseProstate_Structures.seg.vtm"))
+    dose = placed_dose(app.load_volume(folder / "EclipseProstate_Dose.nrrd"), "dose").in_world()
+    structures = placed_structures(
+        app.load_segmentation(folder / "EclipseProstate_Structures.seg.vtm"), "structures"
+    ).in_world()
     rows, gy_tolerance = rows_in(folder / "EclipseProstate_DvhTable_Eclipse.csv"), 0.01 * dose.gy.max()
     levels_gy = np.linspace(0, 1.1 * dose.gy.max(), 20_000)
     for structure in structures:

@@ -2,23 +2,26 @@ import ast
 import subprocess
 import sys
 
-import pytest
 from support import ROOT
 
 # A part may import only from the rows after its own.
 LAYERS = [
     {"__main__"},
+    {"panels"},
     {"cli", "scene"},
+    {"worker"},
     {"export", "phantom"},
     {"report"},
     {"registration", "uncertainty", "impact", "io"},
     {"dvh"},
     {"space"},
     {"compute", "lanes"},
+    {"settings", "header_keys"},
     {"errors", "progress", "__init__", "__version__"},
 ]
-OWNERS = {"slicer": "scene", "vtk": "scene", "qt": None, "ctk": None, "torch": "registration", "SimpleITK": "io"}
-OWNERS |= {"pydicom": "io", "openpyxl": "io"}
+OWNERS = {name: {"scene", "panels"} for name in ("slicer", "vtk", "vtkmodules")}
+OWNERS |= {name: {"panels"} for name in ("qt", "packaging", "SampleData")}
+OWNERS |= {name: {"io"} for name in ("SimpleITK", "pydicom", "openpyxl")} | {"torch": {"registration"}}
 LIBRARIES = {"numpy", "scipy", "numba", "llvmlite", "PIL", "safetensors"} | set(sys.stdlib_module_names)
 
 
@@ -43,7 +46,7 @@ def test_imports_point_one_way_and_only_at_what_we_declare():
             if top == "doseconfidence":
                 assert rest[0] == part or depth_of(rest[0]) > depth_of(part), f"{path} imports {rest[0]}"
             else:
-                assert top in LIBRARIES or OWNERS.get(top) == part, f"{path} imports {top}"
+                assert top in LIBRARIES or part in OWNERS.get(top, ()), f"{path} imports {top}"
 
 
 def loaded_by(code, cwd):
@@ -55,18 +58,18 @@ def loaded_by(code, cwd):
     )
 
 
-@pytest.mark.parametrize("name", ["QueryPhiRegistration", "DoseUncertainty", "ContourImpact"])
-def test_loading_a_module_imports_nothing_heavy(tmp_path, name):
-    loaded = loaded_by(f"import host; host.load_module({name!r})", tmp_path)
-    assert name in loaded
+def test_loading_the_modules_imports_nothing_heavy(tmp_path):
+    loaded = loaded_by("import host; host.load_modules(host.CHECKOUT)", tmp_path)
+    assert loaded >= {"QueryPhiRegistration", "DoseUncertainty", "ContourImpact"}
     assert not loaded & {"torch", "numba", "SimpleITK", "scipy"}
 
 
 def test_dose_and_contour_jobs_run_without_torch(tmp_path):
     code = """
+import host
 from support import *
 from pathlib import Path
-import doseconfidence.cli.commands, doseconfidence.scene.jobs
+import doseconfidence.cli.commands, doseconfidence.scene.jobs.propagation, doseconfidence.scene.jobs.impact
 from doseconfidence import dvh, export, impact, space, uncertainty
 grid = oblique_grid()
 dose, organs, limits = blob_dose(grid), [ball("a", grid)], [dvh.Constraint.of("a", "Max[Gy]", "<", 9)]

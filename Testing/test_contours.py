@@ -2,17 +2,30 @@
 
 from dataclasses import fields, is_dataclass
 
+import host  # noqa: F401  (it provides the parts of Slicer that the scene imports)
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import slicer
 import vtk
 from scipy.spatial.transform import Rotation
-from support import centred_grid, circle_mm, positions_mm, ramp_dose, rectangle_mm, sphere_contours
+from support import (
+    centred_grid,
+    circle_mm,
+    dice,
+    itk_transforms,
+    oblique_grid,
+    positions_mm,
+    ramp_dose,
+    rectangle_mm,
+    sphere_contours,
+)
 
+from doseconfidence import io
 from doseconfidence.dvh import Constraint, Dvh, Metric
 from doseconfidence.errors import InputError
 from doseconfidence.impact import Verdict, assess_edits
-from doseconfidence.scene.segments import structures_of
+from doseconfidence.scene.segments import placed_structures
 from doseconfidence.space import CertaintyMap, Dose, Grid, Structure
 from doseconfidence.space.stacking import Drawing, stacked
 from doseconfidence.uncertainty import propagate
@@ -205,8 +218,9 @@ def test_a_second_export_is_no_edit_but_one_moved_point_is():
     assert not solid(polygons).same_region_as(solid(polygons[1:]))
 
 
-def test_slicer_rts_planar_contours_are_taken_as_they_are_and_left_alone(app):
-    polygons, points, lines = sphere_contours(8, 2, 0.3), vtk.vtkPoints(), vtk.vtkCellArray()
+def slicer_rt_lens(app, polygons):
+    """Moved by (5, 6, 7) mm."""
+    points, lines = vtk.vtkPoints(), vtk.vtkCellArray()
     points.SetDataTypeToDouble()
     for polygon in polygons:
         corners = [points.InsertNextPoint(-x - 5, -y - 6, z + 7) for x, y, z in polygon]
@@ -219,14 +233,48 @@ def test_slicer_rts_planar_contours_are_taken_as_they_are_and_left_alone(app):
     node = app.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
     node.GetSegmentation().SetSourceRepresentationName("Planar contour")
     node.GetSegmentation().AddSegment(segment)
+    return node, segment, contours
+
+
+def test_slicer_rts_planar_contours_are_taken_as_they_are_and_left_alone(app):
+    polygons = sphere_contours(8, 2, 0.3)
+    node, segment, contours = slicer_rt_lens(app, polygons)
     parent, shift = app.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode"), vtk.vtkMatrix4x4()
     shift.SetElement(0, 3, 10)
     parent.SetMatrixTransformToParent(shift)
     node.SetAndObserveTransformNodeID(parent.GetID())
     before = [each.GetMTime() for each in (node, segment, contours)]
 
-    (lens,) = structures_of(node)
+    (lens,) = placed_structures(node, "structures").in_world()
     assert lens.volume_cc == pytest.approx(solid(polygons).volume_cc, rel=1e-9)
     np.testing.assert_allclose(lens.points_mm().mean(0) - solid(polygons).points_mm().mean(0), (-5, 6, 7), atol=1e-3)
     assert [each.GetMTime() for each in (node, segment, contours)] == before
     assert segment.GetRepresentation("Binary labelmap") is None
+
+
+def test_planar_contours_follow_a_non_linear_parent(app, tmp_path):
+    polygons, transform = sphere_contours(8, 2, 0.3), itk_transforms()["spline"]
+    node = slicer_rt_lens(app, polygons)[0]
+    sitk.WriteTransform(transform, tmp_path / "parent.h5")
+    node.SetAndObserveTransformNodeID(app.load_transform(tmp_path / "parent.h5").GetID())
+    (lens,) = placed_structures(node, "structures").in_world()
+    world_mm = np.random.default_rng(0).uniform(-12, 22, (20_000, 3))
+    expected = solid(polygons).contains(np.array([transform.TransformPoint(each) for each in world_mm]) - (5, 6, 7))
+    assert dice(lens.contains(world_mm), expected) > 0.97
+
+
+def test_a_panel_takes_contours_with_its_end_caps_and_fractions(app, tmp_path):
+    polygons, grid = sphere_contours(8, 2, 0.3)[2:-2], oblique_grid()
+    io.write_dose(tmp_path / "dose.nrrd", Dose(np.full(grid.shape, 30), grid))
+    (tmp_path / "limits.csv").write_text("structure,metric,relation,limit\nLens,Mean[EQD2Gy(3)],<,50\n")
+    panel = app.open("DoseUncertainty")
+    parameters = panel.logic.getParameterNode()
+    parameters.dose = parameters.reference = app.load_volume(tmp_path / "dose.nrrd")
+    parameters.structures = slicer_rt_lens(app, polygons)[0]
+    parameters.constraints = panel.logic.load_constraints(tmp_path / "limits.csv")
+    panel.ui.fractionsSpinBox.value, panel.ui.endCapsComboBox.currentIndex = 5, 1
+    app.click(panel)
+    result = panel.nodes.result
+    assert result.constraints[0].nominal.measurement.value == pytest.approx(30 * (6 + 3) / (2 + 3))
+    assert result.envelopes[0].structure.volume_cc == pytest.approx(solid(polygons).uncapped().volume_cc)
+    assert result.envelopes[0].structure.volume_cc < 0.9 * solid(polygons).volume_cc

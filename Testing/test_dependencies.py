@@ -88,6 +88,14 @@ def test_slicers_installer_and_the_pytorch_extension_are_used_where_present(site
     assert [each[:2] for each in site.installs] == [("5.12", ["numba>=0.60"]), ("extension", ["torch>=2.2"])]
 
 
+def test_loading_a_workbook_asks_for_its_reader(app, site):
+    site.versions = {"openpyxl": None}
+    host.answers.append(False)
+    with pytest.raises(InputError, match="nothing was installed"):
+        app.logic("ContourImpact").load_constraints("limits.XLSX")
+    assert "openpyxl" in host.questions[0][0]
+
+
 def test_an_intel_mac_gets_capped_versions_and_is_told_about_numpy(site, monkeypatch):
     monkeypatch.setattr(dependencies, "sys", types.SimpleNamespace(platform="darwin", modules=sys.modules))
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")

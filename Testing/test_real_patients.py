@@ -1,4 +1,4 @@
-"""The whole chain on public patients, none of whom was used to choose any setting."""
+"""The whole chain on public patients. docs/validation.md says which of them are held out."""
 
 import json
 

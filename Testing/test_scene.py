@@ -1,5 +1,7 @@
 """The Logic classes on real MRML, with Slicer's own readers, resampler and transforms as the reference."""
 
+import json
+
 import host  # noqa: F401  (it provides the parts of Slicer that the scene imports)
 import numpy as np
 import pytest
@@ -12,9 +14,10 @@ from doseconfidence import io
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.scene.nodes import ancestry, cells_of
+from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.transforms import mapping_through
-from doseconfidence.scene.volumes import placed_dose, placed_structures, placed_volume
-from doseconfidence.space import Dose, Volume
+from doseconfidence.scene.volumes import placed_dose, placed_volume
+from doseconfidence.space import Delivery, Dose, Volume
 
 GRID = oblique_grid()
 LIMITS = [Constraint.of("Cord", "Mean[Gy]", "<=", 40), Constraint.of("Eye", "Max[Gy]", "<=", 70)]
@@ -296,6 +299,46 @@ def test_a_radius_node_and_a_constraints_table_are_taken(app, load):
     nodes = app.logic("DoseUncertainty").propagate(dose, dose, radius, structures=load(organs()), constraints=table)
     assert voxels(nodes.std)[15, 15, 15] == pytest.approx(0.3 * 4 / 0.9 ** (1 / 3) / np.sqrt(5), rel=0.01)
     assert float(cells(nodes.metrics)[0][2]) == pytest.approx(52.4, abs=0.05)
+
+
+def test_what_a_dose_is_the_dose_of_follows_it_through_jobs_and_a_saved_scene(app, load, tmp_path):
+    delivery = Delivery(60, 30, part="single beams")
+    dose = load(Dose(blob_dose(GRID).gy, GRID, delivery=delivery))
+    dose.SetAndObserveTransformNodeID(load(itk_transforms()["affine"]).GetID())
+    nodes = app.logic("DoseUncertainty").propagate(dose, dose, 2)
+    assert "Caution: the dose is that of single beams" in nodes.run.node.GetAttribute("Summary")
+    identifier = nodes.mean.GetID()
+    assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    app.scene.Clear()
+    assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    assert dose_of(app.scene.GetNodeByID(identifier)).delivery == delivery
+
+
+def test_a_dose_that_slicer_rt_loaded_as_relative_is_refused(app, load):
+    dose, hierarchy = load(blob_dose(GRID)), app.scene.GetSubjectHierarchyNode()
+    study = hierarchy.CreateStudyItem(hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Patient"), "Study")
+    hierarchy.CreateItem(study, dose)
+    hierarchy.SetItemAttribute(study, "DicomRtImport.DoseUnitName", "GY")
+    assert dose_of(dose).gy.max() > 1
+    hierarchy.SetItemAttribute(study, "DicomRtImport.DoseUnitName", "RELATIVE")
+    with pytest.raises(InputError, match="RELATIVE, not Gy"):
+        dose_of(dose)
+
+
+def test_an_exported_report_has_a_checksum_for_each_input_and_no_nodes_name(app, load, tmp_path):
+    logic, dose, structures = app.logic("ContourImpact"), load(blob_dose(GRID)), load(organs())
+    dose.SetName("Jane Doe")
+
+    def checksums(radius_mm):
+        nodes = logic.assess(dose, structures, LIMITS, load([ball("Cord", GRID, radius_mm=radius_mm)]))
+        page = logic.export(nodes, tmp_path / f"report{radius_mm}")
+        text = page.with_suffix(".json").read_text(encoding="utf-8")
+        assert "Jane" not in text + page.read_text(encoding="utf-8")
+        return {each["role"]: each["sha256"] for each in json.loads(text)["inputs"]}
+
+    first, second = checksums(5), checksums(6)
+    assert first.keys() == {"dose", "structures", "edited structures", "constraints"}
+    assert [role for role in first if first[role] != second[role]] == ["edited structures"]
 
 
 def test_an_edit_is_judged_from_nodes(app, load):

@@ -8,7 +8,9 @@ slicerMacroBuildScriptedModule(
     cli/arguments.py
     cli/commands.py
     cli/demo.py
+    cli/evaluation.py
     cli/main.py
+    cli/session.py
     compute.py
     dvh/__init__.py
     dvh/constraint.py
@@ -16,6 +18,8 @@ slicerMacroBuildScriptedModule(
     dvh/job.py
     dvh/metric.py
     dvh/naming.py
+    dvh/ranking.py
+    dvh/sampling.py
     errors.py
     export.py
     header_keys.py
@@ -26,8 +30,23 @@ slicerMacroBuildScriptedModule(
     io/__init__.py
     io/constraints.py
     io/deformation.py
+    io/dicom/__init__.py
+    io/dicom/archive.py
+    io/dicom/catalogue.py
+    io/dicom/datasets.py
+    io/dicom/reg.py
+    io/dicom/rtdose.py
+    io/dicom/rtstruct.py
+    io/dicom/series.py
+    io/dicom/stacks.py
+    io/dicom/writing.py
     io/folder.py
     io/images.py
+    io/inputs.py
+    io/landmarks.py
+    io/provenance.py
+    io/search.py
+    io/sheets.py
     io/structures.py
     io/tables.py
     io/transforms.py
@@ -71,11 +90,13 @@ slicerMacroBuildScriptedModule(
     report/__init__.py
     report/document.py
     report/dvh_chart.py
+    report/evaluation.py
     report/impact.py
     report/pictures.py
     report/propagation.py
     report/registration.py
     report/tables.py
+    report/wording.py
     scene/__init__.py
     scene/freshness.py
     scene/geometry.py
@@ -89,7 +110,6 @@ slicerMacroBuildScriptedModule(
     scene/nodes.py
     scene/outputs.py
     scene/overlays.py
-    scene/placement.py
     scene/plots.py
     scene/runs.py
     scene/segments.py
@@ -102,11 +122,16 @@ slicerMacroBuildScriptedModule(
     settings.py
     space/__init__.py
     space/certainty.py
+    space/contours.py
     space/deformation.py
     space/dose.py
     space/grid.py
     space/interpolation.py
+    space/landmarks.py
+    space/outlines.py
+    space/partial_field.py
     space/placement.py
+    space/stacking.py
     space/structure.py
     space/transform.py
     space/volume.py
@@ -116,7 +141,6 @@ slicerMacroBuildScriptedModule(
     uncertainty/kernels.py
     uncertainty/model.py
     uncertainty/realisations.py
-    uncertainty/settings.py
     uncertainty/statistics.py
     uncertainty/structures.py
     worker/__init__.py

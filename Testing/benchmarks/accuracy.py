@@ -1,4 +1,4 @@
-"""Accuracy on patients that no setting was chosen on."""
+"""Accuracy on public patients. docs/validation.md says which of them are held out."""
 
 import tempfile
 from pathlib import Path

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from doseconfidence import __version__
 from doseconfidence.errors import InputError
+from doseconfidence.settings import END_CAPS
 
 _DOSE = "an RTDOSE, a DICOM folder, or a volume in Gy"
 _STRUCTURES = "an RTSTRUCT, a DICOM folder, a .seg.nrrd, a label map, or a folder of masks named after their structures"
@@ -32,7 +33,7 @@ class _Parser(argparse.ArgumentParser):
         self.add_argument("--prescription", dest="prescription_gy", type=float, metavar="GY", help=description)
         self.add_argument("--fractions", type=int, metavar="N", help="for EQD2 metrics (default: from the plan)")
         description = "how far contours reach past their end slices (default: half-slice)"
-        self.add_argument("--end-caps", choices=("half-slice", "none"), default="half-slice", help=description)
+        self.add_argument("--end-caps", choices=END_CAPS, help=description)
 
     def add_metrics(self) -> None:
         description = "such as 'D95%%[Gy]', 'V20Gy[cc]' or 'Volume[cc]' (default: a usual few)"

@@ -9,7 +9,6 @@ from doseconfidence.cli.demo import run_demo
 from doseconfidence.cli.evaluation import run_dvh, run_report
 from doseconfidence.cli.session import (
     backdrop_from,
-    capped_as_asked,
     constraints_from,
     dose_from,
     notes_of,
@@ -72,7 +71,6 @@ def _propagate(options: Namespace, progress: Progress) -> None:
     reference = read.image(options.reference, "reference", frame, geometry_only=True)
     grid = reference.grid
     structures = read.structures(options.structures, frame=grid.frame or frame, of=owner) if options.structures else []
-    structures = capped_as_asked(options, structures)
     fixed_frame = grid.frame or next((each.grid.frame for each in structures if each.grid.frame), "")
     transform = read.transform(options.transform, fixed_frame, dose.grid.frame) if options.transform else IDENTITY
     constraints, study = constraints_from(options, read), read.dicom("reference") if options.dicom else None
@@ -99,7 +97,6 @@ def _impact(options: Namespace, progress: Progress) -> None:
     edited += (
         read.structures(options.edited_structures, "edited structures", frame) if options.edited_structures else []
     )
-    structures, edited = capped_as_asked(options, structures), capped_as_asked(options, edited)
     if options.replanned_dose:
         replanned_dose = read.dose(
             options.replanned_dose, "re-planned dose", None, options.prescription_gy, options.fractions

@@ -7,12 +7,12 @@ from dataclasses import replace
 from doseconfidence import export
 from doseconfidence.cli.session import (
     backdrop_from,
-    capped_as_asked,
     constraints_from,
     dose_from,
     notes_of,
     output_of,
     print_notes,
+    settings_from,
 )
 from doseconfidence.dvh import Evaluation, Metric, evaluate
 from doseconfidence.errors import InputError
@@ -21,6 +21,7 @@ from doseconfidence.io.images import reading
 from doseconfidence.io.tables import write_csv
 from doseconfidence.progress import Progress, span
 from doseconfidence.report.document import Report, as_section, data_of
+from doseconfidence.settings import DvhSettings
 
 DEFAULT_METRICS = ("Volume[cc]", "Min[Gy]", "Mean[Gy]", "Max[Gy]", "D95%[Gy]", "D2%[Gy]", "D0.03cc[Gy]")
 
@@ -40,9 +41,9 @@ def run_dvh(options: Namespace, progress: Progress) -> None:
         raise InputError("--constraints, --ct and --identify are for the report, which needs -o DIR")
     typed, read = list(options.metric or DEFAULT_METRICS), Inputs()
     metrics, dose = list(map(Metric.parse, typed)), dose_from(options, read, options.dose)
-    structures = capped_as_asked(options, read.structures(options.structures, frame=dose.grid.frame, of="dose"))
+    structures = read.structures(options.structures, frame=dose.grid.frame, of="dose")
     constraints, ct = constraints_from(options, read), backdrop_from(read, options.ct, dose)
-    result = evaluate(dose, structures, metrics, constraints, options.prescription_gy, progress)
+    result = evaluate(dose, structures, metrics, constraints, settings_from(options, DvhSettings), progress)
     if options.output:
         with output_of(options, read) as folder:
             export.write_evaluation(folder, result, ct, read.sources(options.identify))
@@ -65,13 +66,12 @@ def run_report(options: Namespace, progress: Progress) -> None:
             read.entries["dose"] = entry
             dose = dose_from(options, read, options.folder)
             structures = read.structures(options.structures or options.folder, frame=dose.grid.frame, of="dose")
-            structures = capped_as_asked(options, structures)
             if series := search.archive.backdrop(options.folder, dose.grid.frame, read.entries.get("structures")):
                 read.entries["CT"] = series
             ct = backdrop_from(read, options.folder if series else None, dose)
             stage = span(progress, (number - 1) / len(doses), number / len(doses))
             result = evaluate(
-                dose, structures, metrics, constraints_from(options, read), options.prescription_gy, stage
+                dose, structures, metrics, constraints_from(options, read), settings_from(options, DvhSettings), stage
             )
             (own_folder := folder / f"dose_{number}").mkdir()
             report = export.write_evaluation(own_folder, result, ct, read.sources(options.identify))

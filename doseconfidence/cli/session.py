@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from doseconfidence.dvh import Constraint
 from doseconfidence.io import Inputs
 from doseconfidence.io.folder import output_folder
-from doseconfidence.space import Dose, Structure, Volume
+from doseconfidence.space import Dose, Volume
 from doseconfidence.space.grid import require_same_frame
 
 Settings = TypeVar("Settings")
@@ -33,10 +33,6 @@ def output_of(options: Namespace, read: Inputs) -> AbstractContextManager[Path]:
 
 def dose_from(options: Namespace, read: Inputs, name: Path) -> Dose:
     return read.dose(name, "dose", options.plan, options.prescription_gy, options.fractions)
-
-
-def capped_as_asked(options: Namespace, structures: list[Structure]) -> list[Structure]:
-    return [each.uncapped() for each in structures] if options.end_caps == "none" else structures
 
 
 def constraints_from(options: Namespace, read: Inputs) -> list[Constraint]:

@@ -2,20 +2,24 @@
 
 from doseconfidence.dvh.constraint import Constraint, Judgement, Status, judge
 from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, require_overlap
-from doseconfidence.dvh.job import Evaluation, StructureMetric, evaluate, measure_structures
+from doseconfidence.dvh.job import Evaluation, StructureMetric, as_capped, as_fractionated, evaluate, measure_structures
 from doseconfidence.dvh.metric import Measurement, Metric
 from doseconfidence.dvh.naming import is_target, matching, prescription_gy_of, sole_match
+from doseconfidence.settings import DvhSettings
 
 __all__ = [
     "Constraint",
     "Curve",
     "Dvh",
+    "DvhSettings",
     "Evaluation",
     "Judgement",
     "Measurement",
     "Metric",
     "Status",
     "StructureMetric",
+    "as_capped",
+    "as_fractionated",
     "curve_levels_gy",
     "evaluate",
     "is_target",

@@ -1,13 +1,14 @@
 """The DVH job: curves, metrics and constraints of every structure under one dose."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from doseconfidence.dvh.constraint import Constraint, Judgement, judge
 from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, require_overlap
 from doseconfidence.dvh.metric import Measurement, Metric
 from doseconfidence.dvh.naming import prescription_gy_of, sole_match
 from doseconfidence.progress import Progress, silent
+from doseconfidence.settings import DvhSettings
 from doseconfidence.space import Dose, Structure
 
 
@@ -21,12 +22,21 @@ class StructureMetric:
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     dose: Dose
-    prescription_gy: float | None
-    """As the user stated it."""
+    settings: DvhSettings
     curves: list[Curve]
     metrics: list[StructureMetric]
     """Structure after structure, each with all metrics in the order given."""
     constraints: list[tuple[Constraint, Judgement]]
+
+
+def as_fractionated(dose: Dose, settings: DvhSettings) -> Dose:
+    if settings.fractions in (None, dose.delivery.fractions):
+        return dose
+    return replace(dose, delivery=replace(dose.delivery, fractions=settings.fractions))
+
+
+def as_capped(structures: Sequence[Structure], settings: DvhSettings) -> list[Structure]:
+    return [each.uncapped() if settings.end_caps == "none" else each for each in structures]
 
 
 def evaluate(
@@ -34,29 +44,30 @@ def evaluate(
     structures: Sequence[Structure],
     metrics: Sequence[Metric] = (),
     constraints: Sequence[Constraint] = (),
-    prescription_gy: float | None = None,
+    settings: DvhSettings = DvhSettings(),
     progress: Progress = silent,
 ) -> Evaluation:
+    dose, structures = as_fractionated(dose, settings), as_capped(structures, settings)
     curves, results, levels_gy = [], [], curve_levels_gy(dose)
     matches = {constraint: sole_match(constraint.structure, structures) for constraint in constraints}
     found = {constraint: Measurement(None, match) for constraint, match in matches.items() if isinstance(match, str)}
     for number, structure in enumerate(structures):
         dvh = Dvh.of(dose, structure)
-        own_gy = prescription_gy_of(structure.name, structures, prescription_gy, dose.delivery.prescription_gy)
+        own_gy = prescription_gy_of(structure.name, structures, settings.prescription_gy, dose.delivery.prescription_gy)
         curves.append(dvh.curve(structure, levels_gy))
         results += [StructureMetric(structure.name, metric, metric.measure(dvh, own_gy)) for metric in metrics]
         found |= {each: each.metric.measure(dvh, own_gy) for each, match in matches.items() if match is structure}
         progress((number + 1) / len(structures), "Measuring structures")
     require_overlap([curve.uncovered_share for curve in curves if curve.structure.volume_cc])
     judged = [(constraint, judge(constraint, found[constraint])) for constraint in constraints]
-    return Evaluation(dose, prescription_gy, curves, results, judged)
+    return Evaluation(dose, settings, curves, results, judged)
 
 
 def measure_structures(
     dose: Dose,
     structures: Sequence[Structure],
     metrics: Sequence[Metric],
-    prescription_gy: float | None = None,
+    settings: DvhSettings = DvhSettings(),
     progress: Progress = silent,
 ) -> list[StructureMetric]:
-    return evaluate(dose, structures, metrics, (), prescription_gy, progress).metrics
+    return evaluate(dose, structures, metrics, (), settings, progress).metrics

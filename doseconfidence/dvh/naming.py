@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from doseconfidence.settings import check_prescription
 from doseconfidence.space import Structure
-from doseconfidence.space.dose import check_prescription
 
 _SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
 _WORD = re.compile(r"\d+(?:\.\d+)?|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]|\+|-(?=\s*(?:\d|[PCGI]TV))")

@@ -10,6 +10,8 @@ from doseconfidence.dvh import (
     Dvh,
     Measurement,
     Metric,
+    as_capped,
+    as_fractionated,
     curve_levels_gy,
     is_target,
     judge,
@@ -21,8 +23,8 @@ from doseconfidence.errors import InputError
 from doseconfidence.impact.edits import Edit, paired_edits
 from doseconfidence.impact.verdict import ConstraintChange, Verdict, constraint_rule, relative_rule, verdict_of
 from doseconfidence.progress import Progress, silent
+from doseconfidence.settings import ImpactSettings
 from doseconfidence.space import Dose, Structure
-from doseconfidence.space.dose import check_prescription
 from doseconfidence.space.grid import require_same_frame
 
 _MAXIMUM = Metric.parse("Max[Gy]")
@@ -31,17 +33,6 @@ _MAXIMUM = Metric.parse("Max[Gy]")
 class DoseSource(StrEnum):
     SAME = "the same dose"
     REPLAN = "a supplied re-plan"
-
-
-@dataclass(frozen=True)
-class ImpactSettings:
-    targets: tuple[str, ...] = ()
-    """Targets that neither their name nor a minimum-dose constraint gives away."""
-    prescription_gy: float | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "targets", (self.targets,) if isinstance(self.targets, str) else tuple(self.targets))
-        check_prescription(self.prescription_gy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +103,12 @@ def assess_edits(
         raise InputError("there are no constraints to judge the edit by")
     if not edited and replanned_dose is None:
         raise InputError("there is nothing to judge: give an edit, a re-planned dose, or both")
+    dose, structures, edited = (
+        as_fractionated(dose, settings),
+        as_capped(structures, settings),
+        as_capped(edited, settings),
+    )
+    replanned_dose = replanned_dose and as_fractionated(replanned_dose, settings)
     _require_alike(dose, replanned_dose, [*structures, *edited])
     targets = _targets(structures, constraints, settings.targets)
     edits = paired_edits(structures, edited, targets)

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from doseconfidence.errors import InputError
+from doseconfidence.header_keys import (
+    CONTAINMENT_KEY,
+    COVERAGE_CHECKSUM_KEY,
+    COVERAGE_KEY,
+    DELIVERY_KEY,
+    FORMAT_KEY,
+    FORMAT_VERSION,
+)
 from doseconfidence.io.images import FileName, ImageFile, as_image, image_suffix, reading, write_image
 from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Volume
-
-FORMAT_KEY = "DoseConfidence_FormatVersion"
-COVERAGE_KEY = "DoseConfidence_Coverage"
-COVERAGE_CHECKSUM_KEY = "DoseConfidence_CoverageCRC32"
-CONTAINMENT_KEY = "DoseConfidence_Containment"
-DELIVERY_KEY = "DoseConfidence_Delivery"
-FORMAT_VERSION = "1"
 
 
 def read_reference(name: FileName) -> Volume:
@@ -36,12 +37,16 @@ def read_volume(name: FileName) -> Volume:
 def read_dose(name: FileName) -> Dose:
     with reading(name) as path:
         image = ImageFile.open(path)
-        return Dose(image.voxels(), image.grid, named_coverage(image), stated_delivery(image))
+        return Dose(image.voxels(), image.grid, _named_coverage(image), stated_delivery(image.header.get(DELIVERY_KEY)))
 
 
-def stated_delivery(image: ImageFile) -> Delivery:
+def delivery_text(delivery: Delivery) -> str | None:
+    return None if delivery == Delivery() else json.dumps(asdict(delivery))
+
+
+def stated_delivery(text: str | None) -> Delivery:
     try:
-        return Delivery(**json.loads(image.header.get(DELIVERY_KEY, "{}")))
+        return Delivery(**json.loads(text or "{}"))
     except (ValueError, TypeError):
         raise InputError(f"its header's {DELIVERY_KEY} is damaged") from None
 
@@ -59,11 +64,11 @@ def stated_containment(text: str | None) -> float:
         raise InputError(f"its containment must be a number, not '{text}'") from None
 
 
-def _checksum(coverage: Array) -> str:
+def coverage_checksum(coverage: Array) -> str:
     return f"{zlib.crc32(np.ascontiguousarray(coverage, '<f4').data):08x}"
 
 
-def named_coverage(image: ImageFile) -> Array | None:
+def _named_coverage(image: ImageFile) -> Array | None:
     """The coverage volume that a dose's header names."""
     if image.header.get(FORMAT_KEY, FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError("it was written by a newer DoseConfidence")
@@ -73,7 +78,7 @@ def named_coverage(image: ImageFile) -> Array | None:
     if not path.is_file():
         raise InputError(f"part of this dose is unknown, and {path.name}, which says where, is no longer beside it")
     coverage = read_volume(path).values
-    if _checksum(coverage) != image.header.get(COVERAGE_CHECKSUM_KEY):
+    if coverage_checksum(coverage) != image.header.get(COVERAGE_CHECKSUM_KEY):
         raise InputError(f"part of this dose is unknown, and the {path.name} beside it belongs to another dose")
     return coverage
 
@@ -93,9 +98,13 @@ def write_volume(
         if not coverage_name:
             coverage_name = f"{path.stem}_coverage.nrrd"
             write_volume(path.with_name(coverage_name), Volume(coverage, volume.grid))
-        header = {FORMAT_KEY: FORMAT_VERSION, COVERAGE_KEY: coverage_name, COVERAGE_CHECKSUM_KEY: _checksum(coverage)}
-    if delivery != Delivery():
-        header |= {FORMAT_KEY: FORMAT_VERSION, DELIVERY_KEY: json.dumps(asdict(delivery))}
+        header = {
+            FORMAT_KEY: FORMAT_VERSION,
+            COVERAGE_KEY: coverage_name,
+            COVERAGE_CHECKSUM_KEY: coverage_checksum(coverage),
+        }
+    if text := delivery_text(delivery):
+        header |= {FORMAT_KEY: FORMAT_VERSION, DELIVERY_KEY: text}
     write_image(path, as_image(volume.values, volume.grid), header)
 
 

@@ -80,9 +80,9 @@ def _question(missing: list[Requirement], replaced: set[str]) -> str:
     return " ".join([*parts, _("Install them now?")])
 
 
-def ensure(with_torch: bool = False) -> None:
+def ensure(with_torch: bool = False, with_workbooks: bool = False) -> None:
     """Raises `InputError` unless the packages can be used when this returns."""
-    wanted = requirements(with_torch)
+    wanted = requirements(with_torch) + [Requirement("openpyxl>=3.1")] * with_workbooks
     if missing := _unmet(wanted):
         replaced = {each.name for each in missing} & set(_BUNDLED)
         if not slicer.util.confirmOkCancelDisplay(_question(missing, replaced), "DoseConfidence"):

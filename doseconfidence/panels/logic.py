@@ -32,6 +32,12 @@ def offer(parameters: Any, name: str, suggestion: Node | None) -> None:
             parameters.setValue(name, suggestion)
 
 
+def dvh_settings_of(parameters: Any) -> dict[str, Any]:
+    """In a spin box, 0 stands for "not stated"."""
+    stated = {name: parameters.getValue(name) or None for name in ("prescription_gy", "fractions")}
+    return stated | {"end_caps": parameters.end_caps}
+
+
 class Logic(ScriptedLoadableModuleLogic):
     parameters_type: Any
     needs_torch = False
@@ -102,7 +108,7 @@ class Logic(ScriptedLoadableModuleLogic):
         """A table node with the file's constraints, or an empty one to fill in."""
         from doseconfidence.panels.dependencies import ensure
 
-        ensure()
+        ensure(with_workbooks=Path(file or "").suffix.lower() in (".xlsx", ".xlsm"))
         from doseconfidence.io import read_constraints
         from doseconfidence.scene.tables import constraints_node
 

@@ -1,5 +1,6 @@
 """The report of one dose's DVHs."""
 
+from dataclasses import asdict
 from typing import Any
 
 from doseconfidence.dvh import Evaluation, Measurement, StructureMetric
@@ -58,10 +59,10 @@ def evaluation_report(result: Evaluation, ct: Volume | None = None) -> Report:
         *dvh_chart(list(map(Trace, result.curves)), "Cumulative."),
         tag("h2", "Dose"),
         slices(wash, Framing.on_dose(dose), wash.scale, outlined=structures),
-        *assumptions(dvh_assumptions(structures, dose.delivery, result.prescription_gy)),
+        *assumptions(dvh_assumptions(structures, dose.delivery, result.settings.prescription_gy)),
     ]
     data = {
-        "settings": {"prescription_gy": result.prescription_gy},
+        "settings": asdict(result.settings),
         **dvh_data(structures, dose.delivery),
         "structures": [
             {

@@ -13,8 +13,12 @@ def constraint_data(constraint: Constraint) -> dict[str, object]:
     return vars(constraint) | {"metric": str(constraint.metric)}
 
 
+def caution_sentences(delivery: Delivery) -> list[str]:
+    return [f"Caution: {each}." for each in delivery.cautions]
+
+
 def cautions(delivery: Delivery) -> list[Html]:
-    return [tag("p", f"Caution: {each}.", class_="caution") for each in delivery.cautions]
+    return [tag("p", each, class_="caution") for each in caution_sentences(delivery)]
 
 
 def _end_caps(structures: Sequence[Structure]) -> str | None:

@@ -7,7 +7,6 @@ from vtk.util import numpy_support
 from doseconfidence.scene import Node
 from doseconfidence.space import Array, Grid
 
-__all__ = ["FLIP", "FLIP_VECTORS", "Node"]
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 """From RAS to LPS, and back."""
 FLIP_VECTORS = np.array([-1, -1, 1], np.float32)

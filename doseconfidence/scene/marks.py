@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from doseconfidence.header_keys import CONTAINMENT_KEY, COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, FORMAT_KEY
+from doseconfidence.header_keys import CONTAINMENT_KEY, COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, DELIVERY_KEY, FORMAT_KEY
 from doseconfidence.scene import Node
 
 FORMAT_ATTRIBUTE = "DoseConfidence.FormatVersion"
@@ -17,11 +17,12 @@ COVERAGE_ROLE = "DoseConfidence.Coverage"
 MOVING_PARENT_ROLE = "DoseConfidence.MovingParent"
 """On a registration's transform: what the moving scan was already under."""
 SLICER_RT_DOSE_ATTRIBUTE = "DicomRtImport.DoseVolume"
+SLICER_RT_UNIT_ATTRIBUTE = "DicomRtImport.DoseUnitName"
 # SlicerRT's DICOM export reads these two from a transform.
 FIXED_ROLE = "spatialRegistrationFixed"
 MOVING_ROLE = "spatialRegistrationMoving"
 
-_KEYS = (FORMAT_KEY, COVERAGE_KEY, COVERAGE_CHECKSUM_KEY, CONTAINMENT_KEY)
+_KEYS = (FORMAT_KEY, COVERAGE_KEY, COVERAGE_CHECKSUM_KEY, CONTAINMENT_KEY, DELIVERY_KEY)
 
 
 def adopt_header(volume: Node) -> None:

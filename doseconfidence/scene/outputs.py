@@ -7,7 +7,7 @@ from types import TracebackType
 
 from slicer.i18n import tr as _
 
-from doseconfidence.io.volumes import _checksum
+from doseconfidence.io.volumes import coverage_checksum
 from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.freshness import Stamps, remember
@@ -16,8 +16,8 @@ from doseconfidence.scene.nodes import nodes_of_class
 from doseconfidence.scene.overlays import Look, dose_look
 from doseconfidence.scene.runs import Run
 from doseconfidence.scene.tables import store_table
-from doseconfidence.scene.volumes import name_coverage, store_image
-from doseconfidence.space import Array, Dose, Volume
+from doseconfidence.scene.volumes import store_header, store_image
+from doseconfidence.space import Array, Delivery, Dose, Volume
 
 
 def _item_of(node: Node) -> int:
@@ -109,19 +109,26 @@ class Outputs:
         return node
 
     def volume(
-        self, key: str, label: str, volume: Volume, look: Look, coverage: Node | None = None, is_dose: bool = False
+        self,
+        key: str,
+        label: str,
+        volume: Volume,
+        look: Look,
+        coverage: Node | None = None,
+        delivery: Delivery | None = None,
     ) -> Node:
+        """Only a dose has a `delivery`."""
         node = self.node("vtkMRMLScalarVolumeNode", key, label)
         self.later(node.SetAttribute, marks.LAYER_ATTRIBUTE, label)
         self.later(look.apply, node)  # first, or Slicer would spend seconds on choosing a window
-        self.later(store_image, node, image_of(volume.values), volume.grid, is_dose)
-        self.later(lambda: name_coverage(node, coverage, self._checksums.get(coverage)))
+        self.later(store_image, node, image_of(volume.values), volume.grid, delivery is not None)
+        self.later(lambda: store_header(node, coverage, self._checksums.get(coverage), delivery or Delivery()))
         self._layers.append(node)
         return node
 
     def coverage(self, key: str, label: str, coverage: Volume) -> Node:
         node = self.volume(key, label, coverage, Look("spread", 0, 1, _("Share with known dose")))
-        self._checksums[node] = _checksum(coverage.values)
+        self._checksums[node] = coverage_checksum(coverage.values)
         return node
 
     def dose(self, key: str, label: str, dose: Dose, top_gy: float, coverage: Node | None = None) -> Node:
@@ -130,7 +137,7 @@ class Outputs:
             coverage_label = _("{dose}, coverage").format(dose=label)
             coverage = self.coverage(f"{key}_coverage", coverage_label, Volume(dose.coverage, dose.grid))
             self._layers.remove(coverage)
-        return self.volume(key, label, Volume(dose.gy, dose.grid), dose_look(top_gy), coverage, is_dose=True)
+        return self.volume(key, label, Volume(dose.gy, dose.grid), dose_look(top_gy), coverage, dose.delivery)
 
     def show_first(self, *layers: Node) -> None:
         self._layers = [*layers, *(node for node in self._layers if node not in layers)]

@@ -5,11 +5,13 @@ import slicer
 from vtk.util.numpy_support import vtk_to_numpy
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.scene.geometry import FLIP_VECTORS, Node, filled_matrix, has_voxels, voxels_of
-from doseconfidence.scene.placement import Placement
+from doseconfidence.scene import Node
+from doseconfidence.scene.geometry import FLIP_VECTORS, filled_matrix, has_voxels, voxels_of
+from doseconfidence.scene.transforms import placement_of
 from doseconfidence.scene.volumes import require_node
 from doseconfidence.space import Array, Structure
 from doseconfidence.space.stacking import Drawing, stacked
+from doseconfidence.worker.tasks import Placed
 
 _LABELMAP = "Binary labelmap"
 _CONTOURS = "Planar contour"
@@ -17,18 +19,17 @@ _VOXELS_PER_SURFACE = 2_000_000
 _SURFACE_SPACING_MM = (0.1, 2.0)
 
 
-def structures_of(node: Node, role: str = "structures") -> list[Structure]:
+def placed_structures(node: Node, role: str) -> Placed[list[Structure]]:
     require_node(node, "vtkMRMLSegmentationNode", role)
-    segmentation, placement = node.GetSegmentation(), Placement.of(node)
     with concerning(node.GetName()):
-        if not segmentation.GetNumberOfSegments():
-            raise InputError("it has no segments")
-        return list(map(placement.structure, local_structures(segmentation)))
+        local = _local_structures(node.GetSegmentation())
+    return Placed(node.GetName(), local, placement_of(node))
 
 
-def local_structures(segmentation: Node) -> list[Structure]:
-    """Those of a `vtkSegmentation`, before its node's parent transforms."""
+def _local_structures(segmentation: Node) -> list[Structure]:
     segments = [segmentation.GetNthSegment(n) for n in range(segmentation.GetNumberOfSegments())]
+    if not segments:
+        raise InputError("it has no segments")
     source = segmentation.GetSourceRepresentationName()
     if source == _CONTOURS:
         return stacked([Drawing(each.GetName(), _polygons_mm(each), tuple(each.GetColor())) for each in segments])

@@ -8,13 +8,20 @@ import numpy as np
 import slicer
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.header_keys import CONTAINMENT_KEY, COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, FORMAT_KEY, FORMAT_VERSION
-from doseconfidence.io.volumes import _checksum, read_volume, stated_containment
+from doseconfidence.header_keys import (
+    CONTAINMENT_KEY,
+    COVERAGE_CHECKSUM_KEY,
+    COVERAGE_KEY,
+    DELIVERY_KEY,
+    FORMAT_KEY,
+    FORMAT_VERSION,
+)
+from doseconfidence.io.volumes import coverage_checksum, delivery_text, read_volume, stated_containment, stated_delivery
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, voxels_of, vtk_matrix
 from doseconfidence.scene.nodes import ancestry, nodes_of_class
 from doseconfidence.scene.transforms import mapping_through, placement_of
-from doseconfidence.space import Affine, Array, CertaintyMap, Composite, Dose, Grid, Structure, Transform, Volume
+from doseconfidence.space import Affine, Array, CertaintyMap, Composite, Delivery, Dose, Grid, Transform, Volume
 from doseconfidence.space.placement import Placement
 from doseconfidence.worker.tasks import Placed
 
@@ -47,13 +54,6 @@ def placed_backdrop(node: Node, role: str) -> Placed[Volume]:
     return Placed(node.GetName(), Volume(first_component, grid), placement_of(node))
 
 
-def placed_structures(node: Node, role: str) -> Placed[list[Structure]]:
-    from doseconfidence.scene.segments import structures_of
-
-    local = structures_of(node, role)
-    return Placed(node.GetName(), local, Placement())
-
-
 def _coverage_of(node: Node, shape: tuple[int, ...]) -> Array | None:
     """From the scene or from beside the dose's file, known by its checksum: nodes get deleted, edited and renamed."""
     marks.adopt_header(node)
@@ -71,15 +71,27 @@ def _coverage_of(node: Node, shape: tuple[int, ...]) -> Array | None:
             yield read_volume(file).values
 
     for values in candidates():
-        if values.shape == shape and _checksum(values) == node.GetAttribute(COVERAGE_CHECKSUM_KEY):
+        if values.shape == shape and coverage_checksum(values) == node.GetAttribute(COVERAGE_CHECKSUM_KEY):
             return values.copy()
     raise InputError(f"part of this dose is unknown, and no volume in the scene says where; load its {name}")
+
+
+def _require_gy(node: Node) -> None:
+    """SlicerRT loads a relative dose as it is stored, and notes the unit on its study."""
+    hierarchy = node.GetScene().GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(node)
+    study = item and hierarchy.GetItemAncestorAtLevel(item, "Study")
+    unit = study and hierarchy.GetItemAttribute(study, marks.SLICER_RT_UNIT_ATTRIBUTE)
+    if unit and unit.strip().upper() != "GY":
+        raise InputError(f"the doses of its study are in the unit {unit}, not Gy; export the dose in Gy")
 
 
 def _local_dose(node: Node, role: str) -> Dose:
     gy, grid = _local_voxels(node, role)
     with concerning(node.GetName()):
-        return Dose(gy.astype(np.float32), grid, _coverage_of(node, gy.shape))
+        _require_gy(node)
+        coverage = _coverage_of(node, gy.shape)
+        return Dose(gy.astype(np.float32), grid, coverage, stated_delivery(node.GetAttribute(DELIVERY_KEY)))
 
 
 def placed_dose(node: Node, role: str) -> Placed[Dose]:
@@ -121,12 +133,18 @@ def store_image(node: Node, image: Node, grid: Grid, is_dose: bool) -> None:
         node.SetAttribute(marks.SLICER_RT_DOSE_ATTRIBUTE, "1" if is_dose else None)
 
 
-def name_coverage(node: Node, coverage: Node | None, checksum: str | None) -> None:
+def store_header(node: Node, coverage: Node | None, checksum: str | None, delivery: Delivery) -> None:
+    """The keys that its file would have."""
+    keys = {
+        COVERAGE_KEY: coverage and f"{coverage.GetName()}.nrrd",
+        COVERAGE_CHECKSUM_KEY: checksum,
+        DELIVERY_KEY: delivery_text(delivery),
+    }
+    has_keys = any(keys.values())
     node.SetNodeReferenceID(marks.COVERAGE_ROLE, coverage and coverage.GetID())
-    node.SetAttribute(FORMAT_KEY, coverage and FORMAT_VERSION)
-    node.SetAttribute(COVERAGE_KEY, coverage and f"{coverage.GetName()}.nrrd")
-    node.SetAttribute(COVERAGE_CHECKSUM_KEY, checksum)
-    if coverage:
+    for key, value in (keys | {FORMAT_KEY: FORMAT_VERSION if has_keys else None}).items():
+        node.SetAttribute(key, value)
+    if has_keys:
         save_with_attributes(node)
 
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from doseconfidence.errors import InputError
+from doseconfidence.settings import MAX_RADIUS_MM
 from doseconfidence.space.grid import Array
 from doseconfidence.space.volume import Volume
-
-MAX_RADIUS_MM = 200.0
 
 
 @dataclass(frozen=True, eq=False)

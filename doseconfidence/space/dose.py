@@ -7,21 +7,15 @@ import numpy as np
 from scipy import ndimage
 
 from doseconfidence.errors import InputError
+from doseconfidence.settings import MAX_DOSE_GY, check_fractions, check_prescription
 from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.interpolation import nearest, trilinear
 from doseconfidence.space.transform import IDENTITY, Transform
 from doseconfidence.space.volume import Volume
 
-MAX_DOSE_GY = 1000.0
 # Cubic and windowed-sinc resampling leave undershoots beside a steep edge; those count as zero.
 MAX_UNDERSHOOT_SHARE = 0.02
-MAX_FRACTIONS = 1000
 _PEAKS = 4096
-
-
-def check_prescription(stated_gy: float | None) -> None:
-    if stated_gy is not None and not 0 < stated_gy <= MAX_DOSE_GY:
-        raise InputError(f"the prescription must be above 0 and at most {MAX_DOSE_GY:g} Gy, not {stated_gy:g}")
 
 
 @dataclass(frozen=True)
@@ -37,8 +31,7 @@ class Delivery:
 
     def __post_init__(self) -> None:
         check_prescription(self.prescription_gy)
-        if self.fractions is not None and not 1 <= self.fractions <= MAX_FRACTIONS:
-            raise InputError(f"the number of fractions must be 1 to {MAX_FRACTIONS}, not {self.fractions}")
+        check_fractions(self.fractions)
 
     @property
     def physical_fractions(self) -> int | None:

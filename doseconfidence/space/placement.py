@@ -1,6 +1,6 @@
 """Bringing data out from under its parent transforms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Placement:
 
     def dose(self, local: Dose) -> Dose:
         if isinstance(self.from_world, Affine):
-            return Dose(local.gy, self.grid(local.grid), local.coverage)
+            return replace(local, grid=self.grid(local.grid))
         return local.resampled(self.grid(local.grid), self.from_world)
 
     def structure(self, local: Structure) -> Structure:

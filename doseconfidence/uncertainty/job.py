@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from doseconfidence.dvh import (
     Constraint,
     Measurement,
+    as_capped,
+    as_fractionated,
     curve_levels_gy,
     judge,
     prescription_gy_of,
@@ -14,13 +16,13 @@ from doseconfidence.dvh import (
 )
 from doseconfidence.errors import InputError
 from doseconfidence.progress import Progress, silent, span
+from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import IDENTITY, CertaintyMap, DisplacementField, Dose, Grid, Structure, Transform, Volume
 from doseconfidence.space.grid import require_same_frame
 from doseconfidence.uncertainty import statistics as rows
 from doseconfidence.uncertainty.ball import PackedDose
 from doseconfidence.uncertainty.kernels import KERNELS
 from doseconfidence.uncertainty.model import ErrorModel
-from doseconfidence.uncertainty.settings import PropagationSettings
 from doseconfidence.uncertainty.structures import ConstraintInterval, DvhEnvelope, SampledStructure
 
 
@@ -72,6 +74,7 @@ def propagate(
     """Map `dose` onto `reference`, whose points `transform` sends into the dose, and where `structures` lie."""
     if constraints and not structures:
         raise InputError("constraints need structures")
+    dose, structures = as_fractionated(dose, settings), as_capped(structures, settings)
     _require_frames(dose, reference, certainty, transform, structures)
     model = ErrorModel(dose, PackedDose.of(dose), transform, certainty, KERNELS[settings.kernel])
     voxel_share = 0.7 if structures else 1

@@ -11,11 +11,11 @@ from scipy import special
 
 from doseconfidence.compute import in_blocks, vectorised
 from doseconfidence.lanes import load, store
+from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array, Grid
 from doseconfidence.space.interpolation import cubic_weights
 from doseconfidence.uncertainty.ball import PackedDose, grid_clearance, read_coverage, read_gy, scratch_for
 from doseconfidence.uncertainty.model import ErrorModel
-from doseconfidence.uncertainty.settings import PropagationSettings
 
 REALISATIONS = 512
 UNKNOWN_GY = -1.0

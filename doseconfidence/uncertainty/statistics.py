@@ -8,6 +8,7 @@ import numpy as np
 from doseconfidence.compute import in_blocks, vectorised
 from doseconfidence.lanes import larger, load, smaller, store
 from doseconfidence.progress import Progress, silent
+from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array
 from doseconfidence.uncertainty.ball import (
     PackedDose,
@@ -19,7 +20,6 @@ from doseconfidence.uncertainty.ball import (
 )
 from doseconfidence.uncertainty.kernels import OFFSET_COUNT
 from doseconfidence.uncertainty.model import ErrorModel
-from doseconfidence.uncertainty.settings import PropagationSettings
 
 # The rows of a table of statistics. One probability for each threshold follows them. Unknown values are 0.
 NOMINAL, NOMINAL_COVERAGE, COVERAGE, MEAN, STD, LOWER, UPPER, PROBABILITIES = range(8)

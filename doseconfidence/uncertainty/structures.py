@@ -9,12 +9,12 @@ from doseconfidence.compute import in_blocks
 from doseconfidence.dvh import Constraint, Curve, Dvh, Judgement, Measurement, Status, judge
 from doseconfidence.dvh.sampling import contour_samples, mask_samples
 from doseconfidence.progress import Progress
+from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array, Dose, Structure
 from doseconfidence.space.interpolation import SNAP_VOXELS
 from doseconfidence.uncertainty import statistics as rows
 from doseconfidence.uncertainty.model import ErrorModel
 from doseconfidence.uncertainty.realisations import REALISATIONS, UNKNOWN_GY, realised_doses
-from doseconfidence.uncertainty.settings import PropagationSettings
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from doseconfidence import export
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import concerning
 from doseconfidence.impact import Impact, assess_edits
+from doseconfidence.io import Source
 from doseconfidence.phantom import PelvicCase, pelvic_case
 from doseconfidence.progress import Progress
 from doseconfidence.registration import Registration, register
@@ -48,6 +49,12 @@ class Placed(Generic[Content]):
         return placed
 
 
+def _sources(inputs: dict[str, object]) -> list[Source]:
+    """A node's name may be the patient's, so it stays out of the checksum too."""
+    unnamed = {role: replace(each, name="") if isinstance(each, Placed) else each for role, each in inputs.items()}
+    return [Source.of(role, each) for role, each in unnamed.items() if each]
+
+
 @dataclass(frozen=True, eq=False)
 class RegistrationTask:
     fixed: Placed[Volume]
@@ -79,7 +86,9 @@ class PropagationTask:
         )
 
     def write(self, folder: Path, result: Propagation) -> None:
-        export.write_propagation(folder, result, self.reference.in_world())
+        inputs = {"dose": self.dose, "reference": self.reference, "transform": self.mapping, "radius": self.certainty}
+        sources = _sources(inputs | {"structures": self.structures, "constraints": self.constraints})
+        export.write_propagation(folder, result, self.reference.in_world(), sources=sources)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +122,14 @@ class ImpactTask:
         return result, change, None if known.all() else Volume(known, dose.grid)
 
     def write(self, folder: Path, result: Impact) -> None:
-        export.write_impact(folder, result, self.backdrop.in_world() if self.backdrop else None)
+        inputs = {
+            "dose": self.dose,
+            "structures": self.structures,
+            "edited structures": self.edited,
+            "CT": self.backdrop,
+        }
+        sources = _sources(inputs | {"re-planned dose": self.replanned_dose, "constraints": self.constraints})
+        export.write_impact(folder, result, self.backdrop.in_world() if self.backdrop else None, sources)
 
 
 @dataclass(frozen=True, eq=False)

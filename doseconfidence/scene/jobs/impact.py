@@ -7,14 +7,16 @@ from slicer.i18n import tr as _
 
 from doseconfidence.impact import Impact
 from doseconfidence.report.tables import changes_table
+from doseconfidence.report.wording import caution_sentences
 from doseconfidence.scene import Node
 from doseconfidence.scene.freshness import stamps_of
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.jobs.export import ResultNodes
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
+from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.tables import Constraints, constraints_of
-from doseconfidence.scene.volumes import placed_backdrop, placed_dose, placed_structures
+from doseconfidence.scene.volumes import placed_backdrop, placed_dose
 from doseconfidence.settings import ImpactSettings
 from doseconfidence.worker.tasks import ImpactTask
 
@@ -36,9 +38,10 @@ def _summary(result: Impact) -> str:
         )
         for edit in result.edits
     )
-    return _("{reason} Edited: {edits}. The dose after the edit is {source}.").format(
+    summary = _("{reason} Edited: {edits}. The dose after the edit is {source}.").format(
         reason=result.reason, edits=edits or _("no segment differs"), source=result.dose_source
     )
+    return " ".join([summary, *caution_sentences(result.dose_after.delivery)])
 
 
 def impact_job(

@@ -44,7 +44,7 @@ def _segmentation(name: str, structures: Sequence[Structure], ct: Node) -> Node:
     node.GetDisplayNode().SetVisibility2DFill(False)
     for structure in structures:
         labelmap = slicer.vtkOrientedImageData()
-        labelmap.ShallowCopy(image_of(structure.mask.astype(np.uint8)))
+        labelmap.ShallowCopy(image_of(structure.mask_on(structure.grid).astype(np.uint8)))
         labelmap.SetImageToWorldMatrix(vtk_matrix(FLIP @ structure.grid.index_to_lps))
         segment = node.GetSegmentation().AddEmptySegment("", structure.name, list(structure.colour or ()))
         slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, node, segment)

@@ -10,6 +10,7 @@ from doseconfidence.dvh import matching
 from doseconfidence.errors import InputError
 from doseconfidence.header_keys import CONTAINMENT_KEY
 from doseconfidence.report.tables import Table, envelope_table, metrics_table
+from doseconfidence.report.wording import caution_sentences
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.freshness import stamps_of
 from doseconfidence.scene.jobs import Job
@@ -17,13 +18,13 @@ from doseconfidence.scene.jobs.export import ResultNodes
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
 from doseconfidence.scene.plots import envelope_chart
+from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.suggestions import skipped_parent
 from doseconfidence.scene.tables import Constraints, constraints_of
 from doseconfidence.scene.volumes import (
     certainty_of,
     dose_and_mapping,
     placed_backdrop,
-    placed_structures,
     save_with_attributes,
 )
 from doseconfidence.settings import PropagationSettings
@@ -91,7 +92,7 @@ def _summary(result: Propagation, dose: Node, reference: Node, radius: float | N
     if result.mean.coverage is not None:
         unknown = _("The dose is unknown in {percent:.2g}% of the reference, and is shown clear there.")
         summary += " " + unknown.format(percent=100 * (1 - result.coverage.values.mean(dtype=float)))
-    return summary
+    return " ".join([summary, *caution_sentences(result.mean.delivery)])
 
 
 def propagation_job(
