@@ -94,6 +94,34 @@ def test_holes_stay_empty_and_islands_in_them_count_whichever_way_they_are_wound
     assert not ((radii_mm > 3.001) & (radii_mm < 7.99)).any()
 
 
+@pytest.mark.parametrize("jitter_mm", [0.1, 0.3])
+def test_a_hole_whose_height_was_rounded_differently_is_still_a_hole(jitter_mm):
+    heights_mm = np.arange(0, 10, 2)
+    ring = solid([*tube(heights_mm, 12), *tube(heights_mm + jitter_mm, 8)], tube(range(-10, 20, 2), 30))
+    assert 1000 * ring.volume_cc == pytest.approx(np.pi * (144 - 64) * 10, rel=2e-4)
+
+
+def test_a_polygon_stored_again_from_another_corner_counts_once():
+    polygons = tube((0, 2))
+    twice = solid([*polygons, *(np.roll(each, 5, 0)[::-1] for each in polygons)])
+    assert 1000 * twice.volume_cc == pytest.approx(np.pi * 100 * 4, rel=2e-4)
+
+
+def test_one_structure_that_makes_no_solid_has_no_metrics_and_spares_the_others():
+    crossed = [circle_mm(5, 0), circle_mm(5, 0)[:, [0, 2, 1]]]
+    odd, cord = stacked([Drawing("odd", crossed), Drawing("cord", tube((0, 2)))])
+    found = Metric.parse("Volume[cc]").measure(Dvh.of(ramp_dose(GRID), odd))
+    assert (found.value, found.reason) == (None, "its contours do not lie on parallel planes")
+    assert 1000 * cord.volume_cc == pytest.approx(np.pi * 100 * 4, rel=2e-4)
+
+
+def test_an_edit_exported_without_the_rest_of_its_set_keeps_the_originals_slices():
+    clips, limit = solid(tube((0, 8)), tube(range(-10, 20, 2), 30)), Constraint.of("a", "Volume[cc]", "<", 2)
+    assert not assess_edits(ramp_dose(GRID), [clips], [solid(tube((0, 8)))], [limit]).edits
+    (change,) = assess_edits(ramp_dose(GRID), [clips], [solid(tube((0, 8), 11))], [limit]).changes
+    assert 1000 * change.after.measurement.value == pytest.approx(np.pi * 121 * 4, rel=2e-4)
+
+
 def test_without_caps_a_structure_ends_on_its_contours_but_a_lone_one_keeps_its_slice():
     parts = solid(tube((0, 2, 4, 12)))
     assert [1000 * each.volume_cc / (np.pi * 100) for each in (parts, parts.uncapped())] == pytest.approx([8, 6], 2e-4)
@@ -111,7 +139,12 @@ def test_a_keyhole_contour_is_a_hole():
     [
         ((0, 2, 4, 10, 12), (), 10),  # two parts
         ((0, 2, 4, 8, 12), (), 15),  # the slices widen
-        ((0, 4, 8), (np.arange(-10, 20, 2),), 6),  # every other slice
+        ((0, 4, 8), (np.arange(-10, 20, 2),), 12),  # drawn on every other slice
+        ((0, 8), (np.arange(-10, 20, 2),), 4),  # two clips
+        ((0, 3), (np.arange(-30, 30), np.arange(-9, 12, 3), (0, 3, 6)), 6),  # beside a couch on planes of its own
+        ((3,), (np.arange(-30, 30), np.arange(-9, 12, 3), (0, 3, 6)), 3),
+        ((0, 2, 6, 8), (np.arange(-10, 20, 2), (0, 2, 6, 8)), 8),  # two structures skip the same slice
+        (np.arange(0, 2, 0.2), (), 2),
         ((0, 2, 4, 8, 10), ((2, 4, 8),), 12),  # the image lacks a slice
         ((0, 3, 6, 9), (np.arange(2, 7, 0.5),), 12),  # beside a finer structure
         (np.arange(2, 7, 0.5), ((0, 3, 6, 9),), 5),

@@ -30,7 +30,7 @@ from doseconfidence.io.dicom.catalogue import entry_in
 from doseconfidence.io.dicom.writing import write_reg
 from doseconfidence.io.dicom.writing import write_rtdose as export_rtdose
 from doseconfidence.io.images import grid_of
-from doseconfidence.space import DisplacementField, Dose
+from doseconfidence.space import Delivery, DisplacementField, Dose
 
 NAME = "=<b>Cord</b>"
 MAP = "propagate --dose plan --reference daily --radius 2 -o out"
@@ -49,7 +49,7 @@ def blob_hu(points_mm):
 def exports(tmp_path, monkeypatch):
     """A plan, and a later scan whose origin lies at x = 5 mm of the plan's frame."""
     monkeypatch.chdir(tmp_path)
-    plan = write_rtplan("plan/RP", "Zenobia boost", structures=write_rtstruct("plan/RS", {NAME: sphere(8)}))
+    plan = write_rtplan("plan/RP", "Mueller boost", structures=write_rtstruct("plan/RS", {NAME: sphere(8)}))
     write_rtdose(f"plan/RD {PATIENT_ID}", plan=plan)
     write_series("plan", blob_hu)
     daily = {"FrameOfReferenceUID": OTHER_FRAME, "StudyInstanceUID": "1.2.3.10"}
@@ -112,12 +112,63 @@ def test_a_report_has_checksums_and_no_patient_unless_asked(command):
     assert all(each in page for each in (checksums["CT"], "half a slice", "<svg", "data:image/png", "&lt;b&gt;Cord"))
     assert "<b>" not in page
     written = b"".join(file.read_bytes() for file in Path("out").rglob("*.*")).decode()
-    assert not any(each in written for each in ("Zenobia", PATIENT_ID, FRAME, STUDY, uid_of("RS")))
+    assert not any(each in written for each in ("Zenobia", "Mueller", PATIENT_ID, FRAME, STUDY, uid_of("RS")))
 
     assert command(*["report", "plan", "--identify", "--end-caps", "none", "-o", "out"]) == 0
     assert f"Müller Zenobia ({PATIENT_ID})" in report_in("out")[1]
     assert (dose["end_caps"], report_in("out")[0]["doses"][0]["end_caps"]) == ("half-slice", "none")
     assert not Path("out/dose_1/constraints_judged.csv").exists()
+
+
+def test_a_report_puts_the_plans_dose_first_and_says_what_the_others_are(command, capsys):
+    assert (
+        command(*["propagate", "--dose", "plan", "--reference", "plan", "--radius", "3", "--dicom", "-o", "plan/A"])
+        == 0
+    )
+    write_rtdose("plan/Beam", plan="plan/RP", DoseSummationType="BEAM")
+    write_rtdose("plan/QA", FrameOfReferenceUID=OTHER_FRAME, plan="plan/RP")
+    assert command("report", "plan", "-o", "out") == 0
+    data, page = report_in("out")
+    titles = [each["title"] for each in data["doses"]]
+    assert titles[:2] == ["Dose 1, 50 Gy prescribed", "Dose 2, 50 Gy prescribed, voxelwise 5% bound"]
+    assert titles[5:] == ["Dose 6, single beams"]
+    assert "no structure set shares its frame" in page
+    assert "no planned dose" in capsys.readouterr().err
+    Path("plan/QA").unlink()
+    assert io.read_dose("plan").delivery == Delivery(50, 25)
+
+
+def test_a_report_outlasts_an_unreadable_backdrop_a_stray_file_and_a_second_export(command, capsys):
+    for name in ("RP", "ct3"):
+        copy = pydicom.dcmread(f"plan/{name}")
+        copy.InstanceCreationTime = "1200"
+        copy.save_as(f"plan/{name} again")
+    Path("plan/index.bin").write_bytes(b"\2\0\0\0" + bytes(range(200)))
+    assert io.read_volume("plan").grid.shape[0] == 17
+    assert io.read_dose("plan").delivery.prescription_gy == 50
+    Path("plan/ct5").write_bytes(Path("plan/ct5").read_bytes()[:-100])
+    assert command("report", "plan", "-o", "out") == 0
+    assert "the CT: it cannot be read" in capsys.readouterr().err
+
+
+def test_a_name_that_outranks_the_plan_and_a_foreign_structure_set_are_pointed_out(command, capsys):
+    write_rtstruct("other", {"PTV_10": sphere(8), "A": sphere(5), "B": sphere(4)}, PatientID="7")
+    assert command(*["dvh", "--dose", "plan", "--structures", "other", "--metric", "Mean[%]", "-o", "out"]) == 0
+    sentence, notes = "100% of dose is 10 Gy in PTV_10; 50 Gy elsewhere.", capsys.readouterr().err
+    assert all(each in notes for each in (sentence, "not the set that the dose was planned on", "patient ID"))
+    assert sentence in report_in("out")[1]
+
+
+def test_an_output_folder_loses_nothing_but_the_same_commands_files(command, capsys):
+    line = ["dvh", "--dose", "plan", "--structures", "plan", "-o", "out"]
+    Path("out").mkdir()
+    Path("out/dvh.csv").write_text("mine")
+    assert command(*line) == 2
+    assert Path("out/dvh.csv").read_text() == "mine"
+    Path("out/dvh.csv").rename("out/mine.csv")
+    assert [command(*line), command(*line), command(*f"{MAP} --transform daily".split())] == [0, 0, 2]
+    assert "it holds the results of 'dvh'" in capsys.readouterr().err
+    assert Path("out/mine.csv").read_text() == "mine"
 
 
 def test_curves_are_written_in_both_layouts_and_say_what_is_unknown(command):
@@ -202,7 +253,12 @@ def test_register_checks_landmarks_and_its_reg_serves_propagate_both_ways(comman
     np.testing.assert_allclose(array_in("again/nominal.nrrd"), array_in("out/nominal.nrrd"), atol=1e-3)
 
     back = "propagate --dose again/nominal.dcm --reference plan --radius 0 -o back --transform found/transform"
-    assert command(*f"{back}.nrrd".split()) == 2
-    assert "must lead from the reference" in capsys.readouterr().err
+    for stored in ("transform.nrrd", "deformation.safetensors"):
+        for reference in ("daily", "plan"):
+            line = (
+                f"propagate --dose again/nominal.dcm --reference {reference} --radius 0 -o x --transform found/{stored}"
+            )
+            assert command(*line.split()) == 2
+            assert "must lead from the reference" in capsys.readouterr().err
     assert command(*f"{back}.dcm".split()) == 0
     assert io.read_dose("back/nominal.nrrd").at(np.zeros((1, 3)))[0] == pytest.approx(50, abs=0.05)

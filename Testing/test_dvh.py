@@ -5,7 +5,7 @@ import pytest
 from support import DATA, array_in, ball, blob_dose, centred_grid, masks_in, needs_data, oblique_grid, ramp_dose
 
 from doseconfidence import io
-from doseconfidence.dvh import Constraint, Dvh, Metric, Status, is_target, judge, matching, prescription_gy_of
+from doseconfidence.dvh import Constraint, Dvh, Metric, Status, is_target, judge, matching, prescriptions_gy_of
 from doseconfidence.dvh.ranking import Ranking
 from doseconfidence.errors import InputError
 from doseconfidence.space import Delivery, Dose, Grid, Structure
@@ -165,6 +165,10 @@ def test_what_is_no_metric_is_refused(text):
         ("Brainstem", "Brainstem_PRV03", False),
         ("PTV5.4", "PTV54", False),
         ("Cord+5", "Cord-5", False),
+        ("Lungs", "Lungs~", False),
+        ("Rectum", "_Rectum", False),
+        ("CTV15", "CTV1_5", False),
+        ("PTV70", "ptv 70", True),
     ],
 )
 def test_names_match_across_spelling_but_never_across_sides_or_margins(asked, present, same):
@@ -189,4 +193,5 @@ def test_targets_are_told_from_organs():
     ],
 )
 def test_a_prescription_comes_from_the_user_or_an_unambiguous_name(name, others, stated_gy, expected_gy):
-    assert prescription_gy_of(name, named(name, *others), stated_gy) == expected_gy
+    structures = named(name, *others)
+    assert prescriptions_gy_of(structures, stated_gy)[structures[0]] == expected_gy

@@ -43,6 +43,8 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         ("Cord,Max[Gy],=,45", "relation"),
         ("Cord,V20,<=,45", "not a metric"),
         ("Cord,Max[Gy],<=", "no limit"),
+        ("Cord,V2000Gy[%],<,30", "cGy"),
+        ('Cord,Max[Gy],<,"45\nEye,Max[Gy],<,10', "quotation marks"),
     ],
 )
 def test_a_doubtful_row_is_named_with_its_cause(tmp_path, row, cause):
@@ -87,6 +89,19 @@ def test_a_workbook_reads_as_its_cells_are_shown(tmp_path):
     rows = [["Cord", "D0.1cc[Gy]", "≤", 45.5], ["PTV70", "V95%[%]", ">=", 0.98], [], ["Lens", "V5Gy[cc]", "<", 1.125]]
     expected = [*EXPECTED, Constraint.of("Lens", "V5Gy[cc]", "<", 1.125)]
     assert io.read_constraints(workbook(tmp_path / "c.xlsx", rows)) == expected
+
+
+def test_a_unit_that_only_a_cells_format_shows_counts(tmp_path):
+    book = openpyxl.load_workbook(workbook(tmp_path / "c.xlsx", [["Lens", "Max[Gy]", "<", 500]]))
+    book.worksheets[1]["D4"].number_format = '0" cGy"'
+    book.save(tmp_path / "c.xlsx")
+    assert io.read_constraints(tmp_path / "c.xlsx") == [Constraint.of("Lens", "Max[Gy]", "<", 5)]
+
+
+@pytest.mark.parametrize("label", ["unit", "comment"])
+def test_a_decimal_comma_does_not_spill_into_a_text_column(label):
+    with pytest.raises(InputError, match="decimal comma"):
+        constraints_from_rows([[*HEADER.strip().split(","), label], ["Cord", "Max[Gy]", "<=", "45", "5"]])
 
 
 def test_a_doubtful_workbook_is_refused_with_its_cause(tmp_path, monkeypatch):

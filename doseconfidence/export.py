@@ -25,7 +25,7 @@ from doseconfidence.report import (
     tables,
 )
 from doseconfidence.report.tables import Table
-from doseconfidence.space import Delivery, LandmarkPairs, Volume
+from doseconfidence.space import Delivery, Dose, LandmarkPairs, Volume
 from doseconfidence.uncertainty import Propagation
 
 if TYPE_CHECKING:
@@ -78,15 +78,16 @@ def write_propagation(
 ) -> Report:
     """Probability files are named as their thresholds were typed, if that is given."""
     grid, labels = result.coverage.grid, typed_thresholds or {f"{gy:.10g}": gy for gy in result.probabilities}
-    doses = {name: Volume(getattr(result, name).gy, grid) for name in ("mean", "lower", "upper")}
+    doses: dict[str, Dose] = {name: getattr(result, name) for name in ("mean", "lower", "upper")}
     others = {"std": result.std} | {f"probability_{label}": result.probabilities[gy] for label, gy in labels.items()}
+    volumes = [(name, Volume(dose.gy, grid), dose.delivery) for name, dose in doses.items()]
+    volumes += [(name, volume, Delivery()) for name, volume in others.items()]
     writers = [
         partial(io.write_dose, folder / "nominal.nrrd", result.nominal),
         partial(io.write_volume, folder / "coverage.nrrd", result.coverage),
         *(
             partial(io.write_volume, folder / f"{name}.nrrd", volume, result.mean.coverage, "coverage.nrrd", delivery)
-            for volumes, delivery in ((doses, result.mean.delivery), (others, Delivery()))
-            for name, volume in volumes.items()
+            for name, volume, delivery in volumes
         ),
     ]
     in_blocks(lambda number, _: writers[number](), len(writers), block_size=1)
@@ -131,7 +132,7 @@ def write_dicom(
     elif isinstance(result, Impact):
         write_rtdose(folder / "dose_after.dcm", result.dose_after, "dose after the edit", target, source)
     else:
-        lower, upper = (f"{100 * share:.3g}% bound" for share in result.settings.tails)
-        labels = {"nominal": "nominal", "mean": "mean", "lower": f"voxelwise {lower}", "upper": f"voxelwise {upper}"}
-        for name, label in labels.items():
-            write_rtdose(folder / f"{name}.dcm", getattr(result, name), f"{label} dose", target, source)
+        for name in ("nominal", "mean", "lower", "upper"):
+            dose = getattr(result, name)
+            label = dose.delivery.derived if name in ("lower", "upper") else f"{name} dose"
+            write_rtdose(folder / f"{name}.dcm", dose, label, target, source)

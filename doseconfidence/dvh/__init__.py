@@ -4,7 +4,7 @@ from doseconfidence.dvh.constraint import Constraint, Judgement, Status, judge
 from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, require_overlap
 from doseconfidence.dvh.job import Evaluation, StructureMetric, as_capped, as_fractionated, evaluate, measure_structures
 from doseconfidence.dvh.metric import Measurement, Metric
-from doseconfidence.dvh.naming import is_target, matching, prescription_gy_of, sole_match
+from doseconfidence.dvh.naming import is_target, matching, prescriptions_gy_of, sole_match
 from doseconfidence.settings import DvhSettings
 
 __all__ = [
@@ -26,7 +26,7 @@ __all__ = [
     "judge",
     "matching",
     "measure_structures",
-    "prescription_gy_of",
+    "prescriptions_gy_of",
     "require_overlap",
     "sole_match",
 ]

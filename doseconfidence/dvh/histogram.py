@@ -50,6 +50,8 @@ class Dvh:
     fractions: int | None = None
     """Over which the dose may be converted to EQD2."""
     strata: Strata = ()
+    fault: str = ""
+    """Of its structure."""
 
     @classmethod
     def of(cls, dose: Dose, structure: Structure) -> "Dvh":
@@ -60,7 +62,7 @@ class Dvh:
         else:
             samples = mask_samples(structure, dose.grid)
             gy, coverage = read_at(samples.points_mm, dose.at)
-        return cls(gy, coverage, samples.sample_cc, dose.delivery.physical_fractions, samples.strata)
+        return cls(gy, coverage, samples.sample_cc, dose.delivery.physical_fractions, samples.strata, structure.fault)
 
     @cached_property
     def _runs(self) -> list[tuple[slice, int]]:

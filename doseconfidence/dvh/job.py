@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from doseconfidence.dvh.constraint import Constraint, Judgement, judge
 from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, require_overlap
 from doseconfidence.dvh.metric import Measurement, Metric
-from doseconfidence.dvh.naming import prescription_gy_of, sole_match
+from doseconfidence.dvh.naming import prescriptions_gy_of, sole_match
 from doseconfidence.progress import Progress, silent
 from doseconfidence.settings import DvhSettings
 from doseconfidence.space import Dose, Structure
@@ -23,6 +23,7 @@ class StructureMetric:
 class Evaluation:
     dose: Dose
     settings: DvhSettings
+    prescriptions_gy: dict[Structure, float | None]
     curves: list[Curve]
     metrics: list[StructureMetric]
     """Structure after structure, each with all metrics in the order given."""
@@ -48,19 +49,20 @@ def evaluate(
     progress: Progress = silent,
 ) -> Evaluation:
     dose, structures = as_fractionated(dose, settings), as_capped(structures, settings)
+    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, dose.delivery.prescription_gy)
     curves, results, levels_gy = [], [], curve_levels_gy(dose)
     matches = {constraint: sole_match(constraint.structure, structures) for constraint in constraints}
     found = {constraint: Measurement(None, match) for constraint, match in matches.items() if isinstance(match, str)}
     for number, structure in enumerate(structures):
         dvh = Dvh.of(dose, structure)
-        own_gy = prescription_gy_of(structure.name, structures, settings.prescription_gy, dose.delivery.prescription_gy)
+        own_gy = prescriptions_gy[structure]
         curves.append(dvh.curve(structure, levels_gy))
         results += [StructureMetric(structure.name, metric, metric.measure(dvh, own_gy)) for metric in metrics]
         found |= {each: each.metric.measure(dvh, own_gy) for each, match in matches.items() if match is structure}
         progress((number + 1) / len(structures), "Measuring structures")
     require_overlap([curve.uncovered_share for curve in curves if curve.structure.volume_cc])
     judged = [(constraint, judge(constraint, found[constraint])) for constraint in constraints]
-    return Evaluation(dose, settings, curves, results, judged)
+    return Evaluation(dose, settings, prescriptions_gy, curves, results, judged)
 
 
 def measure_structures(

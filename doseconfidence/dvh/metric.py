@@ -9,6 +9,7 @@ import numpy as np
 from doseconfidence.dvh.histogram import Dvh
 from doseconfidence.dvh.ranking import Ranking
 from doseconfidence.errors import InputError
+from doseconfidence.settings import MAX_DOSE_GY
 
 EQD2 = "EQD2Gy"
 GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01, EQD2: 1.0}
@@ -88,6 +89,8 @@ class Metric:
             raise InputError(f"'{text}': EQD2, and nothing else, takes its α/β in Gy, as in Mean[EQD2Gy(3)]")
         if kind in ("D", "DC") and amount_unit == "%" and metric.amount > 100:
             raise InputError(f"'{text}' asks for more than 100% of a structure")
+        if metric.amount * GY_PER_UNIT.get(amount_unit, 0) > MAX_DOSE_GY:
+            raise InputError(f"'{text}' asks for more than {MAX_DOSE_GY:g} Gy; if cGy are meant, write that")
         return metric
 
     def __str__(self) -> str:
@@ -95,16 +98,22 @@ class Metric:
         return f"{self.kind}{amount}[{self.unit}]".replace(EQD2, f"{EQD2}({self.alpha_beta_gy:g})")
 
     @property
+    def dose_unit(self) -> str:
+        return self.amount_unit if self.kind in ("V", "CV") else self.unit
+
+    @property
     def rises_with_dose(self) -> bool:
         return self.kind not in ("CV", "Volume")
 
     def measure(self, dvh: Dvh, prescription_gy: float | None = None) -> Measurement:
+        if dvh.fault:
+            return Measurement(None, dvh.fault)
         if self.kind == "Volume":
             cc = _rounded(dvh.volume_cc)
             return Measurement(cc, "", dvh.uncovered_share, cc, cc, cc)
         if not len(dvh.gy):
             return Measurement(None, "the structure is empty")
-        dose_unit = self.amount_unit if self.kind in ("V", "CV") else self.unit
+        dose_unit = self.dose_unit
         if dose_unit != "%":
             gy_per_unit = GY_PER_UNIT[dose_unit]
         elif prescription_gy is not None:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from doseconfidence.settings import check_prescription
 from doseconfidence.space import Structure
 
 _SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
-_WORD = re.compile(r"\d+(?:\.\d+)?|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]|\+|-(?=\s*(?:\d|[PCGI]TV))")
+# TG-263 marks a partial structure with ~, a cropped one with !, and a helper with a leading _.
+_WORD = re.compile(r"\d+(?:\.\d+)?|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]|^_|[+~!]|-(?=\s*(?:\d|[PCGI]TV))")
 _TARGET = re.compile(r"[pcgi]tv|target|tumou?r|boost", re.IGNORECASE)
 # "Lungs-GTV" and "Brain minus PTV" are organs.
 _ORGAN_WITHOUT_TARGET = re.compile(r"(.{3,}?)(-|minus|sub|excl?|not|w/?o)[\s_]*[pcgi]tv", re.IGNORECASE)
@@ -18,7 +18,8 @@ _LEAST_PRESCRIPTION_IN_A_NAME_GY = 10
 
 def _key(name: str) -> tuple[list[str], str]:
     words = [word.casefold() for word in _WORD.findall(name)]
-    return [_SIDES[word] for word in words if word in _SIDES], "".join(word for word in words if word not in _SIDES)
+    rest = (word + "|" * word[0].isdigit() for word in words if word not in _SIDES)  # CTV1_5 is not CTV15
+    return [_SIDES[word] for word in words if word in _SIDES], "".join(rest)
 
 
 def matching(name: str, structures: Sequence[Structure]) -> list[Structure]:
@@ -56,10 +57,10 @@ def _prescription_in(name: str) -> float | None:
     return number if unit or _LEAST_PRESCRIPTION_IN_A_NAME_GY <= number <= 150 else None
 
 
-def prescription_gy_of(
-    name: str, structures: Sequence[Structure], stated_gy: float | None = None, planned_gy: float | None = None
-) -> float | None:
-    """What 100% means for a structure: as stated, as in its name, as planned, or as all PTVs' names agree."""
-    check_prescription(stated_gy)
+def prescriptions_gy_of(
+    structures: Sequence[Structure], stated_gy: float | None = None, planned_gy: float | None = None
+) -> dict[Structure, float | None]:
+    """What 100% means for each: as stated, as in its name, as planned, or as all PTVs' names agree."""
     ptvs_gy = {_prescription_in(each.name) for each in structures if each.name.lower().startswith("ptv")}
-    return stated_gy or _prescription_in(name) or planned_gy or (ptvs_gy.pop() if len(ptvs_gy) == 1 else None)
+    shared_gy = planned_gy or (ptvs_gy.pop() if len(ptvs_gy) == 1 else None)
+    return {each: stated_gy or _prescription_in(each.name) or shared_gy for each in structures}

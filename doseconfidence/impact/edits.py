@@ -15,6 +15,14 @@ class Edit:
     is_target: bool
 
 
+def sliced_like_originals(structures: Sequence[Structure], edited: Sequence[Structure]) -> list[Structure]:
+    originals = (sole_match(each.name, structures) for each in edited)
+    return [
+        each if isinstance(found, str) else each.sliced_like(found)
+        for each, found in zip(edited, originals, strict=True)
+    ]
+
+
 def paired_edits(structures: Sequence[Structure], edited: Sequence[Structure], targets: set[Structure]) -> list[Edit]:
     """The structures that `edited` really changes."""
     pairs: dict[Structure, Structure] = {}

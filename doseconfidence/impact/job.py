@@ -16,11 +16,11 @@ from doseconfidence.dvh import (
     is_target,
     judge,
     matching,
-    prescription_gy_of,
+    prescriptions_gy_of,
     sole_match,
 )
 from doseconfidence.errors import InputError
-from doseconfidence.impact.edits import Edit, paired_edits
+from doseconfidence.impact.edits import Edit, paired_edits, sliced_like_originals
 from doseconfidence.impact.verdict import ConstraintChange, Verdict, constraint_rule, relative_rule, verdict_of
 from doseconfidence.progress import Progress, silent
 from doseconfidence.settings import ImpactSettings
@@ -50,6 +50,7 @@ class Impact:
     dose_source: DoseSource
     dose_after: Dose
     """On the plan's grid."""
+    prescriptions_gy: dict[Structure, float | None]
     curves: list[tuple[Curve, Curve]] = field(default_factory=list)
     """Before and after, of each constrained structure."""
 
@@ -106,7 +107,7 @@ def assess_edits(
     dose, structures, edited = (
         as_fractionated(dose, settings),
         as_capped(structures, settings),
-        as_capped(edited, settings),
+        as_capped(sliced_like_originals(structures, edited), settings),
     )
     replanned_dose = replanned_dose and as_fractionated(replanned_dose, settings)
     _require_alike(dose, replanned_dose, [*structures, *edited])
@@ -129,16 +130,14 @@ def assess_edits(
             unchanged = replanned_dose is None and match not in after_edit
             dvhs[match] = before, before if unchanged else Dvh.of(replanned_dose or dose, after_edit.get(match, match))
 
+    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, dose.delivery.prescription_gy)
     changes = []
     for constraint, match in zip(present, matches, strict=True):
         if isinstance(match, str):
             unjudged = judge(constraint, Measurement(None, match))
             changes.append(ConstraintChange(constraint, constraint.structure, False, unjudged, unjudged))
             continue
-        prescription_gy = prescription_gy_of(
-            match.name, structures, settings.prescription_gy, dose.delivery.prescription_gy
-        )
-        judgements = (judge(constraint, constraint.metric.measure(dvh, prescription_gy)) for dvh in dvhs[match])
+        judgements = (judge(constraint, constraint.metric.measure(dvh, prescriptions_gy[match])) for dvh in dvhs[match])
         changes.append(ConstraintChange(constraint, match.name, match in targets, *judgements))
     maxima_gy = [
         (None, None)
@@ -169,5 +168,6 @@ def assess_edits(
         edits,
         source,
         dose_after,
+        prescriptions_gy,
         curves,
     )

@@ -21,6 +21,8 @@ def write_deformation(name: FileName, deformation: Deformation) -> None:
         "knots_index_to_lps": deformation.displacement.knots.index_to_lps,
         "domain_index_to_lps": deformation.domain.index_to_lps,
         "domain_shape": np.array(deformation.domain.shape),
+        "fixed_frame": np.frombuffer(deformation.domain.frame.encode(), np.uint8),
+        "moving_frame": np.frombuffer(deformation.moving_frame.encode(), np.uint8),
     }
     Path(name).write_bytes(safetensors.numpy.save(stored))
 
@@ -36,7 +38,12 @@ def read_deformation(name: FileName) -> Deformation:
                 Affine(stored["affine"]),
                 BSpline(stored["velocity_mm"], knots),
                 BSpline(stored["displacement_mm"], knots),
-                Grid(tuple(stored["domain_shape"]), stored["domain_index_to_lps"]),
+                Grid(
+                    tuple(stored["domain_shape"]),
+                    stored["domain_index_to_lps"],
+                    stored["fixed_frame"].tobytes().decode(),
+                ),
+                stored["moving_frame"].tobytes().decode(),
             )
-        except (safetensors.SafetensorError, KeyError):
+        except (safetensors.SafetensorError, KeyError, UnicodeDecodeError):
             raise InputError("not a stored deformation: it is truncated, damaged or holds something else") from None

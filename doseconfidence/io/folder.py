@@ -17,12 +17,16 @@ REPORT_NAME = "report.json"
 def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> Iterator[Path]:
     """Yield a scratch folder, and move what was written there into `name` on success.
 
-    Files that an earlier run of the same job listed in its report go, so that none is taken for this run's.
+    Files that an earlier run of the same job listed in its report go, so that none is taken for this run's. No other
+    file is replaced.
     """
     folder = Path(name).resolve()
     existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
     if not existing.is_dir():
         raise InputError(f"{name}: the output must be a folder, but {existing.name} is a file")
+    earlier_job, earlier = _earlier_run(folder)
+    if earlier_job not in (None, job):
+        raise InputError(f"{name}: it holds the results of '{earlier_job}'; choose another folder")
     try:
         scratch = Path(tempfile.mkdtemp(prefix=".doseconfidence-", dir=existing))
     except OSError as error:
@@ -36,7 +40,9 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
                 raise InputError(f"{name}: writing {file} there would change an input; choose another folder")
             if (folder / file).is_dir():
                 raise InputError(f"{name}: {file} cannot be written, because a folder has that name")
-        for stale in _earlier_outputs(folder, job) - protected:
+        if foreign := [file for file in written if (folder / file).exists() and folder / file not in earlier]:
+            raise InputError(f"{name}: its {foreign[0]} is from no earlier run, and would be lost; move it away")
+        for stale in earlier - protected:
             stale.unlink()
             if stale.parent != folder and not any(stale.parent.iterdir()):
                 stale.parent.rmdir()
@@ -47,11 +53,12 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
         shutil.rmtree(scratch)
 
 
-def _earlier_outputs(folder: Path, job: str) -> set[Path]:
+def _earlier_run(folder: Path) -> tuple[str | None, set[Path]]:
+    """Its job and its files."""
     try:
         report = json.loads((folder / REPORT_NAME).read_text(encoding="utf-8"))
-        listed = report["files"] if report["job"] == job else []
+        job, listed = report["job"], {*report["files"], REPORT_NAME}
     except (OSError, ValueError, KeyError, TypeError):
-        return set()
+        return None, set()
     present = (*folder.glob("*"), *folder.glob("*/*"))
-    return {file for file in present if file.relative_to(folder).as_posix() in listed and file.is_file()}
+    return job, {file for file in present if file.relative_to(folder).as_posix() in listed and file.is_file()}

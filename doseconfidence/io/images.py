@@ -14,12 +14,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from doseconfidence.errors import InputError, concerning
+from doseconfidence.header_keys import FRAME_KEY
 from doseconfidence.space import Array, Grid
 from doseconfidence.space.grid import require_finite
 
 FileName = str | os.PathLike[str]
 
-FRAME_KEY = "DoseConfidence_Frame"
 MAX_VOXELS = 512 * 512 * 2048
 _READERS = {
     ".seg.nrrd": "NrrdImageIO",

@@ -42,9 +42,10 @@ class Inputs:
             entry = self.entries.get(role)
             description = entry.summary if entry else "file" if len(files) == 1 else f"{len(files)} files"
             source = Source(role, description, files_sha256(files), self.notes.get(role, []))
-            sources.append(
-                replace(source, name=files[0].name, patient=entry.patient if entry else "") if identify else source
-            )
+            if identify:
+                label = f" '{entry.label}'" if entry and entry.label else ""
+                source = replace(source, name=files[0].name + label, patient=entry.patient if entry else "")
+            sources.append(source)
         return sources
 
     @contextmanager
@@ -103,7 +104,9 @@ class Inputs:
             return structures.read_structures(name)
         owners = [self.entries[each] for each in (of, f"plan of the {of}") if each in self.entries]
         with self._reading(role, name, lambda path: self.archive.find_structures(path, frame, owners)) as entry:
-            return self.archive.structures(entry, self.notes[role]) if entry else structures.read_structures(name)
+            if entry:
+                return self.archive.structures(entry, frame, owners, self.notes[role])
+            return structures.read_structures(name)
 
     def mask(self, name: FileName, structure_name: str, frame: str = "") -> Structure:
         """The file's only structure, or the one of that name among several."""

@@ -11,11 +11,16 @@ _PREAMBLE_BYTES = 128
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
 
 
+def is_marked_dicom(path: Path) -> bool:
+    """By its preamble or its suffix. Other files may only happen to start like DICOM."""
+    with path.open("rb") as stream:
+        return stream.read(_PREAMBLE_BYTES + 4)[_PREAMBLE_BYTES:] == b"DICM" or path.suffix.lower() == ".dcm"
+
+
 def is_dicom(path: Path) -> bool:
     with path.open("rb") as stream:
-        start = stream.read(_PREAMBLE_BYTES + 4)
-    is_bare = start[:2] in _FIRST_GROUPS and start[3:4] == b"\0"
-    return start[_PREAMBLE_BYTES:] == b"DICM" or is_bare or path.suffix.lower() == ".dcm"
+        start = stream.read(4)
+    return (start[:2] in _FIRST_GROUPS and start[3:] == b"\0") or is_marked_dicom(path)
 
 
 def dicom_files_in(folder: Path, deep: bool = True) -> list[Path]:

@@ -22,6 +22,8 @@ _GROUPED = r"\d{1,3}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[\s'’]\d{3})+(?:[.
 NUMBER = rf"[+-]?(?:{_GROUPED}|\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?"
 # Not "#1", and not a spreadsheet's "#REF!" or "#N/A", whose row must not vanish.
 _COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")
+_SHOWN_UNIT = re.compile(r"(?:[0#]|General) *(c?Gy|cc|cm[3³]|ml|%)", re.IGNORECASE)
+_TEXT_LABELS = ("", "unit", "units", "note", "notes", "comment", "comments", "remark", "remarks")
 
 
 def labels_of(row: Sequence[str]) -> list[str]:
@@ -60,11 +62,13 @@ def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> Rows:
     text = read_text(path)
     _require_small(rows=text.rstrip(",;\t \n").count("\n"))
     for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        rows: Rows = []
         try:
-            rows = list(reader)
+            for row in csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True):
+                rows.append(row)  # one by one, to know where a fault starts
         except csv.Error as error:
-            raise InputError(f"row {reader.line_num}: {error}") from None
+            if any(map(is_header, rows)):
+                raise InputError(f"row {len(rows) + 1}: its quotation marks do not pair up ({error})") from None
         if any(map(is_header, rows)):
             return rows
     return []
@@ -75,7 +79,8 @@ def _as_shown(cell: Any) -> str:
         return "" if cell.value is None else str(cell.value)
     # Excel stores a typed 50% as 0.5.
     is_percent = "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format or "")
-    return f"{as_decimal(100 * cell.value)}%" if is_percent else as_decimal(cell.value)
+    unit = _SHOWN_UNIT.search(re.sub(r'["\\]', "", cell.number_format or ""))
+    return f"{as_decimal(100 * cell.value)}%" if is_percent else as_decimal(cell.value) + (unit[1] if unit else "")
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
@@ -129,8 +134,8 @@ def records(rows: Rows, columns: Sequence[str], table: str) -> Iterator[tuple[st
 
 
 def _has_split_number(labels: list[str], cells: list[str], columns: Sequence[str]) -> bool:
-    """Digits under no label, right after a needed column."""
+    """Digits where text or nothing belongs, right after a needed column."""
     return any(
-        before in columns and not label and cell.isdigit()
+        before in columns and label in _TEXT_LABELS and cell.isdigit()
         for before, label, cell in zip(labels, labels[1:], cells[1:], strict=False)
     )

@@ -7,8 +7,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from doseconfidence.errors import InputError
+from doseconfidence.header_keys import FRAME_KEY, MOVING_FRAME_KEY
 from doseconfidence.io.images import (
-    FRAME_KEY,
     FileName,
     ImageFile,
     as_image,
@@ -30,7 +30,7 @@ def read_transform(name: FileName) -> Transform:
     with reading(name) as path:
         if image_suffix(path):
             image = ImageFile.open(path)
-            return DisplacementField(image.voxels(), image.grid)
+            return DisplacementField(image.voxels(), image.grid, image.header.get(MOVING_FRAME_KEY, ""))
         if path.suffix.lower() not in _ITK_SUFFIXES:
             raise InputError(f"expected a REG, a displacement field or an ITK transform ({', '.join(_ITK_SUFFIXES)})")
         _check_listing(path)
@@ -78,4 +78,5 @@ def _from_itk(transform: sitk.Transform) -> Transform:
 def write_field(name: FileName, field: DisplacementField) -> None:
     """In double precision, which is all that ITK's `DisplacementFieldTransform` accepts."""
     image = sitk.Cast(as_image(field.displacement_mm, field.grid), sitk.sitkVectorFloat64)
-    write_image(name, image, {FRAME_KEY: field.grid.frame} if field.grid.frame else {}, compress=False)
+    frames = {FRAME_KEY: field.grid.frame, MOVING_FRAME_KEY: field.moving_frame}
+    write_image(name, image, {key: frame for key, frame in frames.items() if frame}, compress=False)

@@ -1,6 +1,6 @@
 """The registration job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,8 +55,9 @@ def register(
     from doseconfidence.registration.fit import fit
 
     deformation = fit(fixed, moving, settings, span(progress, 0, 0.9))
+    deformation = replace(deformation, domain=fixed.grid, moving_frame=moving.grid.frame)
     progress(0.9, "Warping")
-    field = deformation.as_field(fixed.grid)
+    field = replace(deformation.as_field(fixed.grid), moving_frame=moving.grid.frame)
     least, greatest, folded = zip(
         *in_blocks(
             lambda start, stop: _jacobian_extremes(field.displacement_mm, field.grid.lps_to_index, start, stop),

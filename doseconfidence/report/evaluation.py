@@ -59,7 +59,7 @@ def evaluation_report(result: Evaluation, ct: Volume | None = None) -> Report:
         *dvh_chart(list(map(Trace, result.curves)), "Cumulative."),
         tag("h2", "Dose"),
         slices(wash, Framing.on_dose(dose), wash.scale, outlined=structures),
-        *assumptions(dvh_assumptions(structures, dose.delivery, result.settings.prescription_gy)),
+        *assumptions(dvh_assumptions(result.prescriptions_gy, dose.delivery)),
     ]
     data = {
         "settings": asdict(result.settings),
@@ -68,6 +68,7 @@ def evaluation_report(result: Evaluation, ct: Volume | None = None) -> Report:
             {
                 "name": curve.structure.name,
                 "volume_cc": curve.structure.volume_cc,
+                "prescription_gy": result.prescriptions_gy[curve.structure],
                 "uncovered_share": curve.uncovered_share,
                 "metrics": [{"metric": str(each.metric), **_measurement_data(each.measurement)} for each in row],
             }

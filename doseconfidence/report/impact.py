@@ -76,7 +76,7 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
         *dvh_chart(traces, "Solid: after the edit. Dashed: before."),
         tag("h2", "Dose"),
         *pictures,
-        *assumptions(dvh_assumptions(structures, dose.delivery, result.settings.prescription_gy)),
+        *assumptions(dvh_assumptions(result.prescriptions_gy, dose.delivery)),
         *settings_table(asdict(result.settings)),
     ]
     data = {

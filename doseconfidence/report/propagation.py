@@ -54,8 +54,7 @@ def _assumptions(result: Propagation) -> list[Html]:
         f"Intervals and probabilities of constraints come from {REALISATIONS} error fields with a correlation length "
         f"of {settings.correlation_length_mm:g} mm.",
     ]
-    structures = [each.structure for each in result.envelopes]
-    return assumptions([*own, *dvh_assumptions(structures, result.nominal.delivery, settings.prescription_gy)])
+    return assumptions([*own, *dvh_assumptions(result.prescriptions_gy, result.nominal.delivery)])
 
 
 def _pictures(result: Propagation, reference: Volume | None) -> list[Html]:

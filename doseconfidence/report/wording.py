@@ -1,6 +1,6 @@
 """What every report about a dose says alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from doseconfidence.dvh import Constraint
@@ -30,7 +30,20 @@ def dvh_data(structures: Sequence[Structure], delivery: Delivery) -> dict[str, o
     return {"delivery": asdict(delivery), "end_caps": _end_caps(structures)}
 
 
-def dvh_assumptions(structures: Sequence[Structure], delivery: Delivery, stated_gy: float | None) -> list[str]:
+def prescription_sentence(prescriptions_gy: Mapping[Structure, float | None]) -> str:
+    """The commonest comes last, without its structures."""
+    names: dict[float | None, list[str]] = {}
+    for structure, gy in prescriptions_gy.items():
+        names.setdefault(gy, []).append(structure.name)
+    *named, usual = [
+        ("unknown" if gy is None else f"{gy:g} Gy", names[gy]) for gy in sorted(names, key=lambda gy: len(names[gy]))
+    ]
+    parts = [f"{text} in {', '.join(group)}" for text, group in named]
+    return f"100% of dose is {'; '.join([*parts, usual[0] + ' elsewhere' * bool(named)])}."
+
+
+def dvh_assumptions(prescriptions_gy: Mapping[Structure, float | None], delivery: Delivery) -> list[str]:
+    structures = list(prescriptions_gy)
     sentences = [
         "Dose is interpolated linearly between voxel centres. Beyond its grid it is unknown, not zero, and a value "
         "that the unknown part could change is not evaluated."
@@ -45,14 +58,8 @@ def dvh_assumptions(structures: Sequence[Structure], delivery: Delivery, stated_
         sentences.append(
             "Masks are sampled at their voxel centres, and more finely where they are coarser than the dose."
         )
-    if stated_gy:
-        sentences.append(f"100% of dose is {stated_gy:g} Gy, as stated.")
-    elif delivery.prescription_gy:
-        sentences.append(
-            f"100% of dose is {delivery.prescription_gy:g} Gy, as planned, except in a target named like PTV70."
-        )
-    elif structures:
-        sentences.append("No prescription is known, except where targets are named like PTV70.")
+    if structures:
+        sentences.append(prescription_sentence(prescriptions_gy))
     if delivery.fractions:
         sentences.append(f"The dose is given in {delivery.fractions} equal fraction{'s' * (delivery.fractions > 1)}.")
     return sentences

@@ -5,6 +5,7 @@ hands in the order of shape-based interpolation, at an even pace by area. So wit
 the volume is each contour's area times its slice's thickness, which is unbiased however small the organ.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,23 @@ import numpy as np
 
 from doseconfidence.space import outlines
 from doseconfidence.space.interpolation import Array
+
+
+def places_among(planes: Array, heights: Array, tolerance: float) -> Array:
+    """The number of the plane at each height, or -1."""
+    nearest = np.searchsorted((planes[1:] + planes[:-1]) / 2, heights)
+    return np.where(np.abs(planes[nearest] - heights) < tolerance, nearest, -1)
+
+
+def caps_of(heights: Array, joined: Array, lone_thickness: Callable[[int], float]) -> Array:
+    """Half a slice past each part's ends, but never into the next part's half of a gap."""
+    gaps = np.pad(np.diff(heights) * joined, 1)
+    sides = np.column_stack([gaps[:-1], gaps[1:]])
+    caps = np.where(sides == 0, sides[:, ::-1] / 2, 0)
+    for plane in np.flatnonzero(~sides.any(1)):
+        caps[plane] = lone_thickness(int(plane)) / 2
+    half_gaps = np.pad(np.diff(heights) / 2, 1, constant_values=np.inf)
+    return np.minimum(caps, np.column_stack([half_gaps[:-1], half_gaps[1:]]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +68,19 @@ class Contours:
     def uncapped(self) -> "Contours":
         """Ending on its first and last planes. A lone contour keeps its thickness, or nothing would be left of it."""
         return replace(self, caps=self.caps * self.caps.all(1, keepdims=True))
+
+    def sliced_like(self, original: "Contours", places: Array, scale: float) -> "Contours":
+        """Joined and capped as `original` wherever `places` are its planes. Its voxels are `scale` of these."""
+        shared = (places[:-1] >= 0) & (np.diff(places) == 1)
+        joined = np.where(shared, np.append(original.joined, False)[places[:-1]], self.joined)
+
+        def thickness(plane: int) -> float:
+            return scale * original._thickness(places[plane]) if places[plane] >= 0 else self._thickness(plane)
+
+        return replace(self, joined=joined, caps=caps_of(self.heights, joined, thickness))
+
+    def _thickness(self, plane: int) -> float:
+        return float(2 * self.caps[plane].max() or (self.heights[plane + 1] - self.heights[plane - 1]) / 2)
 
     @property
     def is_capped(self) -> bool:

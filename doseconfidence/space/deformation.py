@@ -18,6 +18,7 @@ class Deformation(Transform):
     """u, on the same knots. Kept so that a stored deformation answers the same in every release, without torch."""
     domain: Grid
     """The fixed image's grid. Beyond it the mapping is unknown."""
+    moving_frame: str = ""
 
     @classmethod
     def on_knots(cls, affine: Affine, velocity: Array, displacement: Array, knots: Grid, domain: Grid) -> "Deformation":

@@ -28,6 +28,8 @@ class Delivery:
     """Already weighted for its biological effect."""
     part: str = ""
     """Such as "single beams", for a dose that is not a whole plan's."""
+    derived: str = ""
+    """Such as "voxelwise 5% bound", for one of our results that could be taken for the plan's dose."""
 
     def __post_init__(self) -> None:
         check_prescription(self.prescription_gy)
@@ -41,7 +43,8 @@ class Delivery:
     @property
     def cautions(self) -> list[str]:
         partial = [f"the dose is that of {self.part}, which may be less than the whole plan's"] * bool(self.part)
-        return partial + ["the dose is biologically effective, not physical"] * self.is_effective
+        derived = [f"this is no planned dose, but one derived from it: the {self.derived}"] * bool(self.derived)
+        return partial + derived + ["the dose is biologically effective, not physical"] * self.is_effective
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ class Placement:
     def structure(self, local: Structure) -> Structure:
         if isinstance(self.from_world, Affine) or not local.volume_cc:
             grid = self.grid(local.grid) if local.volume_cc else local.grid
-            return Structure(local.name, local.mask, grid, local.colour)
+            return replace(local, grid=grid)
         points_mm = local.points_mm()
         world_mm = Inverse(self.from_world).map_points(points_mm[:: len(points_mm) // 50_000 + 1])
         if np.isnan(world_mm).any():

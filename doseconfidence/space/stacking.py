@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import mode
 
 import numpy as np
 
-from doseconfidence.errors import InputError, concerning
-from doseconfidence.space.contours import Contours
+from doseconfidence.errors import InputError
+from doseconfidence.space.contours import Contours, caps_of, places_among
 from doseconfidence.space.grid import Array, Grid, require_finite
 from doseconfidence.space.structure import Structure
 
@@ -15,7 +16,8 @@ MAX_SLICE_GAP_MM = 10.0
 MAX_EXTENT_MM = 3000.0
 MAX_VERTICES = 5_000_000
 _SAME_PLANE_MM = 0.06
-_FLATNESS_MM = 0.2
+_FLATNESS_MM = 0.19
+_MOST_JITTER_MM = 0.5
 # A skipped slice at least doubles a gap.
 _SKIPPED_SLICE_RATIO = 1.9
 _VOXELS_PER_BOX = 250_000
@@ -40,15 +42,11 @@ class _Stack:
     heights_mm: Array
     planes: list[list[Array]]
     """The (n, 2) polygons at each height."""
-
-    def places_of(self, heights_mm: Array) -> Array:
-        """The number of the plane at each height, or -1."""
-        nearest = np.searchsorted((self.heights_mm[1:] + self.heights_mm[:-1]) / 2, heights_mm)
-        return np.where(np.abs(self.heights_mm[nearest] - heights_mm) < _SAME_PLANE_MM, nearest, -1)
+    tolerance_mm: float
 
     def slices_spanned(self, heights_mm: Array) -> Array:
         """For each gap between `heights_mm`, how many of this stack's gaps make it up; 0 if its ends are not here."""
-        places = self.places_of(heights_mm)
+        places = places_among(self.heights_mm, heights_mm, self.tolerance_mm)
         return np.where((places[:-1] >= 0) & (places[1:] >= 0), np.diff(places), 0)
 
 
@@ -67,6 +65,26 @@ def _axes_about(normal: Array) -> Array:
     return np.column_stack([first, np.cross(normal, first), normal])
 
 
+def _on_planes(heights_mm: Array) -> tuple[list[Array], float]:
+    """The polygons of each plane, and how far apart those may be: exports round each polygon's height on its own."""
+    order = np.argsort(heights_mm, kind="stable")
+    gaps_mm = np.diff(heights_mm[order])
+    narrow_mm = np.sort(np.append(gaps_mm[gaps_mm <= MAX_SLICE_GAP_MM], 0))
+    usual_mm = narrow_mm[np.searchsorted(narrow_mm.cumsum(), narrow_mm.sum() / 2)]
+    for tolerance_mm in (float(np.clip(usual_mm / 4, _FLATNESS_MM, _MOST_JITTER_MM)), _FLATNESS_MM, _SAME_PLANE_MM):
+        groups = np.split(order, np.flatnonzero(gaps_mm > tolerance_mm) + 1)
+        if all(heights_mm[group[-1]] - heights_mm[group[0]] <= tolerance_mm for group in groups):
+            break
+    return groups, tolerance_mm
+
+
+def _distinct(polygons: list[Array]) -> list[Array]:
+    """A polygon that is stored twice, from whichever corner and whichever way round, would cancel itself."""
+    if len(polygons) == 1:
+        return polygons
+    return list({np.unique(each.round(2) @ (1, 1j) + 0).tobytes(): each for each in polygons}.values())
+
+
 def _stack_of(polygons_mm: Sequence[Array], common_normal: Array) -> _Stack:
     points_mm, starts = np.concatenate(polygons_mm), np.cumsum([0, *map(len, polygons_mm)])
     require_finite(points_mm)
@@ -78,53 +96,51 @@ def _stack_of(polygons_mm: Sequence[Array], common_normal: Array) -> _Stack:
         axes = _axes_about(normal)
         local_mm = points_mm @ axes
         low_mm, high_mm = (extreme.reduceat(local_mm[:, 2], starts[:-1]) for extreme in (np.minimum, np.maximum))
-        if (high_mm - low_mm).max() < _FLATNESS_MM:
+        if (high_mm - low_mm).max() < _MOST_JITTER_MM / 2:
             break
     else:
         raise InputError("its contours do not lie on parallel planes")
     heights_mm = (low_mm + high_mm) / 2
-    order = np.argsort(heights_mm, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(heights_mm[order]) > _SAME_PLANE_MM) + 1)
+    groups, tolerance_mm = _on_planes(heights_mm)
     polygons = [local_mm[start:stop, :2] for start, stop in pairwise(starts)]
-    # A polygon that is stored twice would cancel itself.
-    planes = [list({polygons[n].tobytes(): polygons[n] for n in group}.values()) for group in groups]
-    return _Stack(axes, np.array([heights_mm[group].mean() for group in groups]), planes)
+    planes = [_distinct([polygons[n] for n in group]) for group in groups]
+    return _Stack(axes, np.array([heights_mm[group].mean() for group in groups]), planes, tolerance_mm)
 
 
 def _joined(stack: _Stack, others: Sequence[_Stack]) -> Array:
     """Whether each gap is one between neighbouring slices. `others` are parallel, and start with the longest."""
     gaps_mm = np.diff(stack.heights_mm)
     narrow = gaps_mm <= MAX_SLICE_GAP_MM + _SAME_PLANE_MM
-    beside_mm = np.pad(np.where(narrow, gaps_mm, 0), 1)
-    beside_mm = np.maximum(beside_mm[:-2], beside_mm[2:])
-    joined = (gaps_mm < _SKIPPED_SLICE_RATIO * beside_mm) | (beside_mm == 0)
-    for other in others:
-        if other is not stack and (narrow & ~joined).any():
-            joined |= other.slices_spanned(stack.heights_mm) == 1
-    return joined & narrow & (others[0].slices_spanned(stack.heights_mm) < 2)
+    padded_mm = np.pad(np.where(narrow, gaps_mm, 0), 1)
+    beside_mm = np.stack([padded_mm[:-2], padded_mm[2:]])
+    is_regular = (np.abs(beside_mm - gaps_mm) < stack.tolerance_mm).any(0)
+    looks_joined = (gaps_mm < _SKIPPED_SLICE_RATIO * beside_mm.max(0)) | ~beside_mm.any(0)
+    votes = np.zeros(len(gaps_mm))
+    if (narrow & ~is_regular).any():
+        for rank, other in enumerate(each for each in others if each is not stack):
+            spanned = other.slices_spanned(stack.heights_mm)
+            votes += np.select([spanned == 1, spanned > 1], [1, -1]) * (1.5 if rank == 0 else 1)
+    return narrow & (is_regular | np.where(votes == 0, looks_joined, votes > 0))
 
 
 def _lone_thickness_mm(height_mm: float, others: Sequence[_Stack], stated_mm: float | None) -> float:
-    for heights_mm in (others[0].heights_mm, np.unique(np.concatenate([each.heights_mm for each in others]))):
+    def gap_near(heights_mm: Array) -> float:
         gaps_mm, middles_mm = np.diff(heights_mm), (heights_mm[1:] + heights_mm[:-1]) / 2
-        usable = (gaps_mm > _SAME_PLANE_MM) & (gaps_mm <= MAX_SLICE_GAP_MM + _SAME_PLANE_MM)
-        if usable.any():
-            return float(gaps_mm[usable][np.abs(middles_mm[usable] - height_mm).argsort()[:2]].min())
-    if not stated_mm:
+        usable = (gaps_mm > _FLATNESS_MM) & (gaps_mm <= MAX_SLICE_GAP_MM + _SAME_PLANE_MM)
+        return float(min(gaps_mm[usable][np.abs(middles_mm[usable] - height_mm).argsort()[:2]].round(3), default=0))
+
+    if gaps_mm := [gap_mm for each in others if (gap_mm := gap_near(each.heights_mm))]:
+        return mode(gaps_mm)
+    if not (found_mm := gap_near(np.unique(np.concatenate([each.heights_mm for each in others]))) or stated_mm):
         raise InputError("nothing says how thick its slices are, as no contours of the set lie on neighbouring slices")
-    return stated_mm
+    return found_mm
 
 
 def _structure(drawing: Drawing, stack: _Stack, others: Sequence[_Stack]) -> Structure:
     joined = _joined(stack, others)
-    gaps_mm = np.pad(np.diff(stack.heights_mm) * joined, 1)
-    sides_mm = np.column_stack([gaps_mm[:-1], gaps_mm[1:]])
-    caps_mm = np.where(sides_mm == 0, sides_mm[:, ::-1] / 2, 0)
-    for plane in np.flatnonzero(~sides_mm.any(1)):
-        caps_mm[plane] = _lone_thickness_mm(stack.heights_mm[plane], others, drawing.slice_mm) / 2
-    half_gaps_mm = np.pad(np.diff(stack.heights_mm) / 2, 1, constant_values=np.inf)
-    caps_mm = np.minimum(caps_mm, np.column_stack([half_gaps_mm[:-1], half_gaps_mm[1:]]))
-
+    caps_mm = caps_of(
+        stack.heights_mm, joined, lambda plane: _lone_thickness_mm(stack.heights_mm[plane], others, drawing.slice_mm)
+    )
     polygons = [polygon for plane in stack.planes for polygon in plane]
     corners_mm, ends = np.concatenate(polygons), np.cumsum([len(each) for each in polygons])
     following = np.arange(1, len(corners_mm) + 1)
@@ -145,24 +161,30 @@ def _structure(drawing: Drawing, stack: _Stack, others: Sequence[_Stack]) -> Str
 
 
 def stacked(drawings: Sequence[Drawing]) -> list[Structure]:
-    """The structures of one set. Its longest, as a rule the body, shows where the image's slices lie."""
+    """The structures of one set, which show each other where the image's slices lie.
+
+    One that makes no solid gets a `fault`, unless none does.
+    """
     polygons_mm = [polygon for each in drawings for polygon in each.polygons_mm]
     if sum(map(len, polygons_mm)) > MAX_VERTICES:
         raise InputError(f"its contours have more than {MAX_VERTICES:,} points, which is the limit")
     normal = np.nan_to_num(_area_vector(polygons_mm)) if polygons_mm else np.zeros(3)
-    stacks = {}
+    stacks, faults, solids = {}, {}, {}
     for each in drawings:
-        if len(each.polygons_mm):
-            with concerning(each.name):
+        try:
+            if len(each.polygons_mm):
                 stacks[each] = _stack_of(each.polygons_mm, normal if normal.any() else np.eye(3)[2])
+        except InputError as error:
+            faults[each] = str(error)
     longest_first = sorted(stacks, key=lambda each: (-np.ptp(stacks[each].heights_mm), len(stacks[each].planes)))
-
-    def structure(drawing: Drawing) -> Structure:
-        if drawing not in stacks:
-            return Structure.empty(drawing.name, drawing.colour)
+    for drawing, stack in stacks.items():
         alike = [stacks[each] for each in longest_first if each.frame == drawing.frame]
-        parallel = [each for each in alike if each.axes[:, 2] @ stacks[drawing].axes[:, 2] > 1 - 1e-9]
-        with concerning(drawing.name):
-            return _structure(drawing, stacks[drawing], parallel)
-
-    return list(map(structure, drawings))
+        try:
+            solids[drawing] = _structure(
+                drawing, stack, [each for each in alike if each.axes[:, 2] @ stack.axes[:, 2] > 1 - 1e-9]
+            )
+        except InputError as error:
+            faults[drawing] = str(error)
+    if faults and not solids:
+        raise InputError(next(f"{drawing.name}: {fault}" for drawing, fault in faults.items()))
+    return [solids.get(each) or Structure.empty(each.name, each.colour, faults.get(each, "")) for each in drawings]

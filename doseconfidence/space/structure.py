@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from doseconfidence.space.contours import Contours
+from doseconfidence.space.contours import Contours, places_among
 from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.interpolation import nearest
 from doseconfidence.space.transform import IDENTITY, Transform
@@ -13,6 +13,7 @@ from doseconfidence.space.volume import Volume
 _CC_PER_POINT = 0.004
 _POINTS_IN_CONTOURS = (64_000, 256_000)
 _ROUNDING_MM = 0.02
+_SAME_SLICE_MM = 0.1
 
 
 def bounding_box(mask: Array) -> tuple[slice, ...]:
@@ -35,6 +36,8 @@ class Structure:
     grid: Grid
     colour: tuple[float, ...] | None = None
     """Red, green and blue from 0 to 1."""
+    fault: str = ""
+    """Why its shape is unknown. It is then held as empty, and has no metrics."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.mask, Contours):
@@ -44,8 +47,8 @@ class Structure:
             object.__setattr__(self, "grid", self.grid.window([axis.start for axis in box[::-1]], mask[box].shape))
 
     @classmethod
-    def empty(cls, name: str, colour: tuple[float, ...] | None = None) -> "Structure":
-        return cls(name, np.zeros((1, 1, 1), bool), Grid.of((1, 1, 1)), colour)
+    def empty(cls, name: str, colour: tuple[float, ...] | None = None, fault: str = "") -> "Structure":
+        return cls(name, np.zeros((1, 1, 1), bool), Grid.of((1, 1, 1)), colour, fault)
 
     @property
     def is_contoured(self) -> bool:
@@ -89,6 +92,18 @@ class Structure:
         """Without the half slices past its end contours. A mask has none."""
         return replace(self, mask=self.mask.uncapped()) if isinstance(self.mask, Contours) else self
 
+    def sliced_like(self, original: "Structure") -> "Structure":
+        """How contours are joined depends on the rest of their set, which an edit's file may lack."""
+        own, other = self.mask, original.mask
+        if not (isinstance(own, Contours) and isinstance(other, Contours) and own.is_capped and other.is_capped):
+            return self
+        if self.grid.direction[:, 2] @ original.grid.direction[:, 2] < 1 - 1e-6:
+            return self
+        heights = original.grid.to_index(self.grid.to_lps(own.vertices[own.first_edges[:-1]]))[:, 2]
+        voxel_mm = original.grid.spacing_mm[2]
+        places = places_among(other.heights, heights, _SAME_SLICE_MM / voxel_mm)
+        return replace(self, mask=own.sliced_like(other, places, voxel_mm / self.grid.spacing_mm[2]))
+
     def subdivided(self, parts: Array) -> "Structure":
         """The same region, with each voxel cut into `parts` along (i, j, k). Contours have no voxels to cut."""
         if isinstance(self.mask, Contours):
@@ -99,7 +114,7 @@ class Structure:
         return replace(self, mask=mask, grid=self.grid.subdivided(parts))
 
     def same_region_as(self, other: "Structure") -> bool:
-        return self._lies_in(other) and other._lies_in(self)
+        return self.fault == other.fault and self._lies_in(other) and other._lies_in(self)
 
     def _lies_in(self, other: "Structure") -> bool:
         if not (isinstance(self.mask, Contours) and isinstance(other.mask, Contours)):

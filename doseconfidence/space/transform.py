@@ -48,6 +48,8 @@ class DisplacementField(Transform):
     displacement_mm: Array
     """(k, j, i, 3)."""
     grid: Grid
+    moving_frame: str = ""
+    """The frame of reference that it leads into, as in `Grid.frame`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "displacement_mm", np.ascontiguousarray(self.displacement_mm, np.float32))

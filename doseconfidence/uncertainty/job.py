@@ -10,14 +10,24 @@ from doseconfidence.dvh import (
     as_fractionated,
     curve_levels_gy,
     judge,
-    prescription_gy_of,
+    prescriptions_gy_of,
     require_overlap,
     sole_match,
 )
 from doseconfidence.errors import InputError
 from doseconfidence.progress import Progress, silent, span
 from doseconfidence.settings import PropagationSettings
-from doseconfidence.space import IDENTITY, CertaintyMap, DisplacementField, Dose, Grid, Structure, Transform, Volume
+from doseconfidence.space import (
+    IDENTITY,
+    CertaintyMap,
+    Deformation,
+    DisplacementField,
+    Dose,
+    Grid,
+    Structure,
+    Transform,
+    Volume,
+)
 from doseconfidence.space.grid import require_same_frame
 from doseconfidence.uncertainty import statistics as rows
 from doseconfidence.uncertainty.ball import PackedDose
@@ -41,6 +51,7 @@ class Propagation:
     """Of reaching at least each threshold in Gy."""
     coverage: Volume
     """The probability that a voxel's true partner lies in known dose. All but `nominal` describe that part."""
+    prescriptions_gy: dict[Structure, float | None]
     envelopes: list[DvhEnvelope]
     constraints: list[ConstraintInterval]
 
@@ -50,9 +61,11 @@ def _require_frames(
 ) -> None:
     if transform is IDENTITY:
         require_same_frame(dose.grid, reference, "the dose and the reference", "give the transform between them")
-    if isinstance(transform, DisplacementField):
-        remedy = "it must lead from the reference to the dose"
-        require_same_frame(transform.grid, reference, "the transform's fixed image and the reference", remedy)
+    if isinstance(transform, DisplacementField | Deformation):
+        fixed = transform.domain if isinstance(transform, Deformation) else transform.grid
+        moving, remedy = replace(fixed, frame=transform.moving_frame), "it must lead from the reference to the dose"
+        require_same_frame(fixed, reference, "the transform's fixed image and the reference", remedy)
+        require_same_frame(moving, dose.grid, "the transform's moving image and the dose", remedy)
     if isinstance(certainty.radius_mm, Volume):
         require_same_frame(certainty.radius_mm.grid, reference, "the radius volume and the reference")
     for each in structures:
@@ -92,6 +105,7 @@ def propagate(
     nominal = Dose(volumes[rows.NOMINAL], reference, volumes[rows.NOMINAL_COVERAGE], dose.delivery)
     envelopes: list[DvhEnvelope] = []
     intervals: dict[Constraint, ConstraintInterval] = {}
+    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, dose.delivery.prescription_gy)
     levels_gy = curve_levels_gy(dose)
     matches = {constraint: sole_match(constraint.structure, structures) for constraint in constraints}
     for number, structure in enumerate(structures):
@@ -100,10 +114,7 @@ def propagate(
         sampled = SampledStructure(structure, model, replace(settings, thresholds_gy=()), nominal, table)
         envelopes.append(sampled.envelope(levels_gy))
         own = [constraint for constraint, match in matches.items() if match is structure]
-        prescription_gy = prescription_gy_of(
-            structure.name, structures, settings.prescription_gy, dose.delivery.prescription_gy
-        )
-        intervals |= dict(zip(own, sampled.intervals(own, prescription_gy, stage), strict=True))
+        intervals |= dict(zip(own, sampled.intervals(own, prescriptions_gy[structure], stage), strict=True))
     require_overlap([envelope.uncovered_share for envelope in envelopes if envelope.structure.volume_cc])
     for constraint, match in matches.items():
         if isinstance(match, str):
@@ -111,19 +122,21 @@ def propagate(
     progress(1, "Done")
 
     coverage = volumes[rows.COVERAGE]
+    lower, upper = (replace(dose.delivery, derived=f"voxelwise {100 * tail:.3g}% bound") for tail in settings.tails)
     return Propagation(
         settings,
         certainty,
         nominal=nominal,
         mean=Dose(volumes[rows.MEAN], reference, coverage, dose.delivery),
         std=Volume(volumes[rows.STD], reference),
-        lower=Dose(volumes[rows.LOWER], reference, coverage, dose.delivery),
-        upper=Dose(volumes[rows.UPPER], reference, coverage, dose.delivery),
+        lower=Dose(volumes[rows.LOWER], reference, coverage, lower),
+        upper=Dose(volumes[rows.UPPER], reference, coverage, upper),
         probabilities={
             threshold_gy: Volume(values, reference)
             for threshold_gy, values in zip(settings.thresholds_gy, volumes[rows.PROBABILITIES :], strict=True)
         },
         coverage=Volume(coverage, reference),
+        prescriptions_gy=prescriptions_gy,
         envelopes=envelopes,
         constraints=[intervals[constraint] for constraint in constraints],
     )

@@ -91,7 +91,7 @@ class SampledStructure:
 
     def _dvh(self, gy: Array, coverage: Array) -> Dvh:
         fractions = self._model.dose.delivery.physical_fractions
-        return Dvh(gy, coverage, self._samples.sample_cc, fractions, self._samples.strata)
+        return Dvh(gy, coverage, self._samples.sample_cc, fractions, self._samples.strata, self._structure.fault)
 
     def envelope(self, levels_gy: Array) -> DvhEnvelope:
         nominal, lower = (dvh.percent_receiving(levels_gy)[0] for dvh in (self._nominal, self._lower))

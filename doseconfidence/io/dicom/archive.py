@@ -68,13 +68,17 @@ class Archive:
 
     def find_dose(self, path: Path, plan: FileName | None) -> Entry:
         plans = self._named_plans(path, plan) if plan else []
-        dose = self._find(path, Kind.DOSE, lambda each: bool(plans_of(each, plans)))
+        doses = [each for each in self.entries_at(path) if each.kind is Kind.DOSE] if path.is_dir() else []
+        is_one_plan = bool(plan) or len({each.plan_uids for each in doses}) == 1
+        dose = self._find(
+            path, Kind.DOSE, lambda each: bool(plans_of(each, plans)), lambda each: is_one_plan and each.is_planned_dose
+        )
         if plan and not plans_of(dose, plans):
             raise InputError(f"the dose does not belong to the plan {plan}")
         return dose
 
     def all_doses(self, folder: Path, plan: FileName | None) -> list[Entry]:
-        """Those with voxels, of one patient."""
+        """Those with voxels, of one patient; whole plans first."""
         if not folder.is_dir():
             raise InputError("expected a folder of DICOM files")
         entries, plans = self.entries_at(folder), self._named_plans(folder, plan) if plan else []
@@ -83,7 +87,12 @@ class Archive:
             raise InputError(f"the folder holds no RTDOSE{f' of the plan {plan}' * bool(plan)}")
         if len({word(each.header, "PatientID") for each in doses}) > 1:
             raise InputError("the folder holds the doses of several patients; give each a folder and a report")
-        return doses
+        return sorted(doses, key=lambda each: not each.is_planned_dose)
+
+    def contoured(self, folder: Path, doses: list[Entry]) -> list[Entry]:
+        """The doses in the frame of some structure set, unlike that of a QA plan; all if none is."""
+        frames = {frame for each in self.entries_at(folder) if each.kind is Kind.STRUCTURES for frame in each.frames}
+        return [each for each in doses if each.frames <= frames] or doses
 
     def backdrop(self, folder: Path, frame: str, structures: Entry | None) -> Entry | None:
         """The series in `frame` that the structures were drawn on, or else the only one there."""
@@ -96,7 +105,12 @@ class Archive:
         if len(datasets.items(dose.header, "ReferencedRTPlanSequence")) != 1:
             return None
         found = plans_of(dose, self._named_plans(path, plan) if plan else self.entries_at(path))
-        return found[0] if len(found) == 1 else None
+        stated = [
+            [each.header.get(key) for key in ("DoseReferenceSequence", "FractionGroupSequence")] for each in found
+        ]
+        if any(each != stated[0] for each in stated):
+            raise InputError("its plan was exported more than once, and the copies differ; give one with --plan FILE")
+        return found[0] if found else None
 
     def has_structures(self, folder: Path) -> bool:
         return any(each.kind is Kind.STRUCTURES for each in catalogue(dicom_files_in(folder, deep=False), strict=False))
@@ -127,8 +141,14 @@ class Archive:
             planned = read_dataset(plan.files[0]) if plan else None
         return rtdose.read_rtdose(dataset, replace(rtdose.delivery_of(dataset, planned, notes), **stated), notes)
 
-    def structures(self, entry: Entry, notes: list[str]) -> list[Structure]:
-        return read_rtstruct(read_dataset(entry.files[0]), notes)
+    def structures(self, entry: Entry, frame: str, owners: Sequence[Entry], notes: list[str]) -> list[Structure]:
+        """`owners` are the dose and plan that it is to be used with."""
+        referring = [each for each in owners if datasets.items(each.header, "ReferencedStructureSetSequence")]
+        if referring and not any(each.refers_to(entry) for each in referring):
+            notes.append("it is not the set that the dose was planned on")
+        if any(word(each.header, "PatientID") != word(entry.header, "PatientID") for each in owners):
+            notes.append("its patient ID is not the dose's")
+        return read_rtstruct(read_dataset(entry.files[0]), frame, notes)
 
     def transform(self, entry: Entry, fixed_frame: str, moving_frame: str, notes: list[str]) -> Transform:
         return read_reg(read_dataset(entry.files[0]), fixed_frame, moving_frame, notes)

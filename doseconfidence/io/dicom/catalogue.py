@@ -11,6 +11,8 @@ from pydicom import Dataset
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.dicom.datasets import frame_of, items, parsing, read_header, required, word
+from doseconfidence.io.dicom.rtdose import derivation_of
+from doseconfidence.io.search import is_marked_dicom
 
 
 class Kind(StrEnum):
@@ -26,6 +28,11 @@ _STORAGE = "1.2.840.10008.5.1.4.1.1."
 _SLICE_CLASSES = {_STORAGE + ending for ending in ("2", "4", "128")}
 _ENHANCED_CLASSES = {_STORAGE + ending for ending in ("2.1", "2.2", "4.1", "4.4", "128.1", "130")}
 _MOST_LISTED = 12
+# People type names and record numbers into a plan's label, in any spelling. Only these words are known to be neither.
+_PLAIN_WORD = re.compile(
+    r"[a-z]|\d{1,2}|(?:re)?plan|crt|imrt|vmat|arc|sbrt|srs|sib|boost|phase|ph|sum|qa|gy|fx|adapt(?:ed|ive)?|lt|rt|left|"
+    r"right|brain|hn|neck|breast|lung|liver|spine|pelvis|prostate|rectum|cervix|bladder"
+)
 
 
 @dataclass(eq=False)
@@ -71,19 +78,35 @@ class Entry:
         return next(filter(None, (word(self.header, keyword) for keyword in keywords)), "")
 
     @property
+    def has_plain_label(self) -> bool:
+        words = re.findall(r"\d+|[^\W\d_]+", self.label.casefold())
+        is_brief = len(words) > 0 and sum(len(each) < 3 for each in words) <= 2  # more may be initials or a date
+        return is_brief and all(_PLAIN_WORD.fullmatch(each) for each in words)
+
+    @property
     def patient(self) -> str:
         return f"{word(self.header, 'PatientName').replace('^', ' ').strip()} ({word(self.header, 'PatientID')})"
 
     @property
     def summary(self) -> str:
-        """For a report. Only a plan is labelled, and not if part of the patient's name or number was typed there."""
+        """For a report, and so without anything that could name the patient."""
         if self.kind is Kind.IMAGE:
             return f"{word(self.header, 'Modality')}, {len(self.files)} slice{'s' * (len(self.files) > 1)}"
         if self.kind is Kind.DOSE:
             stated = (word(self.header, f"Dose{each}") for each in ("Type", "SummationType", "Units"))
-            return ", ".join([self.kind, *filter(None, stated)])
-        is_telling = any(part in self.label.casefold() for part in re.findall(r"[^\W_]{2,}", self.patient.casefold()))
-        return f"{self.kind} '{self.label}'" if self.kind is Kind.PLAN and not is_telling else str(self.kind)
+            return ", ".join([self.kind, *filter(None, (*stated, derivation_of(self.header)))])
+        return str(self.kind)
+
+    @property
+    def is_planned_dose(self) -> bool:
+        """A whole plan's, as the planning system calculated it."""
+        return word(self.header, "DoseSummationType") == "PLAN" and not derivation_of(self.header)
+
+    @property
+    def plan_uids(self) -> frozenset[str]:
+        return frozenset(
+            word(each, "ReferencedSOPInstanceUID") for each in items(self.header, "ReferencedRTPlanSequence")
+        )
 
     def require_study(self) -> None:
         if missing := [each for each in ("StudyInstanceUID", "FrameOfReferenceUID") if not word(self.header, each)]:
@@ -98,7 +121,8 @@ def _kind_of(header: Dataset) -> Kind | None:
     storage = word(header, "SOPClassUID")
     if storage in _SLICE_CLASSES | _ENHANCED_CLASSES:
         return None if "LOCALIZER" in (header.get("ImageType") or ()) else Kind.IMAGE
-    if "FileSetID" in header or "DirectoryRecordSequence" in header:
+    is_foreign = "SOPInstanceUID" in header and not storage.startswith(_STORAGE) and "Modality" not in header
+    if is_foreign or "FileSetID" in header or "DirectoryRecordSequence" in header:
         return None
     return {kind.value: kind for kind in Kind}.get(required(header, "Modality"))
 
@@ -112,19 +136,20 @@ def catalogue(files: Iterable[Path], strict: bool = True) -> list[Entry]:
     """Copies of one file count once. Unless `strict`, damaged files are passed over."""
     entries: list[Entry] = []
     series: dict[str, Entry] = {}
-    files_by_uid: dict[str, list[Path]] = {}
+    files_by_uid: dict[tuple[str, str], list[Path]] = {}
     for path in files:
         try:
             with concerning(path.name), parsing():
                 entry = entry_in(path)
                 owner = series.setdefault(entry.series, entry) if entry.kind is Kind.IMAGE else entry
         except InputError:
-            if strict:
+            if strict and is_marked_dicom(path):
                 raise
             continue
-        # An edited export may keep its UID, so only its bytes show a copy.
-        namesakes = files_by_uid.setdefault(entry.uid, [])
-        if not any(filecmp.cmp(path, other, shallow=False) for other in namesakes[:_MOST_LISTED]):
+        is_slice = entry.kind is Kind.IMAGE and bool(entry.uid)
+        namesakes = files_by_uid.setdefault((entry.uid, word(entry.header, "ImagePositionPatient")), [])
+        # An edited RT object may keep its UID, so only its bytes show a copy.
+        if not any(is_slice or filecmp.cmp(path, other, shallow=False) for other in namesakes[:_MOST_LISTED]):
             namesakes.append(path)
             if owner is entry:
                 entries.append(entry)

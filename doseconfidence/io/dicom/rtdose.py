@@ -14,6 +14,8 @@ from doseconfidence.space import Array, Delivery, Dose, Volume
 PRIVATE_GROUP, PRIVATE_CREATOR, COVERAGE_ELEMENT = 0x3005, "DoseConfidence 1", 0x01
 PARTLY_UNKNOWN = "0 Gy where unknown"
 """In DoseComment, where it outlives the private coverage that an archive may strip."""
+DERIVED = ", derived by DoseConfidence"
+"""In DerivationDescription, after what the dose is."""
 PARTS = {
     "FRACTION": "one fraction group",
     "BEAM": "single beams",
@@ -65,14 +67,22 @@ def _planned_gy(plan: Dataset, notes: list[str]) -> float | None:
     return doses_gy[0] if len(doses_gy) == 1 else None
 
 
+def derivation_of(header: Dataset) -> str:
+    """What one of our own doses is; empty for any other."""
+    label, mark, _ = word(header, "DerivationDescription").partition(DERIVED)
+    return label if mark else ""
+
+
 def delivery_of(dataset: Dataset, plan: Dataset | None, notes: list[str]) -> Delivery:
     dose_type, summation = word(dataset, "DoseType"), word(dataset, "DoseSummationType")
     if dose_type == "ERROR":
         raise InputError("not a dose: its DoseType is ERROR, a difference between two doses")
-    delivery = Delivery(is_effective=dose_type == "EFFECTIVE", part=PARTS.get(summation, ""))
+    groups = items(plan, "FractionGroupSequence") if plan else []
+    if summation == "FRACTION" and len(groups) == 1:
+        summation = "PLAN"
+    delivery = Delivery(None, None, dose_type == "EFFECTIVE", PARTS.get(summation, ""), derivation_of(dataset))
     if plan is None or summation != "PLAN":
         return delivery
-    groups = items(plan, "FractionGroupSequence")
     fractions = int(groups[0].get("NumberOfFractionsPlanned") or 0) if len(groups) == 1 else 0
     return replace(delivery, prescription_gy=_planned_gy(plan, notes), fractions=fractions or None)
 

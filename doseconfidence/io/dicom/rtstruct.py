@@ -12,6 +12,7 @@ from doseconfidence.space.stacking import Drawing, stacked
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 _POINT_TYPES = ("MARKER", "ISOCENTER")
+_ELSEWHERE = "it lies in another frame of reference"
 _CONTOUR_DATA = Tag("ContourData")
 
 
@@ -27,7 +28,13 @@ def _polygon_mm(contour: Dataset) -> Array:
     return values.reshape(-1, 3)
 
 
-def read_rtstruct(dataset: Dataset, notes: list[str]) -> list[Structure]:
+def _colour(drawn: list[Dataset]) -> tuple[float, ...] | None:
+    values = np.ravel(drawn[0].get("ROIDisplayColor") or () if drawn else ())
+    return tuple((values.astype(float) / 255).tolist()) if len(values) == 3 else None
+
+
+def read_rtstruct(dataset: Dataset, wanted_frame: str, notes: list[str]) -> list[Structure]:
+    """If some ROIs lie in `wanted_frame`, the others get a fault."""
     drawn: dict[int, list[Dataset]] = {}
     for each in required(dataset, "ROIContourSequence"):
         drawn.setdefault(int(each.ReferencedROINumber), []).append(each)
@@ -48,15 +55,20 @@ def read_rtstruct(dataset: Dataset, notes: list[str]) -> list[Structure]:
             notes.append(f"the open contours of {name} enclose nothing, and were left out")
         with concerning(name):
             polygons_mm = [_polygon_mm(each) for each in closed if each.get("NumberOfContourPoints") != 0]
-        colour = tuple(float(value) / 255 for each in own[:1] for value in each.get("ROIDisplayColor") or ())
         slice_mm = float(closed[0].get("ContourSlabThickness") or 0) if closed else 0
         frame = frame_of(roi, "ReferencedFrameOfReferenceUID")
-        drawings.append(Drawing(name, polygons_mm, colour or None, frame, slice_mm if slice_mm > 0 else None))
+        drawings.append(Drawing(name, polygons_mm, _colour(own), frame, slice_mm if slice_mm > 0 else None))
     if not drawings:
         raise InputError("it holds only points and open lines, which enclose no volume")
     if left_out:
         notes.append(f"points and open lines have no volume, and were left out: {', '.join(left_out)}")
     structures = stacked(drawings)
+    if wanted_frame and any(each.grid.frame == wanted_frame for each in structures):
+        structures = [
+            each if each.grid.frame in ("", wanted_frame) else Structure.empty(each.name, each.colour, _ELSEWHERE)
+            for each in structures
+        ]
+    notes += [f"{each.name} has no metrics: {each.fault}" for each in structures if each.fault]
     if parted := [each.name for each in structures if isinstance(each.mask, Contours) and not each.mask.joined.all()]:
         notes.append(f"slices without a contour were taken as empty in {', '.join(parted)}")
     return structures

@@ -102,7 +102,7 @@ def write_rtdose(path: Path, dose: Dose, label: str, reference: Entry, source: E
         elements = _item(
             OperatorsName="",
             ImageType=["DERIVED", "SECONDARY", "DOSE"],
-            DerivationDescription=f"{label}, derived by {_SOFTWARE}; not calculated by a planning system",
+            DerivationDescription=f"{label}{rtdose.DERIVED}; not calculated by a planning system",
             DoseComment=f"Derived: {label[:32]}" + f"; {rtdose.PARTLY_UNKNOWN}" * len(coverage),
             DoseUnits="GY",
             DoseType="EFFECTIVE" if dose.delivery.is_effective else "PHYSICAL",
