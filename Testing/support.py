@@ -9,7 +9,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from doseconfidence.space import Dose, Grid, Structure
+from doseconfidence.space import Affine, Dose, Grid, Structure
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -41,6 +41,19 @@ def blob_dose(grid, peak_gy=60):
     """Exactly 0 in its far corners, like a real one."""
     gy = 1.1 * peak_gy * np.exp(-(((positions_mm(grid) - (2, -3, 1)) / (14, 18, 16)) ** 2).sum(3)) - 0.1 * peak_gy
     return Dose(gy.clip(min=0), grid)
+
+
+def shift(by_mm):
+    return Affine(Grid.of((1, 1, 1), origin_mm=by_mm).index_to_lps)
+
+
+def cap(h):
+    """The share of a uniform ball above the height h."""
+    h = np.clip(h, -1, 1)
+    return (1 - h) ** 2 * (2 + h) / 4
+
+
+CAP_5_PERCENT = 0.72930  # the root of cap(h) = 0.05
 
 
 def ball(name, grid, centre_mm=(0, 0, 0), radius_mm=10):

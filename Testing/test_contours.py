@@ -309,5 +309,5 @@ def test_a_panel_takes_contours_with_its_end_caps_and_fractions(app, tmp_path):
     app.click(panel)
     result = panel.nodes.result
     assert result.constraints[0].nominal.measurement.value == pytest.approx(30 * (6 + 3) / (2 + 3))
-    assert result.envelopes[0].structure.volume_cc == pytest.approx(solid(polygons).uncapped().volume_cc)
-    assert result.envelopes[0].structure.volume_cc < 0.9 * solid(polygons).volume_cc
+    assert result.dvhs[0].structure.volume_cc == pytest.approx(solid(polygons).uncapped().volume_cc)
+    assert result.dvhs[0].structure.volume_cc < 0.9 * solid(polygons).volume_cc

@@ -106,10 +106,10 @@ def test_a_propagation_shows_the_cores_numbers_in_views_plot_and_table(app, phan
     assert layers(app)[1] is nodes.upper
 
     assert app.plot_view.GetPlotChartNode() is nodes.chart
-    band = nodes.chart.GetNthPlotSeriesNode(1)
-    assert (nodes.chart.GetNumberOfPlotSeriesNodes(), band.GetName()) == (10, "Prostate envelope")
+    band = nodes.chart.GetNthPlotSeriesNode(2)
+    assert (nodes.chart.GetNumberOfPlotSeriesNodes(), band.GetName()) == (15, "Prostate envelope")
     outline = slicer.util.arrayFromTableColumn(band.GetTableNode(), band.GetYColumnName())
-    np.testing.assert_allclose(outline[: len(outline) // 2], expected.envelopes[1].upper_percent)
+    np.testing.assert_allclose(outline[: len(outline) // 2], expected.dvhs[1].envelope[1])
 
     assert shown_rows(panel)[1][0] == "Rectum V70Gy[%] < 10"
     for row, each in zip(shown_rows(panel), expected.constraints, strict=True):
@@ -117,6 +117,79 @@ def test_a_propagation_shows_the_cores_numbers_in_views_plot_and_table(app, phan
     panel.ui.resultsTable.sortItems(1)
     nominals = [row[1] for row in shown_rows(panel)]
     assert nominals == sorted(nominals) != sorted(nominals, key=str)
+
+
+def test_a_certainty_map_is_previewed_and_then_used_with_the_in_out_rule(app, phantom):
+    panel = app.open("DoseUncertainty")
+    ui, parameters = panel.ui, panel.logic.getParameterNode()
+    ui.certaintySection.collapsed = False
+    ui.listStructuresButton.click()
+    assert [row[0] for row in cells_of(parameters.structure_values)[1:4]] == ["PTV78", "Prostate", "Bladder"]
+    parameters.structure_values.SetCellText(2, 1, "7,5")
+    app.click(panel, "previewButton")
+    previewed = panel.nodes.radius
+    assert layers(app) == [phantom.planning_ct, previewed]
+    assert np.unique(voxels(previewed)).tolist() == [3, 7.5]
+
+    ui.confinedSelector.setSelectedSegmentIDs(
+        [phantom.structures.GetSegmentation().GetSegmentIdBySegmentName("Rectum")]
+    )
+    assert ui.statusLabel.text == "Select the moving structures."
+    parameters.moving_structures, ui.extremesCheckBox.checked, ui.quantilesLineEdit.text = (
+        phantom.structures,
+        True,
+        "0.5",
+    )
+    app.click(panel)
+    nodes, rectum = panel.nodes, panel.nodes.result.dvhs[3].structure
+    np.testing.assert_array_equal(voxels(nodes.radius), voxels(previewed))
+    inside = rectum.mask_on(nodes.result.mean.grid)
+    free = panel.logic.propagate(phantom.dose, phantom.planning_ct, 3, extremes=True)
+    assert (voxels(free.maximum) - voxels(nodes.maximum))[inside].max() > 1
+    assert (np.diff([voxels(each) for each in (nodes.minimum, nodes.quantiles[0.5], nodes.maximum)], axis=0) >= 0).all()
+    parameters.structure_values.SetCellText(2, 1, "8")
+    assert nodes.run.is_outdated
+
+
+def test_landmarks_under_parents_rescale_the_radius(app, phantom):
+    lists = [app.scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode") for _ in range(2)]
+    for number in range(1, 10):
+        lists[0].AddControlPoint([number, 0, 0], f"p{number}")
+        lists[1].AddControlPoint([number - 20, number / 2, 0], f"p{number}")
+    parent, matrix = app.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode"), vtk.vtkMatrix4x4()
+    matrix.SetElement(0, 3, 20)
+    parent.SetMatrixTransformToParent(matrix)
+    lists[1].SetAndObserveTransformNodeID(parent.GetID())
+    for transform in (None, parent):
+        nodes = app.logic("DoseUncertainty").certainty(phantom.planning_ct, 3, transform, landmarks=lists)
+        np.testing.assert_allclose(voxels(nodes.radius), 4.5, atol=0.01)
+        assert nodes.radius.GetAttribute("DoseConfidence_Containment") == "0.9"
+    lists[1].SetNthControlPointPosition(0, 1, 2, 3)
+    assert nodes.run.is_outdated
+
+
+def test_doses_are_added_to_a_table_summed_and_offered_to_contour_impact(app, phantom, tmp_path):
+    panel = app.open("DoseUncertainty")
+    ui, single = panel.ui, panel.logic.apply().result
+    ui.sumSection.collapsed = False
+    for _ in range(2):
+        ui.addCourseButton.click()
+    app.click(panel)
+    assert "the same dose" in ui.statusLabel.text
+    table = panel.logic.getParameterNode().courses
+    assert cells_of(table)[1] == ["Dose", "", "3", "", "", ""]
+    for row, weight in enumerate(("1/4", "25%")):
+        table.SetCellText(row, 3, weight)
+    app.click(panel)
+    np.testing.assert_allclose(voxels(panel.nodes.upper), single.upper.gy / 2, atol=0.01)
+    assert panel.nodes.mean.GetName() == "Sum mean"
+    assert "Summed doses" in panel.logic.export(panel.nodes, tmp_path / "sum").read_text(encoding="utf-8")
+    assert app.open("ContourImpact").logic.getParameterNode().dose is panel.nodes.nominal
+
+    panel = app.open("DoseUncertainty")
+    phantom.dose.SetName("Renamed")
+    app.click(panel)
+    assert "row 2: no nodes of the right kind are named 'Dose'" in ui.statusLabel.text
 
 
 def test_outputs_share_a_folder_in_the_doses_study(app, phantom):

@@ -85,7 +85,9 @@ def test_the_chain_gives_the_same_true_numbers_by_command_and_in_a_scene(command
     for name, node in (pairs | {"probability_60": nodes.probabilities[60]}).items():
         np.testing.assert_allclose(slicer.util.arrayFromVolume(node), array_in(f"mapped/{name}.nrrd"), atol=1e-3)
     curves = np.loadtxt("mapped/dvh.csv", delimiter=",", skiprows=1)
-    np.testing.assert_allclose(slicer.util.arrayFromTableColumn(nodes.dvh, "PTV70 lower (%)"), curves[:, -2], atol=1e-3)
+    np.testing.assert_allclose(
+        slicer.util.arrayFromTableColumn(nodes.dvh, "PTV70 envelope lower (%)"), curves[:, -2], atol=1e-3
+    )
     for each, written in zip(
         nodes.result.constraints, json.loads((tmp_path / "mapped/report.json").read_text())["constraints"], strict=True
     ):

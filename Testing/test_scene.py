@@ -277,7 +277,7 @@ def test_refilling_spares_what_a_clone_relies_on_and_undoes_itself_on_failure(ap
     first = logic.propagate(dose, dose, 2, update=True)
     count = app.scene.GetNumberOfNodes()
     with monkeypatch.context() as patch:
-        patch.setattr("doseconfidence.scene.jobs.propagation._envelopes_to_plot", lambda *_: 1 / 0)
+        patch.setattr("doseconfidence.scene.jobs.propagation._dvhs_to_plot", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             logic.propagate(dose, dose, 6, thresholds_gy=[5], update=True)
     assert app.scene.GetNumberOfNodes() == count

@@ -4,17 +4,29 @@ import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, interpolate, ndimage
-from support import REORIENTATIONS, ball, blob_dose, centred_grid, oblique_grid, positions_mm, ramp_dose, reoriented
+from support import (
+    CAP_5_PERCENT,
+    REORIENTATIONS,
+    ball,
+    blob_dose,
+    cap,
+    centred_grid,
+    oblique_grid,
+    positions_mm,
+    ramp_dose,
+    reoriented,
+    shift,
+)
 
 from doseconfidence.dvh import Constraint, Status
 from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.io.images import as_image
-from doseconfidence.space import IDENTITY, Affine, CertaintyMap, DisplacementField, Dose, Grid, Structure, Volume
+from doseconfidence.space import IDENTITY, CertaintyMap, DisplacementField, Dose, Grid, Structure, Volume
 from doseconfidence.uncertainty import PropagationSettings, propagate
-from doseconfidence.uncertainty.ball import PackedDose
 from doseconfidence.uncertainty.kernels import KERNELS
-from doseconfidence.uncertainty.model import ErrorModel
+from doseconfidence.uncertainty.model import Course, ErrorModel
 from doseconfidence.uncertainty.realisations import realised_doses
+from doseconfidence.uncertainty.tissue import Tissue
 
 GRID = oblique_grid()
 INNER = centred_grid((7, 8, 9), np.array([2.3, 1.9, 3.1]), (-30, 12, 50))
@@ -34,19 +46,6 @@ directions = (
 shifts_mm = st.tuples(*[st.floats(-15, 15)] * 3)
 radii_mm = st.floats(0.1, 20)
 kernels = st.sampled_from(list(KERNELS))
-
-
-def shift(by_mm):
-    return Affine(Grid.of((1, 1, 1), origin_mm=by_mm).index_to_lps)
-
-
-def cap(h):
-    """The share of a uniform ball above the height h."""
-    h = np.clip(h, -1, 1)
-    return (1 - h) ** 2 * (2 + h) / 4
-
-
-CAP_5_PERCENT = 0.72930  # the root of cap(h) = 0.05
 
 
 @given(directions, st.floats(1, 10))
@@ -91,6 +90,53 @@ def test_a_curved_dose_agrees_with_brute_force():
         assert result.probabilities[25].values[voxel] == pytest.approx((gy >= 25).mean(), abs=0.025)
 
 
+def test_any_quantile_of_a_ramp_has_its_closed_form():
+    settings = PropagationSettings(quantiles=(0.25, 0.5, 0.975))
+    result = propagate(ramp_dose(GRID), INNER, CertaintyMap(5), settings=settings)
+    for share, dose in result.quantiles.items():
+        np.testing.assert_allclose(cap((dose.gy - result.nominal.gy) / 1.5), 1 - share, atol=0.002)
+
+
+@given(directions, kernels)
+def test_the_extremes_of_a_ramp_lie_on_the_ball_whatever_the_kernel(direction, kernel):
+    settings = PropagationSettings(kernel, extremes=True)
+    result = propagate(ramp_dose(GRID, direction / 2), INNER, CertaintyMap(6), settings=settings)
+    for dose, sign in zip(result.extremes, (-1, 1), strict=True):
+        np.testing.assert_allclose(dose.gy, result.nominal.gy + sign * 3, atol=0.005)
+
+
+def test_extremes_find_what_samples_miss_in_a_rough_dose():
+    generator, reference = np.random.default_rng(0), centred_grid((4, 4, 4), 7.3)
+    dose = Dose(generator.uniform(20, 40, GRID.shape), GRID)
+    found = propagate(dose, reference, CertaintyMap(4), settings=PropagationSettings(extremes=True))
+    cube = generator.uniform(-5, 5, (300_000, 3))
+    offsets_mm, errors_gy = cube / np.maximum(np.linalg.norm(cube, axis=1, keepdims=True) / 4, 1), []
+    for voxel in np.ndindex(reference.shape):
+        gy = ndimage.map_coordinates(
+            dose.gy, GRID.to_index(positions_mm(reference)[voxel] + offsets_mm).T[::-1], order=1
+        )
+        errors_gy += [gy.min() - found.extremes[0].gy[voxel], found.extremes[1].gy[voxel] - gy.max()]
+    assert -0.1 < min(errors_gy) < max(errors_gy) < 1.5  # even the dense sample falls short of a peak
+    assert (found.extremes[1].gy - found.upper.gy).min() > 1
+
+
+def test_a_rigid_error_gives_the_envelope_as_the_calibrated_band_and_a_local_one_less():
+    organ = ball("a", centred_grid((50, 50, 50), 0.8), radius_mm=18)  # too large to be drawn whole
+    dose = ramp_dose(GRID, 0.3 * GRID.direction[:, 0])
+    rigid, local = (
+        propagate(dose, INNER, CertaintyMap(5), IDENTITY, [organ], (), settings).dvhs[0]
+        for settings in (PropagationSettings(correlation_length_mm=mm, extremes=True) for mm in (1e5, 5))
+    )
+    heights = (rigid.levels_gy - 50) / (0.3 * 18)
+    np.testing.assert_allclose(rigid.calibrated, rigid.envelope, atol=1.5)
+    np.testing.assert_allclose(rigid.extremes, [100 * cap(heights + sign * 5 / 18) for sign in (1, -1)], atol=0.5)
+    assert np.ptp(local.calibrated, axis=0).max() < 0.35 * np.ptp(local.envelope, axis=0).max()
+    steps = np.linspace(-1, 1, 201)
+    expected = 100 * np.average(cap(heights[:, None] - steps * 5 / 18), 1, 1 - steps**2)
+    for each in (rigid, local):
+        np.testing.assert_allclose(each.expected_percent, expected, atol=0.5)
+
+
 def test_a_radius_volume_on_its_own_grid_acts_voxel_by_voxel():
     radius = Volume(4 + 0.05 * positions_mm(WIDER)[..., 1], WIDER)
     result = propagate(ramp_dose(GRID), INNER, CertaintyMap(radius))
@@ -131,7 +177,7 @@ def test_bounds_are_ordered_and_nested(by_mm, radius_mm, kernel, confidence):
     )
     assert (np.diff([wide.lower.gy, narrow.lower.gy, narrow.upper.gy, wide.upper.gy], axis=0) >= 0).all()
     assert wide.upper.gy.max() <= dose.gy.max()
-    assert (narrow.envelopes[0].lower_percent <= narrow.envelopes[0].upper_percent).all()
+    assert all((lower <= upper).all() for lower, upper in narrow.dvhs[0].bands.values())
 
 
 @given(shifts_mm, radii_mm, kernels, st.lists(st.floats(0.1, 70), min_size=2, max_size=6))
@@ -164,7 +210,7 @@ def test_reorienting_the_input_grids_changes_nothing(ways):
     plain, turned = run(*[REORIENTATIONS[0]] * 5), run(*ways)
     np.testing.assert_allclose(volumes(turned), reoriented(volumes(plain), WIDER, ways[1])[0], atol=0.005)
     assert vars(turned.constraints[0].interval) == pytest.approx(vars(plain.constraints[0].interval), abs=0.003)
-    np.testing.assert_allclose(turned.envelopes[0].upper_percent, plain.envelopes[0].upper_percent, atol=0.3)
+    np.testing.assert_allclose(turned.dvhs[0].envelope, plain.dvhs[0].envelope, atol=0.3)
 
 
 @pytest.mark.parametrize("by_coverage", [False, True])
@@ -193,11 +239,12 @@ def test_beyond_the_field_or_the_radius_volume_the_dose_is_unknown():
 
 def test_error_fields_have_the_kernels_distribution_and_the_stated_correlation():
     dose = ramp_dose(centred_grid((40, 40, 40), 8), (0.1, 0.2, -0.2), 100)
-    model = ErrorModel(dose, PackedDose.of(dose), IDENTITY, CertaintyMap(10), KERNELS["uniform"])
-    grid = centred_grid((12, 12, 12), 10, (10, 20, 30))
-    drawn = [
-        each.copy() for each in realised_doses(model, PropagationSettings(correlation_length_mm=20), grid.points_mm())
-    ]
+    grid, settings = centred_grid((12, 12, 12), 10, (10, 20, 30)), PropagationSettings(correlation_length_mm=20)
+    model, places = (
+        ErrorModel.of(Course(dose, CertaintyMap(10)), grid, [], settings),
+        Tissue.of([], settings).at(grid.points_mm()),
+    )
+    drawn = [each.copy() for each in realised_doses(model, settings, places)]
     heights = (np.concatenate(drawn) - dose.at(grid.points_mm())[0]).reshape(-1, *grid.shape) / 3
     for h in (-0.8, -0.3, 0.1, 0.6):
         assert (heights >= h).mean() == pytest.approx(cap(h), abs=0.006)
@@ -231,9 +278,9 @@ def test_an_interval_does_not_shrink_when_the_grid_is_refined():
 
 def test_the_envelope_of_a_ramp_is_its_dvh_shifted():
     organ = ball("a", centred_grid((40, 40, 40), 0.8, (20, 5, 40)), radius_mm=14)
-    (envelope,) = propagate(ramp_dose(GRID), INNER, CertaintyMap(5), IDENTITY, [organ]).envelopes
-    for percent, sign in ((envelope.lower_percent, -1), (envelope.nominal_percent, 0), (envelope.upper_percent, 1)):
-        heights = (envelope.levels_gy - 50 - sign * 1.5 * CAP_5_PERCENT) / (0.3 * 14)
+    (dvh,) = propagate(ramp_dose(GRID), INNER, CertaintyMap(5), IDENTITY, [organ]).dvhs
+    for percent, sign in ((dvh.envelope[0], -1), (dvh.nominal_percent, 0), (dvh.envelope[1], 1)):
+        heights = (dvh.levels_gy - 50 - sign * 1.5 * CAP_5_PERCENT) / (0.3 * 14)
         np.testing.assert_allclose(percent, 100 * cap(heights), atol=0.5)
 
 

@@ -11,6 +11,7 @@ slicerMacroBuildScriptedModule(
     cli/evaluation.py
     cli/main.py
     cli/session.py
+    cli/uncertainty.py
     compute.py
     dvh/__init__.py
     dvh/constraint.py
@@ -29,6 +30,7 @@ slicerMacroBuildScriptedModule(
     impact/verdict.py
     io/__init__.py
     io/constraints.py
+    io/courses.py
     io/deformation.py
     io/dicom/__init__.py
     io/dicom/archive.py
@@ -61,6 +63,7 @@ slicerMacroBuildScriptedModule(
     panels/panel.py
     panels/results.py
     panels/self_test.py
+    panels/uncertainty_form.py
     phantom/__init__.py
     phantom/anatomy.py
     phantom/case.py
@@ -69,6 +72,7 @@ slicerMacroBuildScriptedModule(
     registration/alignment.py
     registration/correspondence.py
     registration/descent.py
+    registration/evidence.py
     registration/field_of_view.py
     registration/fit.py
     registration/job.py
@@ -84,10 +88,12 @@ slicerMacroBuildScriptedModule(
     registration/kernels/warp.py
     registration/presets.py
     registration/pyramid.py
+    registration/radius.py
     registration/refinement.py
     registration/scan.py
     registration/similarity.py
     report/__init__.py
+    report/certainty.py
     report/document.py
     report/dvh_chart.py
     report/evaluation.py
@@ -98,9 +104,11 @@ slicerMacroBuildScriptedModule(
     report/tables.py
     report/wording.py
     scene/__init__.py
+    scene/courses.py
     scene/freshness.py
     scene/geometry.py
     scene/jobs/__init__.py
+    scene/jobs/certainty.py
     scene/jobs/export.py
     scene/jobs/impact.py
     scene/jobs/phantom.py
@@ -137,12 +145,25 @@ slicerMacroBuildScriptedModule(
     space/volume.py
     uncertainty/__init__.py
     uncertainty/ball.py
+    uncertainty/bands.py
+    uncertainty/boundaries.py
+    uncertainty/confinement.py
+    uncertainty/coupling.py
+    uncertainty/courses.py
+    uncertainty/extremes.py
+    uncertainty/intervals.py
     uncertainty/job.py
     uncertainty/kernels.py
+    uncertainty/mapped.py
+    uncertainty/maps.py
     uncertainty/model.py
     uncertainty/realisations.py
+    uncertainty/sampling.py
     uncertainty/statistics.py
     uncertainty/structures.py
+    uncertainty/summed.py
+    uncertainty/tally.py
+    uncertainty/tissue.py
     worker/__init__.py
     worker/__main__.py
     worker/codec.py
@@ -151,6 +172,7 @@ slicerMacroBuildScriptedModule(
   RESOURCES
     panels/Run.ui
     panels/phantom.png
+    registration/radius_weights.npy
     report/style.css
     uncertainty/offsets.npy
   WITH_SUBDIR

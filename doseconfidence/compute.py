@@ -34,6 +34,11 @@ def vectorised(function: Function) -> Function:
     return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=True)(function))
 
 
+def borrowing(function: Function) -> Function:
+    """Like `vectorised`, but it cannot make arrays, and so need not count references, which is slow among threads."""
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=True, _nrt=False)(function))
+
+
 def in_blocks(
     work: Callable[[int, int], Result],
     count: int,

@@ -1,6 +1,6 @@
 """Each result as the files of its output folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from doseconfidence.io.tables import write_csv
 from doseconfidence.registration import Registration
 from doseconfidence.report import (
     Report,
+    certainty_report,
     evaluation_report,
     html_page,
     impact_report,
@@ -25,7 +26,8 @@ from doseconfidence.report import (
     tables,
 )
 from doseconfidence.report.tables import Table
-from doseconfidence.space import Delivery, Dose, LandmarkPairs, Volume
+from doseconfidence.settings import PropagationSettings
+from doseconfidence.space import CertaintyMap, Delivery, LandmarkPairs, Structure, Volume
 from doseconfidence.uncertainty import Propagation
 
 if TYPE_CHECKING:
@@ -38,6 +40,10 @@ def write_report(folder: Path, report: Report) -> Report:
     files = sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file())
     (folder / REPORT_NAME).write_text(json_text(report, files), encoding="utf-8")
     return report
+
+
+def _side_by_side(*writers: Callable[[], None]) -> None:
+    in_blocks(lambda number, _: writers[number](), len(writers), block_size=1)
 
 
 def _write_table(path: Path, table: Table) -> None:
@@ -62,11 +68,26 @@ def write_registration(
     """Here and below, `sources` are the inputs that the report lists with their checksums."""
     from doseconfidence.io.deformation import write_deformation  # Slicer does not bundle safetensors
 
-    io.write_field(folder / "transform.nrrd", result.field)
-    io.write_volume(folder / "warped.nrrd", result.warped)
+    _side_by_side(
+        partial(io.write_volume, folder / "warped.nrrd", result.warped),
+        partial(io.write_field, folder / "transform.nrrd", result.field),
+        partial(io.write_certainty, folder / "radius.nrrd", result.certainty),
+    )
     write_deformation(folder / "deformation.safetensors", result.deformation)
     sources = sources or [Source.of("fixed image", fixed), Source.of("moving image", moving)]
     return write_report(folder, replace(registration_report(result, fixed, moving, landmarks), sources=sources))
+
+
+def write_certainty(
+    folder: Path,
+    certainty: CertaintyMap,
+    settings: PropagationSettings,
+    reference: Volume,
+    structures: Sequence[Structure] = (),
+    sources: Sequence[Source] = (),
+) -> Report:
+    io.write_certainty(folder / "radius.nrrd", certainty)
+    return write_report(folder, replace(certainty_report(certainty, settings, reference, structures), sources=sources))
 
 
 def write_propagation(
@@ -78,7 +99,7 @@ def write_propagation(
 ) -> Report:
     """Probability files are named as their thresholds were typed, if that is given."""
     grid, labels = result.coverage.grid, typed_thresholds or {f"{gy:.10g}": gy for gy in result.probabilities}
-    doses: dict[str, Dose] = {name: getattr(result, name) for name in ("mean", "lower", "upper")}
+    doses = {name: dose for name, dose in result.doses.items() if name != "nominal"}
     others = {"std": result.std} | {f"probability_{label}": result.probabilities[gy] for label, gy in labels.items()}
     volumes = [(name, Volume(dose.gy, grid), dose.delivery) for name, dose in doses.items()]
     volumes += [(name, volume, Delivery()) for name, volume in others.items()]
@@ -90,10 +111,13 @@ def write_propagation(
             for name, volume, delivery in volumes
         ),
     ]
-    in_blocks(lambda number, _: writers[number](), len(writers), block_size=1)
-    if result.envelopes:
-        curves = [(each.structure.name, each.nominal) for each in result.envelopes]
-        _write_curves(folder, curves, tables.envelope_table(result))
+    if result.waived:
+        writers.append(partial(io.write_volume, folder / "in_out_waived.nrrd", result.waived))
+    if result.radius_map:
+        writers.append(partial(io.write_certainty, folder / "radius.nrrd", result.radius_map))
+    _side_by_side(*writers)
+    if result.dvhs:
+        _write_curves(folder, [(each.structure.name, each.nominal) for each in result.dvhs], tables.bands_table(result))
     if result.constraints:
         _write_table(folder / "metrics.csv", tables.metrics_table(result))
     return write_report(folder, replace(propagation_report(result, reference), sources=sources))
@@ -132,7 +156,7 @@ def write_dicom(
     elif isinstance(result, Impact):
         write_rtdose(folder / "dose_after.dcm", result.dose_after, "dose after the edit", target, source)
     else:
-        for name in ("nominal", "mean", "lower", "upper"):
-            dose = getattr(result, name)
-            label = dose.delivery.derived if name in ("lower", "upper") else f"{name} dose"
+        for name, dose in result.doses.items():
+            label = dose.delivery.bound or f"{name} {'sum' if result.terms else 'dose'}"
+            label += f" in {dose.delivery.scale}" * bool(dose.delivery.scale)
             write_rtdose(folder / f"{name}.dcm", dose, label, target, source)

@@ -1,5 +1,6 @@
 """What a user chooses about each job. The panels read this before numba is installed, so it imports nothing heavy."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from doseconfidence.errors import InputError, require_choice
@@ -8,6 +9,10 @@ MAX_DOSE_GY = 1000.0
 MAX_RADIUS_MM = 200.0
 MAX_FRACTIONS = 1000
 MAX_THRESHOLDS = 32
+MAX_CONFINED = 32
+MAX_COURSES = 1000
+MAX_WEIGHT = 1000.0
+ALPHA_BETAS_GY = (0.1, 100.0)
 MAX_CONFIDENCE = 0.99
 """Beyond it, each tail would rest on less than one of a voxel's samples."""
 CORRELATION_LENGTHS_MM = (5.0, 1e6)
@@ -15,7 +20,31 @@ CORRELATION_LENGTHS_MM = (5.0, 1e6)
 PRESET_NAMES = ("fast", "default", "accurate")
 ALIGNMENTS = ("affine", "rigid", "none")
 KERNEL_NAMES = ("uniform", "linear", "quadratic", "cubic", "gaussian")
+SCALES = ("physical", "EQD2", "BED")
+COURSE_COLUMNS = ("dose", "transform", "radius", "weight", "fractions", "structures")
+RADIUS_SEPARATOR = " & "
 END_CAPS = ("half-slice", "none")
+
+ByName = tuple[tuple[str, float], ...]
+"""A value for each of some structures. A dict is accepted too."""
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
+
+
+def _require_within(what: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise InputError(f"{what} must be {least:g} to {most:g}, not {value:g}")
+
+
+def _by_name(given: ByName | Mapping[str, float], what: str, least: float, most: float) -> ByName:
+    pairs = tuple((name, float(value)) for name, value in (given.items() if isinstance(given, Mapping) else given))
+    for name, value in pairs:
+        _require_within(f"{name}'s {what}", value, least, most)
+        if value != dict(pairs)[name]:
+            raise InputError(f"{name} has more than one {what}")
+    return pairs
 
 
 def check_prescription(stated_gy: float | None) -> None:
@@ -63,15 +92,39 @@ class PropagationSettings(DvhSettings):
     correlation_length_mm: float = 20.0
     """Errors at points this far apart have a correlation of about 0.6."""
     seed: int = 0
+    quantiles: tuple[float, ...] = ()
+    extremes: bool = False
+    """Also find the least and the greatest dose within the radius."""
+    confined: tuple[str, ...] = ()
+    """The structures under the in/out rule."""
+    structure_radii_mm: ByName = ()
+    """Inside its structure, each takes the place of a constant radius."""
+    boundary_mismatch: bool = False
+    min_radius_mm: float = 2.0
+    max_radius_mm: float = 20.0
+    """These two bound the radius from boundary mismatch."""
+    landmark_share: float = 0.9
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "thresholds_gy", tuple(sorted(set(map(float, self.thresholds_gy)))))
+        object.__setattr__(self, "quantiles", tuple(sorted(set(map(float, self.quantiles)))))
+        object.__setattr__(self, "confined", _names(self.confined))
+        object.__setattr__(
+            self, "structure_radii_mm", _by_name(self.structure_radii_mm, "radius in mm", 0, MAX_RADIUS_MM)
+        )
+        for share in self.quantiles:
+            _require_within("a quantile", share, round((1 - MAX_CONFIDENCE) / 2, 9), (1 + MAX_CONFIDENCE) / 2)
+        _require_within("the minimum radius in mm", self.min_radius_mm, 0, MAX_RADIUS_MM)
+        _require_within("the maximum radius in mm", self.max_radius_mm, self.min_radius_mm, MAX_RADIUS_MM)
+        _require_within("the share of landmarks", self.landmark_share, 0.5, 1)
+        if len(self.confined) > MAX_CONFINED:
+            raise InputError(f"the in/out rule takes at most {MAX_CONFINED} structures")
         require_choice("kernel", self.kernel, KERNEL_NAMES)
         super().__post_init__()
         if not 0 < self.confidence <= MAX_CONFIDENCE:
             raise InputError(f"the confidence must be above 0 and at most {MAX_CONFIDENCE}, not {self.confidence:g}")
-        if len(self.thresholds_gy) > MAX_THRESHOLDS:
-            raise InputError(f"at most {MAX_THRESHOLDS} thresholds can be given")
+        if max(len(self.thresholds_gy), len(self.quantiles)) > MAX_THRESHOLDS:
+            raise InputError(f"at most {MAX_THRESHOLDS} thresholds, and as many quantiles, can be given")
         for threshold_gy in self.thresholds_gy:
             if not 0 < threshold_gy <= MAX_DOSE_GY:
                 raise InputError(f"a threshold must be above 0 and at most {MAX_DOSE_GY:g} Gy, not {threshold_gy:g}")
@@ -86,10 +139,32 @@ class PropagationSettings(DvhSettings):
 
 
 @dataclass(frozen=True)
+class AccumulationSettings(PropagationSettings):
+    scale: str = "physical"
+    alpha_beta_gy: float = 3.0
+    structure_alpha_beta_gy: ByName = ()
+    systematic_share: float | None = None
+    """Of the errors' variance, what all doses have in common. None: 0 or 1, whichever gives the wider result."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(
+            self, "structure_alpha_beta_gy", _by_name(self.structure_alpha_beta_gy, "α/β in Gy", *ALPHA_BETAS_GY)
+        )
+        require_choice("scale", self.scale, SCALES)
+        _require_within("α/β in Gy", self.alpha_beta_gy, *ALPHA_BETAS_GY)
+        _require_within("the systematic share", self.systematic_share or 0, 0, 1)
+        if self.fractions is not None:
+            raise InputError("each dose of a sum has its own number of fractions")
+        if self.structure_alpha_beta_gy and self.scale == "physical":
+            raise InputError("α/β has no effect on physical dose; choose the scale EQD2 or BED")
+
+
+@dataclass(frozen=True)
 class ImpactSettings(DvhSettings):
     targets: tuple[str, ...] = ()
     """Targets that neither their name nor a minimum-dose constraint gives away."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "targets", (self.targets,) if isinstance(self.targets, str) else tuple(self.targets))
+        object.__setattr__(self, "targets", _names(self.targets))
         super().__post_init__()

@@ -76,6 +76,8 @@ class _Parameters:
         kind, node = self.allParameters[name][0], self.parameterNode
         if kind == list[str]:
             return list(filter(None, node.GetParameter(name).split("|")))
+        if kind is bool:
+            return node.GetParameter(name) == "True"
         return kind(node.GetParameter(name)) if kind in (str, int, float) else node.GetNodeReference(name)
 
     def setValue(self, name, value):
@@ -87,7 +89,7 @@ class _Parameters:
         if isinstance(rule, WithinRange) and not rule.minimum <= value <= rule.maximum:
             raise ValueError(f"{name} cannot be {value}")
         with slicer.util.NodeModify(self.parameterNode) as node:
-            if kind in (str, int, float, list[str]):
+            if kind in (str, int, float, bool, list[str]):
                 node.SetParameter(name, "|".join(value) if kind == list[str] else str(value))
             else:
                 node.SetParameter(name, "")
@@ -108,6 +110,8 @@ class _Parameters:
             widget.clear()
             widget.addItems(rule.choices)
             signal, read, write = widget.currentIndexChanged, lambda: widget.currentText, widget.setCurrentText
+        elif (widget_kind, kind) == ("QCheckBox", bool):
+            signal, read, write = widget.toggled, lambda: widget.checked, widget.setChecked
         elif (widget_kind, kind) == ("QLineEdit", str):
             signal, read, write = widget.textChanged, lambda: widget.text, widget.setText
         elif (widget_kind, kind) in (("QDoubleSpinBox", float), ("QSpinBox", int)):

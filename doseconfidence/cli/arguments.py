@@ -1,17 +1,25 @@
 """What each command accepts. An option left out takes the default of its job's settings."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import NoReturn
 
 from doseconfidence import __version__
 from doseconfidence.errors import InputError
-from doseconfidence.settings import END_CAPS
+from doseconfidence.settings import END_CAPS, SCALES
 
 _DOSE = "an RTDOSE, a DICOM folder, or a volume in Gy"
 _STRUCTURES = "an RTSTRUCT, a DICOM folder, a .seg.nrrd, a label map, or a folder of masks named after their structures"
 _BACKDROP = "the backdrop of the report's pictures"
 _CONSTRAINTS = "a CSV or .xlsx table with the columns structure, metric, relation, limit"
+
+
+def _named_number(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    if not name.strip() or not re.fullmatch(r"\s*\d*\.?\d+\s*", value):
+        raise argparse.ArgumentTypeError(f"write a name and a number, such as Rectum=5, not '{text}'")
+    return name.strip(), float(value)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -27,11 +35,56 @@ class _Parser(argparse.ArgumentParser):
         if dicom:
             self.add_argument("--dicom", action="store_true", help=f"also write {dicom}")
 
-    def add_dvh_options(self) -> None:
-        self.add_argument("--plan", metavar="LABEL|FILE", help="the dose's RTPLAN; chooses among a folder's doses")
+    def add_number(self, flag: str, setting: str, metavar: str, description: str) -> None:
+        self.add_argument(flag, dest=setting, type=float, metavar=metavar, help=description)
+
+    def add_by_structure(self, flag: str, setting: str, unit: str, description: str) -> None:
+        self.add_argument(
+            flag, dest=setting, type=_named_number, action="append", metavar=f"NAME={unit}", help=description
+        )
+
+    def add_landmarks(self, purpose: str) -> None:
+        self.add_argument("--landmarks", type=Path, nargs=2, metavar=("FIXED", "MOVING"), help=f"point pairs {purpose}")
+
+    def add_certainty_options(self) -> None:
+        description = "how far the mapping may be off; of several, the largest counts"
+        self.add_argument("--radius", action="append", default=[], metavar="MM|FILE", help=description)
+        self.add_file("--structures", f"on the reference anatomy: {_STRUCTURES}")
+        self.add_by_structure("--structure-radius", "structure_radii_mm", "MM", "in place of a constant radius there")
+        description = "take a radius from how far the structures' boundaries lie from the moving ones'"
+        self.add_argument("--boundary-mismatch", action="store_true", help=description)
+        self.add_number("--min-radius", "min_radius_mm", "MM", "of that radius (default 2)")
+        self.add_number("--max-radius", "max_radius_mm", "MM", "which it grows to away from boundaries (default 20)")
+        self.add_argument("--kernel", metavar="NAME", help="uniform (default), linear, quadratic, cubic or gaussian")
+
+    def add_one_mapping(self) -> None:
+        self.add_file("--reference", "gives the outputs their grid", required=True)
+        self.add_file("--transform", "from the reference to the moving anatomy (default: the identity)")
+        self.add_certainty_options()
+        self.add_file("--moving-structures", "on the moving anatomy, named like the structures")
+        self.add_landmarks("to rescale the radius to")
+        self.add_number("--landmark-share", "landmark_share", "P", "how many of them it is to hold (default 0.9)")
+
+    def add_distribution_options(self) -> None:
+        self.add_output("the doses as RTDOSE")
+        description = "keep this structure's points inside its moving namesake, and all others outside"
+        self.add_argument("--in-out", dest="confined", action="append", metavar="NAME", help=description)
+        self.add_number("--confidence", "confidence", "P", "the probability inside each interval (default 0.9)")
+        description = "map the probability of at least this dose"
+        self.add_argument("--threshold", action="append", default=[], metavar="GY", help=description)
+        self.add_argument("--quantile", dest="quantiles", type=float, action="append", metavar="P", help="map it too")
+        self.add_argument("--extremes", action="store_true", help="map the least and greatest dose within the radius")
+        self.add_file("--constraints", _CONSTRAINTS)
+        description = "of the error fields behind DVH bands and each constraint's interval (default 20)"
+        self.add_number("--correlation-length", "correlation_length_mm", "MM", description)
+        self.add_argument("--seed", type=int, help="of those fields (default 0)")
+
+    def add_dvh_options(self, has_plan: bool = True) -> None:
+        if has_plan:
+            self.add_argument("--plan", metavar="LABEL|FILE", help="the dose's RTPLAN; chooses among a folder's doses")
+            self.add_argument("--fractions", type=int, metavar="N", help="for EQD2 metrics (default: from the plan)")
         description = "what 100%% of dose means (default: from a name such as PTV70, or from the plan)"
-        self.add_argument("--prescription", dest="prescription_gy", type=float, metavar="GY", help=description)
-        self.add_argument("--fractions", type=int, metavar="N", help="for EQD2 metrics (default: from the plan)")
+        self.add_number("--prescription", "prescription_gy", "GY", description)
         description = "how far contours reach past their end slices (default: half-slice)"
         self.add_argument("--end-caps", choices=END_CAPS, help=description)
 
@@ -57,34 +110,32 @@ def parser() -> argparse.ArgumentParser:
     register.add_argument("fixed", type=Path, metavar="FIXED")
     register.add_argument("moving", type=Path, metavar="MOVING")
     register.add_output("the transform as a deformable REG")
-    register.add_argument(
-        "--landmarks", type=Path, nargs=2, metavar=("FIXED", "MOVING"), help="point pairs to check the result on"
-    )
+    register.add_landmarks("to check the result on")
     register.add_argument("--preset", help="fast, default or accurate")
     register.add_argument("--alignment", help="affine (default), rigid, or none for scans that are already aligned")
 
+    certainty = command("certainty", "make a certainty map, to look at before any dose is mapped")
+    certainty.add_one_mapping()
+    certainty.add_output()
+
     propagate = command("propagate", "map a dose onto a reference, with its uncertainty")
     propagate.add_file("--dose", f"on the moving anatomy: {_DOSE}", required=True)
-    propagate.add_file("--reference", "gives the outputs their grid", required=True)
-    propagate.add_file("--transform", "from the reference to the dose (default: the identity)")
-    propagate.add_argument("--radius", required=True, metavar="MM|FILE", help="how far the mapping may be off")
-    propagate.add_output("the doses as RTDOSE")
-    propagate.add_argument("--kernel", metavar="NAME", help="uniform (default), linear, quadratic, cubic or gaussian")
-    propagate.add_argument("--confidence", type=float, help="the probability inside each interval (default 0.9)")
-    propagate.add_argument(
-        "--threshold", action="append", default=[], metavar="GY", help="map the probability of at least this dose"
-    )
-    propagate.add_file("--structures", f"on the reference anatomy: {_STRUCTURES}")
-    propagate.add_file("--constraints", _CONSTRAINTS)
-    propagate.add_argument(
-        "--correlation-length",
-        dest="correlation_length_mm",
-        type=float,
-        metavar="MM",
-        help="of the error fields behind each constraint's interval (default 20)",
-    )
-    propagate.add_argument("--seed", type=int, help="of those fields (default 0)")
+    propagate.add_one_mapping()
+    propagate.add_distribution_options()
     propagate.add_dvh_options()
+
+    accumulate = command("accumulate", "sum fractions or courses on a reference, with their uncertainty")
+    description = "a CSV or .xlsx table with the columns dose, transform, radius, weight, fractions, structures"
+    accumulate.add_argument("courses", type=Path, metavar="COURSES_FILE", help=description)
+    accumulate.add_file("--reference", "gives the outputs their grid (default: that of a dose or transform)")
+    accumulate.add_argument("--scale", choices=SCALES, help="what each dose is converted to (default: physical)")
+    accumulate.add_number("--alpha-beta", "alpha_beta_gy", "GY", "for EQD2 and BED (default 3)")
+    accumulate.add_by_structure("--structure-alpha-beta", "structure_alpha_beta_gy", "GY", "in place of that one")
+    description = "the share of the errors that all doses have in common (default: 0 or 1, whichever is wider)"
+    accumulate.add_number("--systematic-share", "systematic_share", "P", description)
+    accumulate.add_certainty_options()
+    accumulate.add_distribution_options()
+    accumulate.add_dvh_options(has_plan=False)
 
     dvh = command("dvh", "print DVH metrics as CSV; with -o, also write the curves and a report")
     dvh.add_file("--dose", _DOSE, required=True)

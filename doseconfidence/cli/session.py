@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import fields
 from pathlib import Path
@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 from doseconfidence.dvh import Constraint
 from doseconfidence.io import Inputs
 from doseconfidence.io.folder import output_folder
-from doseconfidence.space import Dose, Volume
+from doseconfidence.space import Dose, LandmarkPairs, Volume
 from doseconfidence.space.grid import require_same_frame
 
 Settings = TypeVar("Settings")
+ZERO_IN_DICOM = "part of the dose is unknown; other software will take the RTDOSE's 0 there for a dose"
 
 
 def settings_from(options: Namespace, settings_type: type[Settings], **more: Any) -> Settings:
@@ -25,10 +26,12 @@ def settings_from(options: Namespace, settings_type: type[Settings], **more: Any
 
 
 def output_of(options: Namespace, read: Inputs) -> AbstractContextManager[Path]:
-    named = [value for name, value in vars(options).items() if isinstance(value, Path) and name != "output"]
-    return output_folder(
-        options.output, options.command, [*named, *(file for files in read.files.values() for file in files)]
-    )
+    def inputs() -> Iterator[Path]:
+        """A generator, since a job may read more while it runs."""
+        yield from (value for name, value in vars(options).items() if isinstance(value, Path) and name != "output")
+        yield from (file for files in read.files.values() for file in files)
+
+    return output_folder(options.output, options.command, inputs())
 
 
 def dose_from(options: Namespace, read: Inputs, name: Path) -> Dose:
@@ -37,6 +40,11 @@ def dose_from(options: Namespace, read: Inputs, name: Path) -> Dose:
 
 def constraints_from(options: Namespace, read: Inputs) -> list[Constraint]:
     return read.constraints(options.constraints) if options.constraints else []
+
+
+def landmarks_from(options: Namespace, read: Inputs) -> LandmarkPairs | None:
+    roles = "fixed landmarks", "moving landmarks"
+    return LandmarkPairs.of(*map(read.landmarks, options.landmarks, roles)) if options.landmarks else None
 
 
 def backdrop_from(read: Inputs, name: Path | None, dose: Dose) -> Volume | None:

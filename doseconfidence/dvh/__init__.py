@@ -1,10 +1,10 @@
 """The one DVH implementation, with TG-263 metrics and constraints on them."""
 
 from doseconfidence.dvh.constraint import Constraint, Judgement, Status, judge
-from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, require_overlap
+from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, levels_up_to, require_overlap
 from doseconfidence.dvh.job import Evaluation, StructureMetric, as_capped, as_fractionated, evaluate, measure_structures
 from doseconfidence.dvh.metric import Measurement, Metric
-from doseconfidence.dvh.naming import is_target, matching, prescriptions_gy_of, sole_match
+from doseconfidence.dvh.naming import is_target, matching, named, prescriptions_gy_of, sole_match
 from doseconfidence.settings import DvhSettings
 
 __all__ = [
@@ -24,8 +24,10 @@ __all__ = [
     "evaluate",
     "is_target",
     "judge",
+    "levels_up_to",
     "matching",
     "measure_structures",
+    "named",
     "prescriptions_gy_of",
     "require_overlap",
     "sole_match",

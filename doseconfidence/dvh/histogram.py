@@ -15,8 +15,12 @@ from doseconfidence.space.grid import require_same_frame
 
 
 def curve_levels_gy(*doses: Dose) -> Array:
-    """Round doses at which to draw DVHs: 200 to 500 of them, from 0 to past the hottest voxel."""
-    top_gy = max(1e-3, *(float(dose.gy.max()) for dose in doses))
+    return levels_up_to(max(float(dose.gy.max()) for dose in doses))
+
+
+def levels_up_to(top_gy: float) -> Array:
+    """Round doses at which to draw DVHs: 200 to 500 of them, from 0 to past `top_gy`."""
+    top_gy = max(top_gy, 1e-3)
     decade_gy = 10.0 ** np.floor(np.log10(top_gy / 200))
     step_gy = next(step * decade_gy for step in (5, 2, 1) if top_gy / (step * decade_gy) >= 199)
     return np.round(np.arange(top_gy // step_gy + 3) * step_gy, 9)

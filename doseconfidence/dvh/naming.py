@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from doseconfidence.errors import InputError
 from doseconfidence.space import Structure
 
 _SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
@@ -40,6 +41,15 @@ def sole_match(name: str, structures: Sequence[Structure]) -> Structure | str:
     if found:
         return f"'{name}' could be any of {', '.join(repr(structure.name) for structure in found)}"
     return f"no structure is named '{name}'"
+
+
+def named(name: str, structures: Sequence[Structure], purpose: str, among: str = "structures") -> Structure:
+    """The one structure of this name, which must have a shape."""
+    found = sole_match(name, structures)
+    if isinstance(found, str) or not found.volume_cc:
+        problem = found if isinstance(found, str) else found.fault or "it is empty"
+        raise InputError(f"{purpose} needs {name} among the {among}, but {problem}")
+    return found
 
 
 def is_target(name: str) -> bool:

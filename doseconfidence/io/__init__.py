@@ -14,7 +14,7 @@ from doseconfidence.io.landmarks import read_landmarks
 from doseconfidence.io.provenance import Source
 from doseconfidence.io.structures import write_structures
 from doseconfidence.io.transforms import write_field
-from doseconfidence.io.volumes import read_certainty, write_dose, write_volume
+from doseconfidence.io.volumes import read_certainty, write_certainty, write_dose, write_volume
 
 __all__ = [
     "Inputs",
@@ -28,6 +28,7 @@ __all__ = [
     "read_structures",
     "read_transform",
     "read_volume",
+    "write_certainty",
     "write_constraints",
     "write_dose",
     "write_field",

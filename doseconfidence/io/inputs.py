@@ -114,18 +114,20 @@ class Inputs:
         with reading(name):
             return structures.only_one(found, structure_name)
 
-    def transform(self, name: FileName, fixed_frame: str = "", moving_frame: str = "") -> Transform:
+    def transform(
+        self, name: FileName, fixed_frame: str = "", moving_frame: str = "", role: str = "transform"
+    ) -> Transform:
         """The frames are those of the reference and of the dose, by which a DICOM registration is turned round."""
-        role, frames = "transform", {fixed_frame, moving_frame} - {""}
+        frames = {fixed_frame, moving_frame} - {""}
         with self._reading(role, name, lambda path: self.archive.find_registration(path, frames)) as entry:
             if entry:
                 return self.archive.transform(entry, fixed_frame, moving_frame, self.notes[role])
             return transforms.read_transform(name)
 
-    def certainty(self, name: FileName) -> CertaintyMap:
-        with self._reading("radius", name, lambda path: self.archive.find_image(path, "")) as entry:
+    def certainty(self, name: FileName, role: str = "radius") -> CertaintyMap:
+        with self._reading(role, name, lambda path: self.archive.find_image(path, "")) as entry:
             if entry:
-                return CertaintyMap(self.archive.image(entry, False, self.notes["radius"]))
+                return CertaintyMap(self.archive.image(entry, False, self.notes[role]))
             return volumes.read_certainty(name)
 
     def constraints(self, name: FileName) -> list[Constraint]:

@@ -37,6 +37,12 @@ def number_in(text: str, what: str) -> float:
     return float(re.sub(r"[\s'’]|[.,](?=.*[.,])", "", text).replace(",", "."))
 
 
+def quantity_in(text: str, unit: str) -> float | None:
+    """A number with or without its unit; None for any other text."""
+    found = re.fullmatch(rf"({NUMBER})\s*(?:{re.escape(unit)})?", text.strip(), re.IGNORECASE)
+    return number_in(found[1], "number") if found else None
+
+
 def _require_small(size_bytes: int = 0, rows: int = 0) -> None:
     if size_bytes > MAX_TABLE_BYTES or rows > MAX_ROWS:
         raise InputError(f"a table may have at most {MAX_ROWS:,} rows and {MAX_TABLE_BYTES // 10**6} MB")
@@ -108,7 +114,9 @@ def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
             raise InputError("not a readable Excel workbook: it is damaged, or has a password") from error
 
 
-def records(rows: Rows, columns: Sequence[str], table: str) -> Iterator[tuple[str, dict[str, str]]]:
+def records(
+    rows: Rows, columns: Sequence[str], table: str, optional: Sequence[str] = ()
+) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row under the header that has `columns`, as ("row 7", its cells by their lower-case labels).
 
     Anything above the header is a title. Empty rows, repeated headers and rows that start with # are skipped.
@@ -117,14 +125,14 @@ def records(rows: Rows, columns: Sequence[str], table: str) -> Iterator[tuple[st
     if start is None:
         raise InputError(f"a {table} table needs a header row with the columns {', '.join(columns)}")
     labels = labels_of(rows[start])
-    if repeated := [column for column in columns if labels.count(column) > 1]:
+    if repeated := [column for column in (*columns, *optional) if labels.count(column) > 1]:
         raise InputError(f"the table has more than one '{repeated[0]}' column")
     for number, row in enumerate(rows[start + 1 :], start + 2):
         cells = [cell.strip() for cell in row]
         if set(columns) <= set(labels_of(row)):
             labels = labels_of(row)
         elif any(cells) and not _COMMENT.match(next(filter(None, cells))):
-            if any(cells[len(labels) :]) or _has_split_number(labels, cells, columns):
+            if any(cells[len(labels) :]) or _has_split_number(labels, cells, (*columns, *optional)):
                 cause = "it has more cells than the header; a decimal comma needs quotes or semicolons"
                 raise InputError(f"row {number}: {cause}")
             named = dict(zip(labels, cells, strict=False))

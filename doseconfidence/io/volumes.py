@@ -110,3 +110,10 @@ def write_volume(
 
 def write_dose(name: FileName, dose: Dose) -> None:
     write_volume(name, Volume(dose.gy, dose.grid), dose.coverage, delivery=dose.delivery)
+
+
+def write_certainty(name: FileName, certainty: CertaintyMap) -> None:
+    if image_suffix(Path(name)) != ".nrrd":
+        raise InputError(f"{name}: only a .nrrd file can record a radius's containment")
+    header = {FORMAT_KEY: FORMAT_VERSION, CONTAINMENT_KEY: str(certainty.containment)}
+    write_image(name, as_image(certainty.volume.values, certainty.volume.grid), header)

@@ -11,6 +11,12 @@ from doseconfidence.panels.logic import Logic
 from doseconfidence.scene import Node
 
 
+def show_table(view: Any, table: Node | None) -> None:
+    if view.mrmlTableNode() is not table:
+        view.setMRMLTableNode(table)
+    view.visible = table is not None
+
+
 class ConstraintsEditor:
     """The buttons and the editable table beside the constraints selector."""
 
@@ -39,12 +45,11 @@ class ConstraintsEditor:
         self._ui.constraintsSection.collapsed = False
 
     def show(self, parameters: Any) -> None:
-        if self._ui.constraintsView.mrmlTableNode() is not parameters.constraints:
-            self._ui.constraintsView.setMRMLTableNode(parameters.constraints)
+        show_table(self._ui.constraintsView, parameters.constraints)
         self._ui.constraintsSection.visible = parameters.constraints is not None
 
 
-def _names_by_id(structures: Node | None) -> dict[str, str]:
+def names_by_id(structures: Node | None) -> dict[str, str]:
     segmentation = structures.GetSegmentation() if structures else None
     return (
         {each: segmentation.GetSegment(each).GetName() for each in segmentation.GetSegmentIDs()} if segmentation else {}
@@ -53,7 +58,7 @@ def _names_by_id(structures: Node | None) -> dict[str, str]:
 
 def names_present(parameters: Any, name: str) -> tuple[str, ...]:
     """Those of a `SegmentChoice` that the selected structures have."""
-    return tuple(each for each in parameters.getValue(name) if each in _names_by_id(parameters.structures).values())
+    return tuple(each for each in parameters.getValue(name) if each in names_by_id(parameters.structures).values())
 
 
 class SegmentChoice:
@@ -68,12 +73,12 @@ class SegmentChoice:
         """The selector also reports when it refills itself, so names that it does not list are kept."""
         parameters = self._logic.getParameterNode()
         if not self._is_showing and self._selector.currentNode() is parameters.structures:
-            listed = _names_by_id(parameters.structures)
+            listed = names_by_id(parameters.structures)
             unlisted = [name for name in parameters.getValue(self._parameter) if name not in listed.values()]
             parameters.setValue(self._parameter, unlisted + [name for each, name in listed.items() if each in ids])
 
     def show(self, parameters: Any) -> None:
-        chosen, listed = names_present(parameters, self._parameter), _names_by_id(parameters.structures)
+        chosen, listed = names_present(parameters, self._parameter), names_by_id(parameters.structures)
         self._is_showing = True
         try:
             self._selector.setCurrentNode(parameters.structures)

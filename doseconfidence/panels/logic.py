@@ -58,14 +58,18 @@ class Logic(ScriptedLoadableModuleLogic):
         """Empty if the job can start."""
         raise NotImplementedError
 
+    def further_inputs(self, parameters: Any) -> list[Node]:
+        """Nodes that the job reads, though no parameter is one of them."""
+        return []
+
     def job(self, parameters: Any) -> Job[Any]:
         raise NotImplementedError
 
-    def panel_job(self) -> Job[Any]:
-        """The job for the panel's parameters, which then count among its inputs."""
+    def panel_job(self, job: Callable[[Any], Job[Any]] | None = None) -> Job[Any]:
+        """`job`, or else the main one, for the panel's parameters, which then count among its inputs."""
         parameters = self.getParameterNode()
         settings = stamps_of([parameters.parameterNode])
-        nodes = yield from self.job(parameters)
+        nodes = yield from (job or self.job)(parameters)
         remember(nodes.run, remembered(nodes.run) | settings)
         self.show(nodes)
         return nodes

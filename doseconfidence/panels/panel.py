@@ -59,7 +59,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.logic = self.logic_type()
         self.background = Background(self._on_progress, self._on_end)
         self._results, self._controls = Results(self.ui, self.headings()), self.controls()
-        self.ui.applyButton.connect("clicked()", self._on_apply)
+        self.ui.applyButton.connect("clicked()", lambda: self.start_job())
         self.ui.cancelButton.connect("clicked()", self._on_cancel)
         self.ui.exportButton.connect("clicked()", self._on_export)
         # A node gets its name and attributes after it has been added.
@@ -153,14 +153,19 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         return [value if isinstance(value, str) or not hasattr(value, "__iter__") else list(value) for value in values]
 
     def _input_nodes(self) -> list[Node]:
-        return with_parents([value for value in self._values() if isinstance(value, slicer.vtkMRMLNode)])
+        chosen = [value for value in self._values() if isinstance(value, slicer.vtkMRMLNode)]
+        return with_parents([*chosen, *self.logic.further_inputs(self._parameters)])
+
+    @property
+    def is_busy(self) -> bool:
+        return self.background.is_busy or self._is_preparing
 
     def _refresh(self, *event: object) -> None:
         if not self._parameters:
             return
         for show in self._controls:
             show(self._parameters)
-        ui, is_busy = self.ui, self.background.is_busy or self._is_preparing
+        ui, is_busy = self.ui, self.is_busy
         reason = _("Wait for the job, or cancel it.") if is_busy else self.logic.why_not_ready(self._parameters)
         ui.applyButton.enabled, ui.applyButton.toolTip = not reason, reason or _("Run in the background.")
         ui.progressFrame.visible = is_busy
@@ -193,7 +198,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             qt.QApplication.restoreOverrideCursor()
         self._refresh()
 
-    def _on_apply(self) -> None:
+    def start_job(self, job: Callable[[Any], Job[Any]] | None = None) -> None:
+        """As `Logic.panel_job`, in the background."""
         self._is_preparing = True  # an installation lets Qt deliver more clicks
         self._refresh()
         try:
@@ -208,7 +214,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.nodes, self._filled = nodes, remembered(nodes.run)
             self.ui.layerComboBox.currentIndex = 0
 
-        self._start(self.logic.panel_job, on_done, self._input_nodes())
+        self._start(lambda: self.logic.panel_job(job), on_done, self._input_nodes())
 
     def _on_export(self) -> None:
         from doseconfidence.scene.jobs.export import export_job

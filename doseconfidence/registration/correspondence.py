@@ -1,5 +1,7 @@
 """The confidence-weighted correspondence term, which sees farther than a gradient does."""
 
+from typing import NamedTuple
+
 import torch
 
 from doseconfidence.registration.kernels.cost_volume import cost_volume, offsets_within
@@ -14,21 +16,35 @@ TEMPERATURE = 0.05
 _CHARBONNIER_VOXELS = 0.5
 
 
-class Correspondence:
-    """Each block's best match near its present displacement, from a softmax over the MIND cost volume.
+class Matches(NamedTuple):
+    """For each block of 2x2x2 voxels, from a softmax over its MIND cost volume."""
 
-    Its precision is the inverse spread of that distribution, so ambiguous blocks pull little.
-    """
+    offset: torch.Tensor
+    """The expected one, in voxels."""
+    spread: torch.Tensor
+    """Its variance."""
+    cost_share: torch.Tensor
+    """The cost of staying, over the mean cost."""
+
+
+def match_statistics(fixed: torch.Tensor, warped: torch.Tensor) -> Matches:
+    offsets = offsets_within(REACH_VOXELS)
+    costs = cost_volume(fixed, warped, offsets)
+    costs = Separable.convolution(costs.shape[:3], (1 / 3, 1 / 3, 1 / 3))(costs)[..., : len(offsets)]
+    mean_cost = costs.mean(3, keepdim=True)
+    matches = torch.softmax(costs * (-1 / (TEMPERATURE * mean_cost + 1e-4)), 3)
+    candidates = torch.nn.functional.pad(torch.from_numpy(offsets).float(), (0, 1))
+    expected = matches @ candidates
+    spread = matches @ candidates.square().sum(1) - expected.square().sum(3)
+    return Matches(expected, spread, (costs[..., len(offsets) // 2] + 1e-4) / (mean_cost[..., 0] + 1e-4))
+
+
+class Correspondence:
+    """Each block's best match near its present displacement. Ambiguous blocks pull little."""
 
     def __init__(self, similarity: Similarity, displacement: torch.Tensor, at_blocks: torch.Tensor) -> None:
         warped = warped_features(similarity.moving, displacement)
-        offsets = offsets_within(REACH_VOXELS)
-        costs = cost_volume(similarity.fixed, warped, offsets)
-        costs = Separable.convolution(costs.shape[:3], (1 / 3, 1 / 3, 1 / 3))(costs)[..., : len(offsets)]
-        matches = torch.softmax(costs * (-1 / (TEMPERATURE * costs.mean(3, keepdim=True) + 1e-4)), 3)
-        candidates = torch.nn.functional.pad(torch.from_numpy(offsets).float(), (0, 1))
-        expected = matches @ candidates
-        spread = matches @ candidates.square().sum(1) - expected.square().sum(3)
+        expected, spread, _ = match_statistics(similarity.fixed, warped)
         in_view = torch.nn.functional.avg_pool3d((similarity.fixed_weight * warped[..., WEIGHT])[None], 2)[0]
         self.target = at_blocks + expected
         self.precision = in_view / (1 + spread) ** 2 * (8 / similarity.total_weight)

@@ -8,11 +8,13 @@ import torch
 from doseconfidence.errors import concerning
 from doseconfidence.progress import Progress, span
 from doseconfidence.registration.alignment import align, require_common_anatomy
+from doseconfidence.registration.evidence import Evidence, evidence_of
 from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.registration.pyramid import levels_for
-from doseconfidence.registration.refinement import refine
+from doseconfidence.registration.refinement import COST_VOLUME_MAX_VOXELS, refine
 from doseconfidence.registration.scan import Scan
+from doseconfidence.registration.similarity import Similarity
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import IDENTITY, Deformation, Volume
 
@@ -31,7 +33,9 @@ def _one_torch_thread() -> Iterator[None]:
 
 
 @_one_torch_thread()
-def fit(fixed_image: Volume, moving_image: Volume, settings: RegistrationSettings, progress: Progress) -> Deformation:
+def fit(
+    fixed_image: Volume, moving_image: Volume, settings: RegistrationSettings, progress: Progress
+) -> tuple[Deformation, Evidence]:
     with concerning("the fixed image"):
         fixed = Scan(fixed_image)
     with concerning("the moving image"):
@@ -43,8 +47,17 @@ def fit(fixed_image: Volume, moving_image: Volume, settings: RegistrationSetting
         affine = align(fixed, moving, levels, settings.alignment == "rigid", span(progress, 0, 0.15))
     require_common_anatomy(fixed, moving, affine, levels[0])
     at_rest = torch.zeros(*levels[0].knots.shape, 4)
-    velocity = refine(fixed, moving, affine, levels, at_rest, preset.iterations, span(progress, 0.15, 1))
-    displacement = exponential(velocity, SQUARINGS)
-    return Deformation.on_knots(
-        affine, velocity.numpy()[..., :3], displacement.numpy()[..., :3], levels[-1].knots, fixed_image.grid
+    velocities = refine(fixed, moving, affine, levels, at_rest, preset.iterations, span(progress, 0.15, 0.95))
+    rougher, found = (
+        Deformation.on_knots(
+            affine,
+            each.numpy()[..., :3],
+            exponential(each, SQUARINGS).numpy()[..., :3],
+            levels[-1].knots,
+            fixed_image.grid,
+        )
+        for each in velocities
     )
+    progress(0.95, "Estimating the error")
+    level = [levels[0], *(each for each in levels if each.grid.voxel_count <= COST_VOLUME_MAX_VOXELS)][-1]
+    return found, evidence_of(Similarity(fixed, moving, affine, level), level, found.displacement, rougher.displacement)

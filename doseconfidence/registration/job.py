@@ -7,7 +7,7 @@ import numpy as np
 from doseconfidence.compute import compiled, in_blocks
 from doseconfidence.progress import Progress, silent, span
 from doseconfidence.settings import RegistrationSettings
-from doseconfidence.space import Array, Deformation, DisplacementField, Volume
+from doseconfidence.space import Array, CertaintyMap, Deformation, DisplacementField, Volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +16,8 @@ class Registration:
     deformation: Deformation
     field: DisplacementField
     """The deformation on the fixed grid, affine part included."""
+    certainty: CertaintyMap
+    """An estimate of its error, on the fixed grid."""
     warped: Volume
     """The moving image on the fixed grid, with its lowest value where it has none."""
     jacobian_range: tuple[float, float]
@@ -53,8 +55,9 @@ def register(
 ) -> Registration:
     """Find where each point of `fixed` lies in `moving`."""
     from doseconfidence.registration.fit import fit
+    from doseconfidence.registration.radius import radius_from
 
-    deformation = fit(fixed, moving, settings, span(progress, 0, 0.9))
+    deformation, evidence = fit(fixed, moving, settings, span(progress, 0, 0.9))
     deformation = replace(deformation, domain=fixed.grid, moving_frame=moving.grid.frame)
     progress(0.9, "Warping")
     field = replace(deformation.as_field(fixed.grid), moving_frame=moving.grid.frame)
@@ -68,4 +71,12 @@ def register(
     )
     warped = moving.resampled(fixed.grid, field)
     progress(1, "Warping")
-    return Registration(settings, deformation, field, warped, (min(least), max(greatest)), sum(folded))
+    return Registration(
+        settings,
+        deformation,
+        field,
+        radius_from(evidence, fixed.grid),
+        warped,
+        (min(least), max(greatest)),
+        sum(folded),
+    )

@@ -20,7 +20,7 @@ KINETIC_WEIGHT_PER_MM2 = 1e-6
 BARRIER_WEIGHT = 1.0
 CORRESPONDENCE_WEIGHT = 1.0
 STEP_KNOTS = 0.3
-_CORRESPONDENCE_MAX_VOXELS = 400_000
+COST_VOLUME_MAX_VOXELS = 400_000
 # The stored field gets ten. The last five hardly move it, and would slow every step.
 _SQUARINGS = 5
 
@@ -36,7 +36,7 @@ def _refined_at(
     outside = 1 - torch.nn.functional.pad(anatomy, (1, 2) * 3)[..., None]
     kinetic = outside * KINETIC_WEIGHT_PER_MM2 * (VOXELS_PER_KNOT * level.spacing_mm) ** 2
     correspondence = None
-    if level.grid.voxel_count <= _CORRESPONDENCE_MAX_VOXELS:
+    if level.grid.voxel_count <= COST_VOLUME_MAX_VOXELS:
         displacement = exponential(start, _SQUARINGS)
         correspondence = Correspondence(similarity, at_voxels(displacement), at_blocks(displacement))
 
@@ -63,8 +63,8 @@ def refine(
     velocity: torch.Tensor,
     iterations: tuple[int, ...],
     progress: Progress,
-) -> torch.Tensor:
-    """Improve `velocity`, given as coefficients on the first level's knots, and return it on the last level's."""
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Improve `velocity`, on the first level's knots. Returns it on the last level's, before and after that level."""
     steps = [iterations[min(finer, len(iterations) - 1)] for finer in reversed(range(len(levels)))]
     work = np.cumsum([0] + [count * level.grid.voxel_count for count, level in zip(steps, levels, strict=True)])
     for number, level in enumerate(levels):
@@ -72,5 +72,5 @@ def refine(
             velocity = level.subdivided(velocity)
         similarity = Similarity(fixed, moving, affine, level)
         stage = span(progress, work[number] / work[-1], work[number + 1] / work[-1])
-        velocity = _refined_at(level, similarity, velocity, steps[number], stage)
-    return velocity
+        before, velocity = velocity, _refined_at(level, similarity, velocity, steps[number], stage)
+    return before, velocity

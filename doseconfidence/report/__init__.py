@@ -1,5 +1,6 @@
 """One HTML and one JSON rendering of each result. Neither names a file or a patient unless its sources do."""
 
+from doseconfidence.report.certainty import certainty_report
 from doseconfidence.report.document import Report, html_page, json_text
 from doseconfidence.report.evaluation import evaluation_report
 from doseconfidence.report.impact import impact_report
@@ -8,6 +9,7 @@ from doseconfidence.report.registration import registration_report
 
 __all__ = [
     "Report",
+    "certainty_report",
     "evaluation_report",
     "html_page",
     "impact_report",

@@ -59,9 +59,11 @@ class Report:
 
 def settings_table(settings: Mapping[str, object]) -> list[Html]:
     def shown(value: object) -> str:
-        return (
-            ", ".join(map(shown, value)) if isinstance(value, tuple) else "" if value is None else str(value)
-        ) or "–"
+        if isinstance(value, tuple):
+            return (
+                ", ".join(" ".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in value) or "–"
+            )
+        return "–" if value is None else str(value)
 
     rows = [
         (name.replace("_gy", " (Gy)").replace("_mm", " (mm)").replace("_", " "), shown(value))

@@ -11,13 +11,14 @@ from doseconfidence.report.pictures import legend, printable_colours
 from doseconfidence.space import Array
 
 _WIDTH, _HEIGHT, _LEFT, _TOP = 690, 300, 50, 10
+_OPACITIES = (0.28, 0.14, 0.07)
 
 
 @dataclass(frozen=True, eq=False)
 class Trace:
     curve: Curve
-    band_percent: tuple[Array, Array] | None = None
-    """By default, what the unknown dose leaves open."""
+    bands_percent: Sequence[tuple[Array, Array]] = ()
+    """From the narrowest. By default, what the unknown dose leaves open."""
     dashed_percent: Array | None = None
 
 
@@ -47,9 +48,12 @@ def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
     structures = [each.curve.structure for each in traces]
     for each, colour in zip(traces, printable_colours(structures), strict=True):
         curve = each.curve
-        lower, upper = each.band_percent or (curve.percent, curve.percent + 100 * curve.uncovered_share)
-        if (upper > lower).any():
-            parts.append(tag("polygon", points=f"{points(upper)} {points(lower, -1)}", fill=colour, fill_opacity=0.22))
+        bands = each.bands_percent or [(curve.percent, curve.percent + 100 * curve.uncovered_share)]
+        for (lower, upper), opacity in zip(bands, _OPACITIES, strict=False):
+            if (upper > lower).any():
+                parts.append(
+                    tag("polygon", points=f"{points(upper)} {points(lower, -1)}", fill=colour, fill_opacity=opacity)
+                )
         parts.append(tag("polyline", points=points(curve.percent), stroke=colour))
         if each.dashed_percent is not None:
             parts.append(tag("polyline", points=points(each.dashed_percent), stroke=colour, stroke_dasharray="5 4"))

@@ -7,6 +7,7 @@ import numpy as np
 
 from doseconfidence.dvh import Status
 from doseconfidence.registration import Registration
+from doseconfidence.report.certainty import radius_picture
 from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
 from doseconfidence.report.pictures import Framing, Painter, grey, slices
 from doseconfidence.space import IDENTITY, LandmarkPairs, Volume
@@ -16,6 +17,8 @@ _ASSUMPTIONS = (
     "the fixed image.",
     "The anatomy deforms smoothly: tissue that slides, appears or vanishes is not modelled.",
     "Matching images do not prove a right mapping: check it on landmarks or contours.",
+    "The radius is calibrated on simulated deformations, and may be too small on real scans. Take the larger of it and "
+    "a margin, or rescale it to landmarks.",
 )
 
 
@@ -31,9 +34,10 @@ def _landmark_checks(
     result: Registration, landmarks: LandmarkPairs, voxel_mm: float
 ) -> tuple[list[tuple[object, ...]], list[dict[str, Any]]]:
     before_mm, after_mm = landmarks.errors_mm(IDENTITY), landmarks.errors_mm(result.deformation)
+    radii_mm, keys = result.certainty.at(landmarks.fixed_mm), ("before_mm", "after_mm", "radius_mm")
     pairs: list[dict[str, Any]] = [
-        {"label": label, "before_mm": float(before), "after_mm": None if np.isnan(after) else float(after)}
-        for label, before, after in zip(landmarks.labels, before_mm, after_mm, strict=True)
+        {"label": label} | {key: None if np.isnan(mm) else float(mm) for key, mm in zip(keys, row, strict=True)}
+        for label, *row in zip(landmarks.labels, before_mm, after_mm, radii_mm, strict=True)
     ]
     expected = f"at most {voxel_mm:.2g} mm, the largest voxel side"
     if beyond := int(np.isnan(after_mm).sum()):
@@ -55,13 +59,17 @@ def registration_report(
         ("Folded voxels", result.folded_voxels, "none", _outcome(not result.folded_voxels)),
         ("Jacobian determinant", f"{least:.2f} to {greatest:.2f}", "above 0", _outcome(least > 0)),
     ]
-    rows = [(each["label"], number(each["before_mm"]), number(each["after_mm"])) for each in pairs]
+    rows = [
+        (each["label"], number(each["before_mm"]), number(each["after_mm"]), number(each["radius_mm"]))
+        for each in pairs
+    ]
     body = [
         tag("h2", "Checks"),
         table(("Check", "Result", "Expected, after AAPM TG-132", ""), [*folds, *checks]),
         slices(_overlay(grey(fixed), grey(moving)), framing, "Before: fixed in magenta, moving in green."),
         slices(_overlay(grey(fixed), grey(result.warped)), framing, "After. Where like scans agree, they are grey."),
-        *[table(("Landmark", "Unregistered (mm)", "Registered (mm)"), rows)] * bool(rows),
+        radius_picture(result.certainty, grey(fixed), framing),
+        *[table(("Landmark", "Unregistered (mm)", "Registered (mm)", "Radius (mm)"), rows)] * bool(rows),
         *assumptions(_ASSUMPTIONS),
         *settings_table(asdict(result.settings)),
     ]

@@ -30,11 +30,14 @@ def metrics_table(result: Propagation) -> Table:
     return Table(["structure", "metric", "nominal", "lower", "upper", "p_violated"], rows)
 
 
-def envelope_table(result: Propagation) -> Table:
-    columns, curves = ["Dose (Gy)"], [result.envelopes[0].levels_gy]
-    for each in result.envelopes:
-        columns += [f"{each.structure.name} {curve} (%)" for curve in ("nominal", "lower", "upper")]
-        curves += [each.nominal_percent, each.lower_percent, each.upper_percent]
+def bands_table(result: Propagation) -> Table:
+    columns, curves = ["Dose (Gy)"], [result.dvhs[0].levels_gy]
+    for each in result.dvhs:
+        own = {"nominal": each.nominal_percent, "expected": each.expected_percent}
+        for kind, (lower, upper) in each.bands.items():
+            own |= {f"{kind} lower": lower, f"{kind} upper": upper}
+        columns += [f"{each.structure.name} {name} (%)" for name in own]
+        curves += own.values()
     return Table(columns, np.column_stack(curves).tolist())
 
 

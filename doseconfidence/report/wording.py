@@ -7,6 +7,7 @@ from doseconfidence.dvh import Constraint
 from doseconfidence.report.document import Html, tag
 from doseconfidence.space import Delivery, Structure
 from doseconfidence.space.contours import Contours
+from doseconfidence.uncertainty import Propagation
 
 
 def constraint_data(constraint: Constraint) -> dict[str, object]:
@@ -19,6 +20,16 @@ def caution_sentences(delivery: Delivery) -> list[str]:
 
 def cautions(delivery: Delivery) -> list[Html]:
     return [tag("p", each, class_="caution") for each in caution_sentences(delivery)]
+
+
+def waiver_sentences(result: Propagation) -> list[str]:
+    if result.waived is None or not (voxels := int(result.waived.values.sum(dtype=float))):
+        return []
+    shares = ", ".join(
+        f"{100 * each.waived_share:.2g}% of {each.structure.name}" for each in result.dvhs if each.waived_share
+    )
+    amount = f"{voxels * result.waived.grid.voxel_cc:.3g} cc{f' ({shares})' * bool(shares)}"
+    return [f"In {amount}, nothing within the radius is admissible, so the in/out rule was waived there."]
 
 
 def _end_caps(structures: Sequence[Structure]) -> str | None:

@@ -18,6 +18,9 @@ _CHANGE_EVENTS = (
     vtk.vtkCommand.ModifiedEvent,
     slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
     slicer.vtkMRMLVolumeNode.ImageDataModifiedEvent,
+    slicer.vtkMRMLMarkupsNode.PointAddedEvent,
+    slicer.vtkMRMLMarkupsNode.PointModifiedEvent,
+    slicer.vtkMRMLMarkupsNode.PointRemovedEvent,
     slicer.vtkSegmentation.SegmentAdded,
     slicer.vtkSegmentation.SegmentRemoved,
     slicer.vtkSegmentation.SegmentModified,
@@ -44,6 +47,9 @@ def _content_stamp(node: Node) -> object:
         return names, _edit_counts[node.GetID()]
     if node.IsA("vtkMRMLTransformNode"):
         return node.GetTransformToWorldMTime()
+    if node.IsA("vtkMRMLMarkupsNode"):
+        numbers = range(node.GetNumberOfControlPoints())
+        return [(node.GetNthControlPointLabel(n), *node.GetNthControlPointPositionVector(n)) for n in numbers]
     if node.IsA("vtkMRMLScriptedModuleNode"):
         return [(node.GetParameter(name), node.GetNodeReferenceID(name)) for name in node.GetParameterNames()]
     return cells_of(node)

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import slicer
+import vtk
+
 from doseconfidence.scene import Node, marks
 
 
@@ -27,3 +30,18 @@ def cells_of(table: Node) -> list[list[str]]:
     columns = range(table.GetNumberOfColumns())
     rows = [[table.GetCellText(row, column) for column in columns] for row in range(table.GetNumberOfRows())]
     return [[table.GetColumnName(column) for column in columns], *rows]
+
+
+def append_row(table: Node, cells: dict[str, str]) -> None:
+    """Columns that the table lacks are added, as text."""
+    with slicer.util.NodeModify(table):
+        table.SetUseColumnTitleAsColumnHeader(True)
+        row = table.GetNumberOfRows()
+        for name in cells:
+            if name not in cells_of(table)[0]:
+                column = vtk.vtkStringArray()
+                column.SetName(name)
+                table.AddColumn(column)
+        table.AddEmptyRow()
+        for name, text in cells.items():
+            table.SetCellText(row, cells_of(table)[0].index(name), text)

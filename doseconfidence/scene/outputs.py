@@ -7,6 +7,7 @@ from types import TracebackType
 
 from slicer.i18n import tr as _
 
+from doseconfidence.header_keys import CONTAINMENT_KEY
 from doseconfidence.io.volumes import coverage_checksum
 from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node, marks
@@ -16,8 +17,8 @@ from doseconfidence.scene.nodes import nodes_of_class
 from doseconfidence.scene.overlays import Look, dose_look
 from doseconfidence.scene.runs import Run
 from doseconfidence.scene.tables import store_table
-from doseconfidence.scene.volumes import store_header, store_image
-from doseconfidence.space import Array, Delivery, Dose, Volume
+from doseconfidence.scene.volumes import save_with_attributes, store_header, store_image
+from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Volume
 
 
 def _item_of(node: Node) -> int:
@@ -27,12 +28,13 @@ def _item_of(node: Node) -> int:
 
 
 class Outputs:
-    """Named after the first source, and in a folder of its study. If the block fails, the scene stays as it was.
+    """Named after `name` or the first source, and in that one's study. If the block fails, the scene stays as it was.
 
     With `update`, the nodes of the last run on the same `sources` are refilled, unless something else needs them.
     """
 
-    def __init__(self, job: str, sources: Sequence[Node], read: Stamps, update: bool) -> None:
+    def __init__(self, job: str, sources: Sequence[Node], read: Stamps, update: bool, name: str = "") -> None:
+        self._name = name or sources[0].GetName()
         self._scene, self._source, self._read = sources[0].GetScene(), sources[0], read
         earlier = (run for run in Run.all_of(self._scene, job) if run.referred("Source") == list(sources))
         refilled = next(filter(self._is_free, earlier), None) if update else None
@@ -99,7 +101,7 @@ class Outputs:
     def node(self, class_name: str, key: str, label: str) -> Node:
         key = re.sub(r"[^\w.]", "_", key)
         if not (node := self.run.output(key)):
-            name = self._scene.GenerateUniqueName(f"{self._source.GetName()} {label}")
+            name = self._scene.GenerateUniqueName(f"{self._name} {label}")
             node = self._scene.AddNewNodeByClass(class_name, name)
             self._added.append(node)
             self.later(self.run.set_output, key, node)
@@ -138,6 +140,14 @@ class Outputs:
             coverage = self.coverage(f"{key}_coverage", coverage_label, Volume(dose.coverage, dose.grid))
             self._layers.remove(coverage)
         return self.volume(key, label, Volume(dose.gy, dose.grid), dose_look(top_gy), coverage, dose.delivery)
+
+    def radius(self, certainty: CertaintyMap) -> Node:
+        node = self.volume(
+            "radius", _("radius"), certainty.volume, Look("spread", 0, certainty.shown_mm, _("Radius (mm)"))
+        )
+        self.later(node.SetAttribute, CONTAINMENT_KEY, str(certainty.containment))
+        self.later(save_with_attributes, node)
+        return node
 
     def show_first(self, *layers: Node) -> None:
         self._layers = [*layers, *(node for node in self._layers if node not in layers)]

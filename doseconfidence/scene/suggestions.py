@@ -38,8 +38,8 @@ def dose(scene: Node) -> Node | None:
 
 
 def mapped_dose(scene: Node) -> tuple[Node | None, Node | None]:
-    """The newest propagation's nominal dose and its reference."""
-    for run in Run.all_of(scene, "propagate"):
+    """The newest propagation's or sum's nominal dose and its reference."""
+    for run in Run.all_of(scene):
         if nominal := run.output("nominal"):
             return nominal, next(iter(run.referred("Backdrop")), None)
     return None, None
@@ -61,6 +61,12 @@ def registration(scene: Node, fixed: Node | None = None, dose: Node | None = Non
         if node.GetNodeReference(marks.FIXED_ROLE) is fixed and not skipped_parent(node, dose)
     )
     return next(fitting if fixed else transforms, None)
+
+
+def radius(scene: Node, transform: Node | None) -> Node | None:
+    """The estimated error of one of our transforms."""
+    runs = (run for run in Run.all_of(scene, "register") if transform and run.output("transform") is transform)
+    return next((run.output("radius") for run in runs), None)
 
 
 def structures(scene: Node, image: Node | None) -> Node | None:

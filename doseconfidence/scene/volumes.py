@@ -19,10 +19,9 @@ from doseconfidence.header_keys import (
 from doseconfidence.io.volumes import coverage_checksum, delivery_text, read_volume, stated_containment, stated_delivery
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, voxels_of, vtk_matrix
-from doseconfidence.scene.nodes import ancestry, nodes_of_class
-from doseconfidence.scene.transforms import mapping_through, placement_of
-from doseconfidence.space import Affine, Array, CertaintyMap, Composite, Delivery, Dose, Grid, Transform, Volume
-from doseconfidence.space.placement import Placement
+from doseconfidence.scene.nodes import nodes_of_class
+from doseconfidence.scene.transforms import placement_of
+from doseconfidence.space import Affine, Array, CertaintyMap, Delivery, Dose, Grid, Volume
 from doseconfidence.worker.tasks import Placed
 
 
@@ -86,7 +85,7 @@ def _require_gy(node: Node) -> None:
         raise InputError(f"the doses of its study are in the unit {unit}, not Gy; export the dose in Gy")
 
 
-def _local_dose(node: Node, role: str) -> Dose:
+def local_dose(node: Node, role: str) -> Dose:
     gy, grid = _local_voxels(node, role)
     with concerning(node.GetName()):
         _require_gy(node)
@@ -95,21 +94,8 @@ def _local_dose(node: Node, role: str) -> Dose:
 
 
 def placed_dose(node: Node, role: str) -> Placed[Dose]:
-    local = _local_dose(node, role)
+    local = local_dose(node, role)
     return Placed(node.GetName(), local, placement_of(node))
-
-
-def dose_and_mapping(dose_node: Node, transform_node: Node | None) -> tuple[Dose, Transform]:
-    """The dose, never resampled, and the mapping into it. A transform that the dose is already under applies once."""
-    local = _local_dose(dose_node, "dose")
-    if transform_node is not None:
-        require_node(transform_node, "vtkMRMLTransformNode", "transform")
-    given = ancestry(transform_node)
-    mapping = mapping_through(given)
-    parents = mapping_through([node for node in ancestry(dose_node.GetParentTransformNode()) if node not in given])
-    if isinstance(parents, Affine):
-        return Placement(parents).dose(local), mapping
-    return local, Composite((mapping, parents))
 
 
 def certainty_of(radius: float | Node) -> CertaintyMap:

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -11,22 +13,44 @@ from doseconfidence.space.grid import Array
 from doseconfidence.space.volume import Volume
 
 
+class RadiusField(Protocol):
+    def at(self, points_mm: Array) -> Array:
+        """float32 radii in mm; NaN where unknown."""
+
+
 @dataclass(frozen=True, eq=False)
 class CertaintyMap:
-    radius_mm: float | Volume
+    radius_mm: float | RadiusField
     """One radius for all points, or a volume over the reference anatomy, beyond which the radius is unknown."""
     containment: float = 1.0
     """The share of true partners that the radius claims to hold. A safety margin claims all."""
 
     def __post_init__(self) -> None:
-        values = self.radius_mm.values if isinstance(self.radius_mm, Volume) else np.array(self.radius_mm)
+        values = self.radius_mm.values if isinstance(self.radius_mm, Volume) else np.array(self.constant_mm or 0)
         for extreme_mm in (float(values.min()), float(values.max())):
             if not 0 <= extreme_mm <= MAX_RADIUS_MM:
                 raise InputError(f"a radius must lie between 0 and {MAX_RADIUS_MM:g} mm, not {extreme_mm:g}")
         if not (math.isfinite(self.containment) and 0.5 <= self.containment <= 1):
             raise InputError(f"a radius must claim to hold 0.5 to 1 of true partners, not {self.containment:g}")
 
+    @property
+    def constant_mm(self) -> float | None:
+        return float(self.radius_mm) if isinstance(self.radius_mm, Real) else None
+
+    @property
+    def volume(self) -> Volume:
+        if not isinstance(self.radius_mm, Volume):
+            raise TypeError("this map has no voxels; put it on a grid first")
+        return self.radius_mm
+
+    @property
+    def shown_mm(self) -> float:
+        """The top of a colour scale for its volume, which a few huge or unknown radii must not stretch."""
+        some_mm = self.volume.values[::2, ::2, ::2]
+        known_mm = some_mm[some_mm < MAX_RADIUS_MM]
+        return min(float(known_mm.max(initial=1)), 10 * float(np.quantile(known_mm, 0.02)) + 10) if known_mm.size else 1
+
     def at(self, points_mm: Array) -> Array:
-        if isinstance(self.radius_mm, Volume):
-            return self.radius_mm.at(points_mm)
-        return np.full(len(points_mm), self.radius_mm, np.float32)
+        if self.constant_mm is None:
+            return cast(RadiusField, self.radius_mm).at(points_mm)
+        return np.full(len(points_mm), self.constant_mm, np.float32)

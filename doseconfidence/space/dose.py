@@ -29,7 +29,11 @@ class Delivery:
     part: str = ""
     """Such as "single beams", for a dose that is not a whole plan's."""
     derived: str = ""
-    """Such as "voxelwise 5% bound", for one of our results that could be taken for the plan's dose."""
+    """Such as "mean dose", for an RTDOSE of ours, which could be taken for the plan's."""
+    bound: str = ""
+    """Such as "voxelwise 5% bound", for a volume that no single error would give."""
+    scale: str = ""
+    """Of an effective dose, where it is known: EQD2 or BED."""
 
     def __post_init__(self) -> None:
         check_prescription(self.prescription_gy)
@@ -41,10 +45,17 @@ class Delivery:
         return None if self.is_effective else self.fractions
 
     @property
+    def is_of_beams(self) -> bool:
+        """Rather than of whole fractions."""
+        return self.part.startswith("single")
+
+    @property
     def cautions(self) -> list[str]:
         partial = [f"the dose is that of {self.part}, which may be less than the whole plan's"] * bool(self.part)
-        derived = [f"this is no planned dose, but one derived from it: the {self.derived}"] * bool(self.derived)
-        return partial + derived + ["the dose is biologically effective, not physical"] * self.is_effective
+        label = self.bound or self.derived
+        derived = [f"this is no planned dose, but one derived from it: the {label}"] * bool(label)
+        effective = f"the dose is {self.scale or 'biologically effective'}, not physical"
+        return partial + derived + [effective] * self.is_effective
 
 
 @dataclass(frozen=True, eq=False)

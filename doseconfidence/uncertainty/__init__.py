@@ -1,7 +1,22 @@
 """Dose propagation with registration uncertainty, after Heldmann et al. (2026). Needs no torch."""
 
-from doseconfidence.settings import PropagationSettings
-from doseconfidence.uncertainty.job import Propagation, propagate
-from doseconfidence.uncertainty.structures import ConstraintInterval, DvhEnvelope, Interval
+from doseconfidence.settings import AccumulationSettings, PropagationSettings
+from doseconfidence.uncertainty.bands import DvhBands
+from doseconfidence.uncertainty.intervals import ConstraintInterval, Interval
+from doseconfidence.uncertainty.job import Propagation, accumulate, propagate
+from doseconfidence.uncertainty.maps import certainty_map, on_grid
+from doseconfidence.uncertainty.model import Course
 
-__all__ = ["ConstraintInterval", "DvhEnvelope", "Interval", "Propagation", "PropagationSettings", "propagate"]
+__all__ = [
+    "AccumulationSettings",
+    "ConstraintInterval",
+    "Course",
+    "DvhBands",
+    "Interval",
+    "Propagation",
+    "PropagationSettings",
+    "accumulate",
+    "certainty_map",
+    "on_grid",
+    "propagate",
+]

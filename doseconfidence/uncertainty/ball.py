@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.compute import compiled, vectorised
+from doseconfidence.compute import borrowing, compiled, vectorised
 from doseconfidence.lanes import load, store
 from doseconfidence.space import Array, Dose
 
@@ -57,7 +57,7 @@ def _summed(mask: Array) -> Array:
 Triple = tuple[float, float, float]
 
 
-@vectorised
+@borrowing
 def _any_near(table: Array, centre: Triple, reach: Triple) -> bool:
     i0, i1 = _cells(centre[0], reach[0], table.shape[2] - 1)
     j0, j1 = _cells(centre[1], reach[1], table.shape[1] - 1)
@@ -66,19 +66,19 @@ def _any_near(table: Array, centre: Triple, reach: Triple) -> bool:
     return top > table[k0, j1, i1] - table[k0, j1, i0] - table[k0, j0, i1] + table[k0, j0, i0]
 
 
-@vectorised
+@borrowing
 def _cells(centre: float, reach: float, size: int) -> tuple[np.uint64, np.uint64]:
     first, last = min(max(centre - reach, 0.0), size - 1.0), min(max(centre + reach, 0.0), size - 1.0)
     return np.uint64(first), np.uint64(min(int(last) + 2, size))
 
 
-@vectorised
+@borrowing
 def is_irradiated(dose: PackedDose, centre: Triple, reach: Triple) -> bool:
     """Whether any dose lies within `reach` of `centre`, both in voxels along (i, j, k)."""
     return _any_near(dose.irradiated_counts, centre, reach)
 
 
-@vectorised
+@borrowing
 def grid_clearance(dose: PackedDose, centre: Triple, reach: Triple) -> tuple[bool, bool]:
     """Whether the ball lies wholly in known dose, and whether it lies wholly off the grid."""
     depth, rows, columns = dose.irradiated_counts.shape
@@ -100,7 +100,7 @@ def scratch_for(count: int) -> Scratch:
     return Scratch(np.empty(count, np.uint32), np.empty((3, count), np.float32), np.empty(4 * count, np.float32))
 
 
-@vectorised
+@borrowing
 def read_gy(dose: PackedDose, centre: Triple, scale: float, offsets: Array, scratch: Scratch, gy: Array) -> None:
     """Trilinear dose at `centre + scale * offsets`, with the border repeated. `offsets` is (3, n), in voxels."""
     corners, (cells, fractions, planes) = dose.corners, scratch
@@ -125,7 +125,7 @@ def read_gy(dose: PackedDose, centre: Triple, scale: float, offsets: Array, scra
         gy[n] = front + fractions[1, n] * (back - front)
 
 
-@vectorised
+@borrowing
 def read_coverage(dose: PackedDose, centre: Triple, scale: float, offsets: Array, coverage: Array) -> None:
     """The coverage of the voxel that each of the same points falls in; 0 off the grid."""
     depth, rows, columns, _ = dose.corners.shape

@@ -1,39 +1,35 @@
-"""The propagation job."""
+"""The two jobs: propagating one dose, and accumulating several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from doseconfidence.dvh import (
-    Constraint,
-    Measurement,
-    as_capped,
-    as_fractionated,
-    curve_levels_gy,
-    judge,
-    prescriptions_gy_of,
-    require_overlap,
-    sole_match,
-)
-from doseconfidence.errors import InputError
+from doseconfidence.dvh import Constraint, as_capped, as_fractionated, prescriptions_gy_of
+from doseconfidence.errors import InputError, concerning
 from doseconfidence.progress import Progress, silent, span
-from doseconfidence.settings import PropagationSettings
+from doseconfidence.settings import MAX_DOSE_GY, AccumulationSettings, PropagationSettings
 from doseconfidence.space import (
     IDENTITY,
+    Array,
     CertaintyMap,
-    Deformation,
-    DisplacementField,
+    Delivery,
     Dose,
     Grid,
+    LandmarkPairs,
     Structure,
     Transform,
     Volume,
 )
-from doseconfidence.space.grid import require_same_frame
-from doseconfidence.uncertainty import statistics as rows
-from doseconfidence.uncertainty.ball import PackedDose
-from doseconfidence.uncertainty.kernels import KERNELS
-from doseconfidence.uncertainty.model import ErrorModel
-from doseconfidence.uncertainty.structures import ConstraintInterval, DvhEnvelope, SampledStructure
+from doseconfidence.uncertainty.bands import DvhBands
+from doseconfidence.uncertainty.courses import Term, require_count, require_summable, summed_delivery
+from doseconfidence.uncertainty.intervals import ConstraintInterval
+from doseconfidence.uncertainty.mapped import Mapped
+from doseconfidence.uncertainty.maps import Certainties, on_grid
+from doseconfidence.uncertainty.model import Course, ErrorModel
+from doseconfidence.uncertainty.structures import assess_structures
+from doseconfidence.uncertainty.summed import Summed
+from doseconfidence.uncertainty.tissue import Tissue
+
+_PROBES_PER_AXIS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,102 +37,148 @@ class Propagation:
     """Volumes lie on the reference grid, and hold 0 where their coverage is 0."""
 
     settings: PropagationSettings
-    certainty: CertaintyMap
     nominal: Dose
     mean: Dose
     std: Volume
     lower: Dose
     upper: Dose
+    quantiles: dict[float, Dose]
+    extremes: tuple[Dose, Dose] | None
+    """The least and the greatest dose within the radius."""
     probabilities: dict[float, Volume]
     """Of reaching at least each threshold in Gy."""
     coverage: Volume
     """The probability that a voxel's true partner lies in known dose. All but `nominal` describe that part."""
+    waived: Volume | None
+    """Under the in/out rule: 1 at irradiated voxels with nothing admissible in reach, which then go without it."""
     prescriptions_gy: dict[Structure, float | None]
-    envelopes: list[DvhEnvelope]
+    dvhs: list[DvhBands]
     constraints: list[ConstraintInterval]
+    certainty: CertaintyMap | None = None
+    """As it was used. Each dose of a sum has its own."""
+    radius_map: CertaintyMap | None = None
+    """The same on the reference grid, unless it is one value."""
+    terms: list[Term] = field(default_factory=list)
+    """Of a sum."""
+
+    @property
+    def doses(self) -> dict[str, Dose]:
+        """By the names of their files."""
+        doses = {"nominal": self.nominal, "mean": self.mean, "lower": self.lower, "upper": self.upper}
+        doses |= {f"quantile_{share:.10g}": dose for share, dose in self.quantiles.items()}
+        return doses | dict(zip(("minimum", "maximum"), self.extremes or (), strict=False))
 
 
-def _require_frames(
-    dose: Dose, reference: Grid, certainty: CertaintyMap, transform: Transform, structures: Sequence[Structure]
-) -> None:
-    if transform is IDENTITY:
-        require_same_frame(dose.grid, reference, "the dose and the reference", "give the transform between them")
-    if isinstance(transform, DisplacementField | Deformation):
-        fixed = transform.domain if isinstance(transform, Deformation) else transform.grid
-        moving, remedy = replace(fixed, frame=transform.moving_frame), "it must lead from the reference to the dose"
-        require_same_frame(fixed, reference, "the transform's fixed image and the reference", remedy)
-        require_same_frame(moving, dose.grid, "the transform's moving image and the dose", remedy)
-    if isinstance(certainty.radius_mm, Volume):
-        require_same_frame(certainty.radius_mm.grid, reference, "the radius volume and the reference")
-    for each in structures:
-        require_same_frame(each.grid, reference, f"{each.name} and the reference")
-        if transform is IDENTITY:
-            require_same_frame(each.grid, dose.grid, f"{each.name} and the dose", "give the transform between them")
+def _result(
+    source: Mapped | Summed,
+    reference: Grid,
+    delivery: Delivery,
+    structures: Sequence[Structure],
+    constraints: Sequence[Constraint],
+    progress: Progress,
+) -> Propagation:
+    if constraints and not structures:
+        raise InputError("constraints need structures")
+    settings, voxel_share = source.settings, 0.6 if structures else 1
+    tissue = Tissue.of(structures, settings)
+    found = source.statistics(
+        lambda start, stop: tissue.at(reference.points_mm(start, stop)),
+        reference.voxel_count,
+        span(progress, 0, voxel_share),
+    )
+    if not found.nominal_coverage.any():
+        if isinstance(source, Summed):
+            raise InputError("no part of the reference is reached by all of the doses")
+        through = "" if source.model.transform is IDENTITY else " through the transform"
+        raise InputError(f"the dose does not overlap the reference{through}")
+    if not found.coverage.any():
+        raise InputError("the radius volume does not overlap the part of the reference that the dose reaches")
+    if max(gy.max(initial=0) for gy in (found.nominal_gy, found.quantiles_gy, found.extremes_gy)) > MAX_DOSE_GY:
+        raise InputError(f"the sum exceeds {MAX_DOSE_GY:g} Gy; check the weights and the numbers of fractions")
+
+    def volume(values: Array) -> Volume:
+        return Volume(values.reshape(reference.shape), reference)
+
+    def dose(gy: Array, coverage: Array = found.coverage, bound: str = "") -> Dose:
+        shape = reference.shape
+        return Dose(gy.reshape(shape), reference, coverage.reshape(shape), replace(delivery, bound=bound))
+
+    nominal = dose(found.nominal_gy, found.nominal_coverage, delivery.bound)
+    lower, upper, *quantiles = (
+        dose(gy, bound=f"voxelwise {100 * share:.3g}% bound")
+        for share, gy in zip((*settings.tails, *settings.quantiles), found.quantiles_gy, strict=True)
+    )
+    extremes = [
+        dose(gy, bound=f"voxelwise {name}") for name, gy in zip(("minimum", "maximum"), found.extremes_gy, strict=False)
+    ]
+    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, delivery.prescription_gy)
+    stage = span(progress, voxel_share, 1)
+    assessed = assess_structures(source, nominal, found, tissue, prescriptions_gy, constraints, stage)
+    progress(1, "Done")
+    return Propagation(
+        settings,
+        nominal,
+        dose(found.mean_gy, bound=delivery.bound),
+        volume(found.std_gy),
+        lower,
+        upper,
+        dict(zip(settings.quantiles, quantiles, strict=True)),
+        (extremes[0], extremes[1]) if extremes else None,
+        dict(zip(settings.thresholds_gy, map(volume, found.probabilities), strict=True)),
+        volume(found.coverage),
+        volume(found.waived) if settings.confined else None,
+        prescriptions_gy,
+        *assessed,
+    )
 
 
 def propagate(
     dose: Dose,
     reference: Grid,
-    certainty: CertaintyMap,
+    certainty: Certainties,
     transform: Transform = IDENTITY,
     structures: Sequence[Structure] = (),
     constraints: Sequence[Constraint] = (),
     settings: PropagationSettings = PropagationSettings(),
     progress: Progress = silent,
+    *,
+    moving_structures: Sequence[Structure] = (),
+    landmarks: LandmarkPairs | None = None,
 ) -> Propagation:
     """Map `dose` onto `reference`, whose points `transform` sends into the dose, and where `structures` lie."""
-    if constraints and not structures:
-        raise InputError("constraints need structures")
+    progress(0, "Preparing")
     dose, structures = as_fractionated(dose, settings), as_capped(structures, settings)
-    _require_frames(dose, reference, certainty, transform, structures)
-    model = ErrorModel(dose, PackedDose.of(dose), transform, certainty, KERNELS[settings.kernel])
-    voxel_share = 0.7 if structures else 1
-    table = rows.point_statistics(
-        model, settings, reference.points_mm, reference.voxel_count, span(progress, 0, voxel_share)
-    )
-    volumes = table.reshape(-1, *reference.shape)
-    if not table[rows.NOMINAL_COVERAGE].any():
-        raise InputError(
-            "the dose does not overlap the reference" + ("" if transform is IDENTITY else " through the transform")
-        )
-    if not table[rows.COVERAGE].any():
-        raise InputError("the radius volume does not overlap the part of the reference that the dose reaches")
+    course = Course(dose, certainty, transform, moving_structures, landmarks)
+    model = ErrorModel.of(course, reference, structures, settings)
+    result = _result(Mapped(model, settings), reference, dose.delivery, structures, constraints, progress)
+    radius_map = on_grid(model.certainty, reference) if model.certainty.constant_mm is None else None
+    return replace(result, certainty=model.certainty, radius_map=radius_map)
 
-    nominal = Dose(volumes[rows.NOMINAL], reference, volumes[rows.NOMINAL_COVERAGE], dose.delivery)
-    envelopes: list[DvhEnvelope] = []
-    intervals: dict[Constraint, ConstraintInterval] = {}
-    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, dose.delivery.prescription_gy)
-    levels_gy = curve_levels_gy(dose)
-    matches = {constraint: sole_match(constraint.structure, structures) for constraint in constraints}
-    for number, structure in enumerate(structures):
-        stage = span(span(progress, voxel_share, 1), number / len(structures), (number + 1) / len(structures))
-        stage(0, "Sampling structures")
-        sampled = SampledStructure(structure, model, replace(settings, thresholds_gy=()), nominal, table)
-        envelopes.append(sampled.envelope(levels_gy))
-        own = [constraint for constraint, match in matches.items() if match is structure]
-        intervals |= dict(zip(own, sampled.intervals(own, prescriptions_gy[structure], stage), strict=True))
-    require_overlap([envelope.uncovered_share for envelope in envelopes if envelope.structure.volume_cc])
-    for constraint, match in matches.items():
-        if isinstance(match, str):
-            intervals[constraint] = ConstraintInterval(constraint, judge(constraint, Measurement(None, match)))
-    progress(1, "Done")
 
-    coverage = volumes[rows.COVERAGE]
-    lower, upper = (replace(dose.delivery, derived=f"voxelwise {100 * tail:.3g}% bound") for tail in settings.tails)
-    return Propagation(
-        settings,
-        certainty,
-        nominal=nominal,
-        mean=Dose(volumes[rows.MEAN], reference, coverage, dose.delivery),
-        std=Volume(volumes[rows.STD], reference),
-        lower=Dose(volumes[rows.LOWER], reference, coverage, lower),
-        upper=Dose(volumes[rows.UPPER], reference, coverage, upper),
-        probabilities={
-            threshold_gy: Volume(values, reference)
-            for threshold_gy, values in zip(settings.thresholds_gy, volumes[rows.PROBABILITIES :], strict=True)
-        },
-        coverage=Volume(coverage, reference),
-        prescriptions_gy=prescriptions_gy,
-        envelopes=envelopes,
-        constraints=[intervals[constraint] for constraint in constraints],
-    )
+def _term(course: Course, reference: Grid, structures: Sequence[Structure], settings: AccumulationSettings) -> Term:
+    model = ErrorModel.of(course, reference, structures, settings)
+    step = reference.size / _PROBES_PER_AXIS
+    probes_mm = reference.window((step - 1) / 2, (_PROBES_PER_AXIS,) * 3, step).points_mm()
+    if not model.nominal_at(probes_mm)[1].any():
+        raise InputError("it does not overlap the reference")
+    return Term.of(course, model.certainty, settings.scale)
+
+
+def accumulate(
+    courses: Sequence[Course],
+    reference: Grid,
+    structures: Sequence[Structure] = (),
+    constraints: Sequence[Constraint] = (),
+    settings: AccumulationSettings = AccumulationSettings(),
+    progress: Progress = silent,
+) -> Propagation:
+    """Sum `courses` on `reference`. Each is fetched several times and none is kept, so a lazy sequence saves memory."""
+    require_count(len(courses))
+    structures, terms = as_capped(structures, settings), []
+    for number in range(len(courses)):
+        progress(0.1 * number / len(courses), "Checking the doses")
+        with concerning(f"dose {number + 1}"):
+            terms.append(_term(courses[number], reference, structures, settings))
+    require_summable(terms)
+    source, delivery = Summed(courses, terms, reference, structures, settings), summed_delivery(terms, settings.scale)
+    return replace(_result(source, reference, delivery, structures, constraints, span(progress, 0.1, 1)), terms=terms)

@@ -31,6 +31,17 @@ class Kernel:
         """The quantile function of |Z|."""
         return np.asarray(np.interp(share, self._share_within, LENGTHS))
 
+    def widening(self, containment: float) -> float:
+        """From a radius that holds only this share of true partners to that of the kernel's whole ball."""
+        return 1 / float(self.length_holding(containment))
+
+    @cached_property
+    def spares(self) -> Array:
+        """Eight times as many values of Z, in no order."""
+        generator = np.random.default_rng(0)
+        turns = np.linalg.qr(generator.standard_normal((8, 3, 3)))[0]
+        return generator.permutation((self.offsets @ turns).reshape(-1, 3))
+
     @cached_property
     def offsets(self) -> Array:
         """(256, 3) equally likely values of Z. Their third components are its exact quantiles along one axis."""

@@ -1,25 +1,76 @@
 """The true partner of a reference point x is Y = transform(x) + r(x) Z; the propagated dose is D(Y)."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.space import Array, CertaintyMap, Dose, Transform
+from doseconfidence.dvh import named
+from doseconfidence.settings import PropagationSettings
+from doseconfidence.space import (
+    IDENTITY,
+    Array,
+    CertaintyMap,
+    Deformation,
+    DisplacementField,
+    Dose,
+    Grid,
+    LandmarkPairs,
+    Structure,
+    Transform,
+)
+from doseconfidence.space.grid import require_same_frame
 from doseconfidence.uncertainty.ball import PackedDose
-from doseconfidence.uncertainty.kernels import Kernel
+from doseconfidence.uncertainty.confinement import Confinement
+from doseconfidence.uncertainty.kernels import KERNELS, Kernel
+from doseconfidence.uncertainty.maps import Certainties, certainty_map
+from doseconfidence.uncertainty.sampling import Pattern
+from doseconfidence.uncertainty.tissue import Places
 
 
 @dataclass(frozen=True, eq=False)
-class Balls:
+class Course:
+    """A dose, and how the reference maps into it. It may be a whole course or a single fraction."""
+
+    dose: Dose
+    certainty: Certainties = ()
+    transform: Transform = IDENTITY
+    moving_structures: Sequence[Structure] = ()
+    """On the dose's anatomy, for the in/out rule and for boundary mismatch."""
+    landmarks: LandmarkPairs | None = None
+    """The certainty map is rescaled to hold a share of them."""
+    weight: float | None = None
+    """In a sum: the share of the dose's fractions that was given like this. None counts as 1."""
+
+    def require_frames(self, reference: Grid, structures: Sequence[Structure]) -> None:
+        dose, transform, remedy = self.dose.grid, self.transform, "give the transform between them"
+        if transform is IDENTITY:
+            require_same_frame(dose, reference, "the dose and the reference", remedy)
+        for each in structures:
+            require_same_frame(each.grid, reference, f"{each.name} and the reference")
+            if transform is IDENTITY:
+                require_same_frame(each.grid, dose, f"{each.name} and the dose", remedy)
+        for each in self.moving_structures:
+            require_same_frame(each.grid, dose, f"the moving {each.name} and the dose")
+        if isinstance(transform, DisplacementField | Deformation):
+            fixed = transform.domain if isinstance(transform, Deformation) else transform.grid
+            moving, remedy = replace(fixed, frame=transform.moving_frame), "it must lead from the reference to the dose"
+            require_same_frame(fixed, reference, "the transform's fixed image and the reference", remedy)
+            require_same_frame(moving, dose, "the transform's moving image and the dose", remedy)
+
+
+class Balls(NamedTuple):
     """Where the true partners of some reference points may be."""
 
     centres: Array
     """(n, 3) indices into the dose."""
     radii_mm: Array
     """Negative where the centre or the radius is unknown."""
+    memberships: Array
     nominal_gy: Array
-    """NaN where unknown."""
+    """0 where unknown."""
     nominal_coverage: Array
 
 
@@ -30,6 +81,20 @@ class ErrorModel:
     transform: Transform
     certainty: CertaintyMap
     kernel: Kernel
+    rule: Confinement
+
+    @classmethod
+    def of(
+        cls, course: Course, reference: Grid, structures: Sequence[Structure], settings: PropagationSettings
+    ) -> "ErrorModel":
+        course.require_frames(reference, structures)
+        dose, transform, moving = course.dose, course.transform, course.moving_structures
+        certainty = certainty_map(
+            reference, course.certainty, transform, structures, settings, moving, course.landmarks
+        )
+        counterparts = [named(name, moving, "the in/out rule", "moving structures") for name in settings.confined]
+        rule = Confinement.of(counterparts, dose.grid)
+        return cls(dose, PackedDose.of(dose), transform, certainty, KERNELS[settings.kernel], rule)
 
     @cached_property
     def voxels_per_mm(self) -> Array:
@@ -37,16 +102,15 @@ class ErrorModel:
         return np.ascontiguousarray(self.dose.grid.lps_to_index[:3, :3], np.float32)
 
     @cached_property
-    def reach_per_mm(self) -> Array:
-        """How many voxels a ball of 1 mm reaches along each axis."""
-        return np.linalg.norm(self.dose.grid.lps_to_index[:3, :3], axis=1)
+    def pattern(self) -> Pattern:
+        return Pattern.of(self.kernel.offsets, self.kernel.spares, self.voxels_per_mm)
 
     def nominal_at(self, points_mm: Array) -> tuple[Array, Array]:
         return self.dose.at(self.transform.map_points(points_mm))
 
-    def balls_at(self, points_mm: Array) -> Balls:
-        centres = self.dose.grid.to_index(self.transform.map_points(points_mm))
-        # A map that holds only some of the partners describes a smaller ball than the kernel's.
-        radii_mm = self.certainty.at(points_mm) / np.float32(self.kernel.length_holding(self.certainty.containment))
+    def balls_at(self, places: Places) -> Balls:
+        centres = self.dose.grid.to_index(self.transform.map_points(places.points_mm))
+        radii_mm = self.certainty.at(places.points_mm) * np.float32(self.kernel.widening(self.certainty.containment))
         radii_mm[np.isnan(radii_mm) | np.isnan(centres[:, 0])] = -1
-        return Balls(centres, radii_mm, *self.dose.at_indices(centres))
+        gy, coverage = self.dose.at_indices(centres)
+        return Balls(centres, radii_mm, places.memberships, np.fmax(gy, 0), coverage)

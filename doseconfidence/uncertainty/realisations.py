@@ -15,13 +15,17 @@ from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array, Grid
 from doseconfidence.space.interpolation import cubic_weights
 from doseconfidence.uncertainty.ball import PackedDose, grid_clearance, read_coverage, read_gy, scratch_for
-from doseconfidence.uncertainty.model import ErrorModel
+from doseconfidence.uncertainty.confinement import Confinement, confine
+from doseconfidence.uncertainty.model import Balls, ErrorModel
+from doseconfidence.uncertainty.sampling import Pattern
+from doseconfidence.uncertainty.tissue import Places
 
 REALISATIONS = 512
 UNKNOWN_GY = -1.0
 
 _PAIRS = 16
 """Fields drawn at a time, one a SIMD lane. Each is used as drawn and negated."""
+BATCH = 2 * _PAIRS
 # The spline's autocorrelation is close to a Gaussian with this standard deviation, in knot spacings.
 _CORRELATION_PER_KNOT = 0.83
 _TABLE_STEPS_PER_UNIT = 128
@@ -72,27 +76,30 @@ def _draw(
     start: int,
     stop: int,
     dose: PackedDose,
-    centres: Array,
-    radii_mm: Array,
+    rule: Confinement,
+    pattern: Pattern,
+    balls: Balls,
     knot_indices: Array,
     noise: Array,
     shrinkage: Array,
     voxels_per_mm: Array,
-    reach_per_mm: Array,
+    first_spare: int,
     drawn_gy: Array,
 ) -> None:
-    count = len(drawn_gy)
+    count, centres, reach_per_mm = len(drawn_gy), balls.centres, pattern.reach
     weights, vectors = np.empty((3, 4), np.float32), np.empty((3, _PAIRS), np.float32)
     offsets, gy, coverage = np.empty((3, count), np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
     scratch = scratch_for(count)
     for point in range(start, stop):
-        radius_mm = radii_mm[point]
+        radius_mm = balls.radii_mm[point]
         if radius_mm <= 0:
             continue
         centre = centres[point, 0], centres[point, 1], centres[point, 2]
         reach = radius_mm * reach_per_mm[0], radius_mm * reach_per_mm[1], radius_mm * reach_per_mm[2]
         _gaussian_vectors(noise, knot_indices[point], weights, vectors)
         _into_ball(vectors, shrinkage, voxels_per_mm, offsets)
+        if rule.memberships.size:
+            confine(rule, balls.memberships[point], centre, radius_mm, offsets, pattern.spares, first_spare)
         read_gy(dose, centre, radius_mm, offsets, scratch, gy)
         if not grid_clearance(dose, centre, reach)[0]:
             read_coverage(dose, centre, radius_mm, offsets, coverage)
@@ -109,22 +116,32 @@ def _lattice_around(points_mm: Array, spacing_mm: float) -> Grid:
     return Grid.of(tuple(size[::-1]), spacing_mm, (low_mm + high_mm - (size - 1) * spacing_mm) / 2)
 
 
-def realised_doses(model: ErrorModel, settings: PropagationSettings, points_mm: Array) -> Iterator[Array]:
-    """Batches shaped (realisations, points), with `UNKNOWN_GY` where unknown. Each overwrites the one before."""
-    balls = model.balls_at(points_mm)
-    lattice = _lattice_around(points_mm, settings.correlation_length_mm / _CORRELATION_PER_KNOT)
-    knot_indices, generator = lattice.to_index(points_mm), np.random.default_rng(settings.seed)
+def realised_doses(
+    model: ErrorModel,
+    settings: PropagationSettings,
+    places: Places,
+    batches: range = range(REALISATIONS // BATCH),
+    shared: float = 1,
+    course: int = 0,
+) -> Iterator[Array]:
+    """Batches shaped (realisations, points), with `UNKNOWN_GY` where unknown. Each overwrites the one before.
+
+    The noise of different courses has the share `shared` of its variance in common.
+    """
+    balls = model.balls_at(places)
+    lattice = _lattice_around(places.points_mm, settings.correlation_length_mm / _CORRELATION_PER_KNOT)
     lengths = model.kernel.length_holding(special.gammainc(1.5, _GAUSSIAN_LENGTHS**2 / 2))
     shrinkage = (lengths / _GAUSSIAN_LENGTHS).astype(np.float32)
-    noise = np.empty((*lattice.shape, 3, _PAIRS), np.float32)
-    drawn_gy = np.empty((2 * _PAIRS, len(points_mm)), np.float32)
+    noise, drawn_gy = np.empty((*lattice.shape, 3, _PAIRS), np.float32), np.empty((BATCH, len(places)), np.float32)
     drawn_gy[:] = np.where((balls.radii_mm == 0) & (balls.nominal_coverage == 1), balls.nominal_gy, UNKNOWN_GY)
-    arguments = model.packed, balls.centres, balls.radii_mm, knot_indices, noise, shrinkage
-    for _ in range(REALISATIONS // len(drawn_gy)):
+    fixed = model.packed, model.rule, model.pattern, balls, lattice.to_index(places.points_mm), noise, shrinkage
+    for batch in batches:
+        generator = np.random.default_rng([settings.seed, batch, 0])
         generator.standard_normal(dtype=np.float32, out=noise)
-        in_blocks(
-            lambda start, stop: _draw(start, stop, *arguments, model.voxels_per_mm, model.reach_per_mm, drawn_gy),
-            len(points_mm),
-            block_size=1 << 12,
-        )
+        if shared < 1:
+            generator = np.random.default_rng([settings.seed, batch, course + 1])
+            noise *= np.sqrt(shared)
+            noise += np.sqrt(1 - shared) * generator.standard_normal(noise.shape, np.float32)
+        own = model.voxels_per_mm, int(generator.integers(len(model.kernel.spares))), drawn_gy
+        in_blocks(lambda start, stop, own=own: _draw(start, stop, *fixed, *own), len(places), 1 << 12)  # type: ignore[misc]
         yield drawn_gy

@@ -1,34 +1,43 @@
-"""The distribution of the propagated dose at single points."""
+"""From the equally likely doses of single points to their statistics."""
 
-from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.compute import in_blocks, vectorised
+from doseconfidence.compute import borrowing
 from doseconfidence.lanes import larger, load, smaller, store
-from doseconfidence.progress import Progress, silent
 from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array
-from doseconfidence.uncertainty.ball import (
-    PackedDose,
-    grid_clearance,
-    is_irradiated,
-    read_coverage,
-    read_gy,
-    scratch_for,
-)
 from doseconfidence.uncertainty.kernels import OFFSET_COUNT
-from doseconfidence.uncertainty.model import ErrorModel
-
-# The rows of a table of statistics. One probability for each threshold follows them. Unknown values are 0.
-NOMINAL, NOMINAL_COVERAGE, COVERAGE, MEAN, STD, LOWER, UPPER, PROBABILITIES = range(8)
 
 _BATCH = 16
-_PROBE_LENGTH = 0.6
-# The turn is singular for one direction. On these askew axes, no dose laid out along L, P or S meets it.
-_PROBE_AXES = np.linalg.qr(np.array([[0.9, 0.31, -0.43], [-0.27, 0.83, 0.37], [0.47, -0.21, 0.79]]))[0]
 _AFTER_ALL_GY = np.float32(1e30)
+
+
+class Statistics(NamedTuple):
+    """Each with points along its last axis. Unknown values are 0, and what was not asked for has no rows."""
+
+    nominal_gy: Array
+    nominal_coverage: Array
+    coverage: Array
+    mean_gy: Array
+    std_gy: Array
+    quantiles_gy: Array
+    """The lower bound, the upper bound, and then the settings' quantiles."""
+    probabilities: Array
+    extremes_gy: Array
+    waived: Array
+    """One row: 1 where nothing in reach is admissible under the in/out rule."""
+
+    @classmethod
+    def zeros(cls, count: int, settings: PropagationSettings) -> "Statistics":
+        rows = 2 + len(settings.quantiles), len(settings.thresholds_gy), 2 * settings.extremes, bool(settings.confined)
+        shapes = [(count,)] * 5 + [(int(each), count) for each in rows]
+        return cls(*(np.zeros(shape, np.float32) for shape in shapes))
+
+    def at(self, which: slice | Array) -> "Statistics":
+        return Statistics(*(each[..., which] for each in self))
 
 
 @cache
@@ -43,152 +52,77 @@ def _sorting_network() -> Array:
     return (np.concatenate(pairs) * _BATCH).astype(np.uint16)
 
 
-@vectorised
-def _bounds(batch: Array, points: Array, counts: Array, network: Array, tails: Array, table: Array) -> None:
-    """Sort sixteen points' samples at once, one a lane, without a branch; then read off the quantiles."""
+class Queue(NamedTuple):
+    """One thread's points that wait to be sorted, sixteen at a time."""
+
+    batch: Array
+    points: Array
+    counts: Array
+    waiting: Array
+    """How many there are, as its one element."""
+    network: Array
+    shares: Array
+    thresholds_gy: Array
+
+    @classmethod
+    def of(cls, settings: PropagationSettings) -> "Queue":
+        # A row that straddled two cache lines would halve the speed of sorting.
+        memory = np.zeros((OFFSET_COUNT + 1) * _BATCH, np.float32)
+        batch = memory[-memory.ctypes.data % 64 // 4 :][: OFFSET_COUNT * _BATCH].reshape(OFFSET_COUNT, _BATCH)
+        points, counts, waiting = (np.zeros(size, np.int64) for size in (_BATCH, _BATCH, 1))
+        shares = np.array([*settings.tails, *settings.quantiles])
+        return cls(batch, points, counts, waiting, _sorting_network(), shares, np.array(settings.thresholds_gy, "f4"))
+
+
+@borrowing
+def flush(queue: Queue, found: Statistics) -> None:
+    """Sort the waiting points' samples at once, one a lane, without a branch; then read off the quantiles."""
+    batch, points, counts, waiting, network, shares, _ = queue
     for n in range(len(network)):
         low, high = network[n, 0], network[n, 1]
         first, second = load(batch, low, _BATCH), load(batch, high, _BATCH)
         store(batch, low, smaller(first, second))
         store(batch, high, larger(first, second))
-    for slot in range(len(points)):
-        for tail in range(2):
-            rank = min(max(tails[tail] * counts[slot] - 0.5, 0.0), counts[slot] - 1.0)
+    for slot in range(waiting[0]):
+        for row in range(len(shares)):
+            rank = min(max(shares[row] * counts[slot] - 0.5, 0.0), counts[slot] - 1.0)
             below, above = batch[int(rank), slot], batch[min(int(rank) + 1, counts[slot] - 1), slot]
-            table[LOWER + tail, points[slot]] = below + (above - below) * (rank - int(rank))
+            found.quantiles_gy[row, points[slot]] = below + (above - below) * (rank - int(rank))
+    waiting[0] = 0
 
 
-@vectorised
-def _moments_and_probabilities(gy: Array, thresholds_gy: Array, table: Array, point: int) -> None:
+@borrowing
+def record_certain(gy: float, point: int, thresholds_gy: Array, found: Statistics) -> None:
+    found.mean_gy[point] = gy
+    for row in range(len(found.quantiles_gy)):
+        found.quantiles_gy[row, point] = gy
+    for row in range(len(thresholds_gy)):
+        found.probabilities[row, point] = gy >= thresholds_gy[row]
+
+
+@borrowing
+def record(gy: Array, count: int, point: int, queue: Queue, found: Statistics) -> None:
+    """Of the first `count` samples. The caller must `flush` a queue that is full, and at the end."""
     first, summed, squares = gy[0], np.float32(0), np.float32(0)
-    for n in range(len(gy)):
+    for n in range(count):
         change = gy[n] - first  # keeps float32 exact on a plateau
         summed += change
         squares += change * change
-    mean_change = float(summed) / len(gy)
-    table[MEAN, point] = max(first + mean_change, 0.0)
-    table[STD, point] = np.sqrt(max(float(squares) / len(gy) - mean_change**2, 0.0))
-    for row in range(len(thresholds_gy)):
-        threshold_gy, reached = thresholds_gy[row], np.float32(0)
-        for n in range(len(gy)):
+    mean_change = float(summed) / count
+    found.mean_gy[point] = max(first + mean_change, 0.0)
+    found.std_gy[point] = np.sqrt(max(float(squares) / count - mean_change**2, 0.0))
+    for row in range(len(queue.thresholds_gy)):
+        threshold_gy, reached = queue.thresholds_gy[row], np.float32(0)
+        for n in range(count):
             reached += np.float32(gy[n] >= threshold_gy)
-        table[PROBABILITIES + row, point] = reached / np.float32(len(gy))
+        found.probabilities[row, point] = reached / np.float32(count)
+    slot = np.uint64(queue.waiting[0])
+    for n in range(OFFSET_COUNT):
+        queue.batch[n, slot] = gy[n] if n < count else _AFTER_ALL_GY
+    queue.points[slot], queue.counts[slot] = point, count
+    queue.waiting[0] += 1
 
 
-@vectorised
-def _turn_to_slope(probed_gy: Array, axes: Array, kernel_offsets: Array, offsets: Array) -> None:
-    """Turn the offsets' third axis to the dose's slope, which makes a ramp exact in any direction.
-
-    The best fixed set of 256 that we could fit misses some directions' probabilities by 0.03.
-    """
-    x, y, z = probed_gy[0] - probed_gy[3], probed_gy[1] - probed_gy[4], probed_gy[2] - probed_gy[5]
-    z += 1e-5 * (probed_gy[2] + probed_gy[5]) + 1e-12  # so that rounding cannot steer a flat dose
-    scale = 1 / np.sqrt(1e-30 + np.float64(x) ** 2 + np.float64(y) ** 2 + z**2)
-    x, y, z = x * scale, y * scale, z * scale
-    bend = 1 / max(1 + z, 1e-12)
-    for axis in range(3):
-        a, b, c = axes[axis, 0], axes[axis, 1], axes[axis, 2]
-        tilt = (a * x + b * y) * bend + c
-        first, second, third = np.float32(a - x * tilt), np.float32(b - y * tilt), np.float32(a * x + b * y + c * z)
-        for n in range(offsets.shape[1]):
-            offsets[axis, n] = (
-                first * kernel_offsets[0, n] + second * kernel_offsets[1, n] + third * kernel_offsets[2, n]
-            )
-
-
-@vectorised
-def _fill(
-    dose: PackedDose,
-    centres: Array,
-    radii_mm: Array,
-    axes: Array,
-    kernel_offsets: Array,
-    reach_per_mm: Array,
-    network: Array,
-    tails: Array,
-    thresholds_gy: Array,
-    table: Array,
-) -> None:
-    gy, coverage = np.zeros(OFFSET_COUNT, np.float32), np.empty(OFFSET_COUNT, np.float32)
-    scratch, batch = scratch_for(OFFSET_COUNT), _aligned_batch()
-    probes, probed_gy = np.empty((3, 6), np.float32), np.empty(6, np.float32)
-    offsets, unturned = np.empty_like(kernel_offsets), np.empty_like(kernel_offsets)
-    for axis in range(3):
-        for n in range(6):
-            probes[axis, n] = axes[axis, n % 3] * (_PROBE_LENGTH if n < 3 else -_PROBE_LENGTH)
-    _turn_to_slope(gy, axes, kernel_offsets, unturned)
-    points, counts, waiting = np.empty(_BATCH, np.int64), np.empty(_BATCH, np.int64), 0
-    for point in range(len(centres)):
-        radius_mm = radii_mm[point]
-        if radius_mm == 0:
-            table[COVERAGE, point], gy[0] = table[NOMINAL_COVERAGE, point], table[NOMINAL, point]
-            table[LOWER, point] = table[UPPER, point] = gy[0]
-            _moments_and_probabilities(gy[:1], thresholds_gy, table, point)
-        if radius_mm <= 0:
-            continue
-        centre = centres[point, 0], centres[point, 1], centres[point, 2]
-        reach = radius_mm * reach_per_mm[0], radius_mm * reach_per_mm[1], radius_mm * reach_per_mm[2]
-        known, off_grid = grid_clearance(dose, centre, reach)
-        if off_grid:
-            continue
-        irradiated, share = is_irradiated(dose, centre, reach), np.float32(1)
-        if irradiated:
-            read_gy(dose, centre, radius_mm, probes, scratch, probed_gy)
-            _turn_to_slope(probed_gy, axes, kernel_offsets, offsets)
-        if not known:
-            read_coverage(dose, centre, radius_mm, offsets if irradiated else unturned, coverage)
-            share = np.float32(0)
-            for n in range(OFFSET_COUNT):
-                share += coverage[n] * np.float32(1 / OFFSET_COUNT)
-        table[COVERAGE, point] = min(share, np.float32(1))
-        if share == 0 or not irradiated:
-            continue
-        read_gy(dose, centre, radius_mm, offsets, scratch, gy)
-        count = OFFSET_COUNT
-        if share < 1:
-            count = 0
-            for n in range(OFFSET_COUNT):
-                gy[count] = gy[n]
-                count += coverage[n] > 0
-            gy[count:] = _AFTER_ALL_GY
-        _moments_and_probabilities(gy[:count], thresholds_gy, table, point)
-        for n in range(OFFSET_COUNT):
-            batch[n, np.uint64(waiting)] = gy[n]
-        points[waiting], counts[waiting] = point, count
-        waiting += 1
-        if waiting == _BATCH:
-            _bounds(batch, points, counts, network, tails, table)
-            waiting = 0
-    _bounds(batch, points[:waiting], counts, network, tails, table)
-
-
-@vectorised
-def _aligned_batch() -> Array:
-    """A row that straddled two cache lines would halve the speed of sorting."""
-    memory = np.zeros((OFFSET_COUNT + 1) * _BATCH, np.float32)
-    first = (64 - np.int64(memory.ctypes.data) % 64) % 64 // 4
-    return memory[first : first + OFFSET_COUNT * _BATCH].reshape(OFFSET_COUNT, _BATCH)
-
-
-def point_statistics(
-    model: ErrorModel,
-    settings: PropagationSettings,
-    points_mm: Callable[[int, int], Array],
-    count: int,
-    progress: Progress = silent,
-) -> Array:
-    """The table of statistics, one column a point. `points_mm(start, stop)` gives a run of the points."""
-    thresholds_gy, tails = np.array(settings.thresholds_gy, np.float32), np.array(settings.tails)
-    axes, offsets = model.voxels_per_mm @ _PROBE_AXES, np.ascontiguousarray(model.kernel.offsets.T)
-    constants = axes, offsets, model.reach_per_mm, _sorting_network(), tails, thresholds_gy
-    table = np.empty((PROBABILITIES + len(thresholds_gy), count), np.float32)
-
-    def fill(start: int, stop: int) -> None:
-        balls = model.balls_at(points_mm(start, stop))
-        block = np.zeros((len(table), stop - start), np.float32)
-        block[NOMINAL], block[NOMINAL_COVERAGE] = np.fmax(balls.nominal_gy, 0), balls.nominal_coverage
-        _fill(model.packed, balls.centres, balls.radii_mm, *constants, block)
-        table[:, start:stop] = block
-
-    in_blocks(fill, count, 1 << 15, progress, "Propagating dose")
-    return table
+@borrowing
+def is_full(queue: Queue) -> bool:
+    return bool(queue.waiting[0] == _BATCH)

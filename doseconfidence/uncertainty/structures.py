@@ -1,136 +1,180 @@
-"""What the uncertainty means for a structure: its DVH envelope, and each constraint's interval."""
+"""What the uncertainty means for structures: their DVH bands, and each constraint's interval."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from doseconfidence.compute import in_blocks
-from doseconfidence.dvh import Constraint, Curve, Dvh, Judgement, Measurement, Status, judge
-from doseconfidence.dvh.sampling import contour_samples, mask_samples
-from doseconfidence.progress import Progress
-from doseconfidence.settings import PropagationSettings
+from doseconfidence.dvh import Constraint, Dvh, Measurement, judge, levels_up_to, require_overlap, sole_match
+from doseconfidence.dvh.sampling import Samples, contour_samples, mask_samples
+from doseconfidence.progress import Progress, span
 from doseconfidence.space import Array, Dose, Structure
 from doseconfidence.space.interpolation import SNAP_VOXELS
-from doseconfidence.uncertainty import statistics as rows
-from doseconfidence.uncertainty.model import ErrorModel
-from doseconfidence.uncertainty.realisations import REALISATIONS, UNKNOWN_GY, realised_doses
+from doseconfidence.uncertainty.bands import Band, DvhBands, percents_receiving
+from doseconfidence.uncertainty.intervals import ConstraintInterval, constraint_interval
+from doseconfidence.uncertainty.mapped import Mapped
+from doseconfidence.uncertainty.realisations import UNKNOWN_GY
+from doseconfidence.uncertainty.statistics import Statistics
+from doseconfidence.uncertainty.summed import Summed
+from doseconfidence.uncertainty.tissue import Places, Tissue
+
+_POINTS_PER_CURVE = 8_000
+"""Enough for a band. A constraint's metric may hang on a small hot spot, and gets all points."""
 
 
-@dataclass(frozen=True, eq=False)
-class DvhEnvelope:
-    """Cumulative DVHs of the nominal dose and of the voxel bounds, which span more than the metrics' intervals do."""
+@dataclass(eq=False)
+class _Tracked:
+    """One structure, from its samples to its results."""
 
     structure: Structure
+    samples: Samples
+    statistics: Statistics
+    constraints: list[Constraint]
+    prescription_gy: float | None
+    fractions: int | None
     levels_gy: Array
-    nominal_percent: Array
-    """Like the lower curve, it leaves out tissue whose dose is unknown; the upper curve counts that at every level."""
-    lower_percent: Array
-    upper_percent: Array
-    uncovered_share: float
 
-    @property
-    def nominal(self) -> Curve:
-        uncovered_share = 1 - float(self.nominal_percent[0]) / 100 if self.structure.volume_cc else 0
-        return Curve(self.structure, self.levels_gy, self.nominal_percent, round(uncovered_share, 12))
-
-
-@dataclass(frozen=True)
-class Interval:
-    lower: float | None = None
-    upper: float | None = None
-    p_violated: float | None = None
-
-
-@dataclass(frozen=True)
-class ConstraintInterval:
-    constraint: Constraint
-    nominal: Judgement
-    interval: Interval = Interval()
-    """Empty without a nominal value, and without a probability if unknown dose could decide any realisation."""
-    covered_part: Interval = Interval()
-    """The same, had the structure consisted only of the tissue whose dose is known."""
-    uncovered_share: float = 0.0
-    """Over all realisations."""
-
-    @property
-    def status(self) -> Status:
-        """Of the nominal dose, but never `met` where the error could carry the structure into unknown dose."""
-        undecided = self.nominal.status is Status.MET and self.interval.p_violated is None
-        return Status.NOT_EVALUATED if undecided else self.nominal.status
-
-    @property
-    def note(self) -> str:
-        if self.nominal.measurement.reason or self.interval.p_violated is not None:
-            return self.nominal.measurement.reason
-        return f"within the radius, {100 * self.uncovered_share:.2g}% of the structure may lie in unknown dose"
-
-
-class SampledStructure:
-    """Sampled as a DVH on the reference grid would be, but with the dose read straight from its source."""
-
-    def __init__(
-        self, structure: Structure, model: ErrorModel, settings: PropagationSettings, nominal: Dose, on_grid: Array
-    ) -> None:
-        self._structure, self._model, self._settings = structure, model, settings
-        reference = nominal.grid
-        if structure.is_contoured:
-            self._samples = contour_samples(structure, model.nominal_at, nominal.peaks_mm)[0]
-        else:
-            self._samples = mask_samples(structure, reference)
-        self._points_mm = self._samples.points_mm
-        indices = reference.to_index(self._points_mm)
-        voxels = np.rint(indices).astype(int)
-        if (np.abs(indices - voxels) < SNAP_VOXELS).all() and reference.contains(self._points_mm).all():
-            table = on_grid[: rows.PROBABILITIES, np.ravel_multi_index(tuple(voxels.T[::-1]), reference.shape)]
-        else:
-            table = rows.point_statistics(model, settings, lambda a, b: self._points_mm[a:b], len(self._points_mm))
-        self._nominal = self._dvh(table[rows.NOMINAL], table[rows.NOMINAL_COVERAGE])
-        self._lower = self._dvh(table[rows.LOWER], table[rows.COVERAGE])
-        self._upper = self._dvh(table[rows.UPPER], table[rows.COVERAGE])
+    def __post_init__(self) -> None:
+        count = len(self.samples.points_mm)
+        sizes, repeats = np.transpose(self.samples.strata or [(count, 1)])
+        self._weights = np.repeat(repeats, sizes).astype(float)
+        self.drawn: slice | Array = slice(None)
+        self._drawn_weights = self._weights
+        if count > _POINTS_PER_CURVE and not self.constraints:
+            strides = np.arange(_POINTS_PER_CURVE) + np.random.default_rng(0).uniform(size=_POINTS_PER_CURVE)
+            self.drawn = np.searchsorted(self._weights.cumsum(), strides * self._weights.sum() / _POINTS_PER_CURVE)
+            self._drawn_weights = np.ones(_POINTS_PER_CURVE)
+        self._curves: dict[int, list[Array]] = defaultdict(list)
+        self._measured: dict[int, list[list[Measurement]]] = defaultdict(list)
 
     def _dvh(self, gy: Array, coverage: Array) -> Dvh:
-        fractions = self._model.dose.delivery.physical_fractions
-        return Dvh(gy, coverage, self._samples.sample_cc, fractions, self._samples.strata, self._structure.fault)
+        return Dvh(gy, coverage, self.samples.sample_cc, self.fractions, self.samples.strata, self.structure.fault)
 
-    def envelope(self, levels_gy: Array) -> DvhEnvelope:
-        nominal, lower = (dvh.percent_receiving(levels_gy)[0] for dvh in (self._nominal, self._lower))
-        upper = self._upper.percent_receiving(levels_gy)[1]
-        return DvhEnvelope(self._structure, levels_gy, nominal, lower, upper, self._lower.uncovered_share)
+    def _measure(self, dvh: Dvh) -> list[Measurement]:
+        return [each.metric.measure(dvh, self.prescription_gy) for each in self.constraints]
 
-    def intervals(
-        self, constraints: Sequence[Constraint], prescription_gy: float | None, progress: Progress
-    ) -> list[ConstraintInterval]:
-        def measured(gy: Array) -> list[Measurement]:
-            dvh = self._dvh(gy, (gy != UNKNOWN_GY).astype(np.float32))
-            return [constraint.metric.measure(dvh, prescription_gy) for constraint in constraints]
+    def take(self, coupling: int, realised_gy: Array) -> None:
+        def taken(start: int, stop: int) -> tuple[Array, list[list[Measurement]]]:
+            rows = realised_gy[start:stop]
+            dvhs = (self._dvh(gy, (gy != UNKNOWN_GY).astype(np.float32)) for gy in rows if self.constraints)
+            return percents_receiving(rows, self._drawn_weights, self.levels_gy), list(map(self._measure, dvhs))
 
-        def measured_batch(batch: Array) -> list[list[Measurement]]:
-            if batch.shape[1] < 20_000:  # too little sorting for threads to gain anything
-                return list(map(measured, batch))
-            return in_blocks(lambda row, _: measured(batch[row]), len(batch), block_size=1)
+        # With few points there is too little sorting for threads to gain anything.
+        for curves, measured in in_blocks(taken, len(realised_gy), 2 if realised_gy.shape[1] > 20_000 else 32):
+            self._curves[coupling].append(curves)
+            self._measured[coupling] += measured
 
-        drawn: list[list[Measurement]] = []
-        if constraints and len(self._points_mm):
-            for batch in realised_doses(self._model, self._settings, self._points_mm):
-                drawn += measured_batch(batch)
-                progress(len(drawn) / REALISATIONS, "Drawing error fields")
-        return [
-            self._summary(
-                constraint, constraint.metric.measure(self._nominal, prescription_gy), [row[n] for row in drawn]
+    def _band(self, lower_gy: Array, upper_gy: Array) -> Band:
+        lower, upper = (self._dvh(gy, self.statistics.coverage) for gy in (lower_gy, upper_gy))
+        return lower.percent_receiving(self.levels_gy)[0], upper.percent_receiving(self.levels_gy)[1]
+
+    def _subset_error(self) -> Array | float:
+        """How far the curves of the drawn points lie from those of all, going by their mean doses."""
+        if isinstance(self.drawn, slice):
+            return 0
+        gy = np.where(self.statistics.coverage > 0, self.statistics.mean_gy, np.float32(UNKNOWN_GY))[None]
+        drawn = percents_receiving(gy[:, self.drawn], self._drawn_weights, self.levels_gy)
+        return drawn[0] - percents_receiving(gy, self._weights, self.levels_gy)[0]
+
+    def bands(self, tails: tuple[float, float]) -> DvhBands:
+        found = self.statistics
+        nominal = self._dvh(found.nominal_gy, found.nominal_coverage).percent_receiving(self.levels_gy)[0]
+        expected = lower = upper = nominal
+        if couplings := [np.concatenate(each) - self._subset_error() for each in self._curves.values()]:
+            expected = couplings[0].mean(0)
+            lower = np.min([np.quantile(each, tails[0], axis=0) for each in couplings], 0)
+            upper = np.max([np.quantile(each + 100 - each[:, :1], tails[1], axis=0) for each in couplings], 0)
+            expected, lower, upper = np.minimum.accumulate(np.clip([expected, lower, upper], 0, 100).round(9), axis=1)
+        return DvhBands(
+            self.structure,
+            self.levels_gy,
+            nominal,
+            expected,
+            (lower, upper),
+            self._band(*found.quantiles_gy[:2]),
+            self._band(*found.extremes_gy) if len(found.extremes_gy) else None,
+            self._dvh(found.mean_gy, found.coverage).uncovered_share,
+            float((found.waived @ self._weights).sum() / max(self._weights.sum(), 1)),
+        )
+
+    def intervals(self, tails: tuple[float, float]) -> dict[Constraint, ConstraintInterval]:
+        nominal = self._measure(self._dvh(self.statistics.nominal_gy, self.statistics.nominal_coverage))
+        return {
+            each: constraint_interval(
+                each, nominal[n], [[row[n] for row in rows] for rows in self._measured.values()], tails
             )
-            for n, constraint in enumerate(constraints)
-        ]
+            for n, each in enumerate(self.constraints)
+        }
 
-    def _summary(self, constraint: Constraint, nominal: Measurement, drawn: list[Measurement]) -> ConstraintInterval:
-        judgement = judge(constraint, nominal)
-        values = [each.covered_value for each in drawn if each.covered_value is not None]
-        if not values:
-            return ConstraintInterval(constraint, judgement, uncovered_share=float(bool(drawn)))
-        lower, upper = map(float, np.quantile(values, self._settings.tails))
-        covered_part = Interval(lower, upper, float(np.mean([not constraint.allows(value) for value in values])))
-        statuses = [judge(constraint, each).status for each in drawn]
-        p_violated = None if Status.NOT_EVALUATED in statuses else statuses.count(Status.VIOLATED) / len(statuses)
-        interval = Interval(None, None, p_violated) if nominal.value is None else Interval(lower, upper, p_violated)
-        uncovered_share = float(np.mean([each.uncovered_share for each in drawn]))
-        return ConstraintInterval(constraint, judgement, interval, covered_part, uncovered_share)
+
+def _statistics_at(
+    groups: Sequence[Places], source: Mapped | Summed, nominal: Dose, on_grid: Statistics | None, progress: Progress
+) -> list[Statistics]:
+    """Taken from the grid for a group that lies on its voxel centres. The others share one pass."""
+    grid, found = nominal.grid, {}
+    for number, places in enumerate(groups):
+        indices = grid.to_index(places.points_mm)
+        voxels = np.rint(indices).astype(int)
+        if on_grid and (np.abs(indices - voxels) < SNAP_VOXELS).all() and grid.contains(places.points_mm).all():
+            found[number] = on_grid.at(np.ravel_multi_index(tuple(voxels.T[::-1]), grid.shape))
+    if others := [number for number in range(len(groups)) if number not in found]:
+        joined, stops = Places.joined([groups[n] for n in others]), np.cumsum([len(groups[n]) for n in others])
+        fresh = source.statistics(lambda start, stop: joined[start:stop], len(joined), progress)
+        found |= {n: fresh.at(slice(stop - len(groups[n]), stop)) for n, stop in zip(others, stops, strict=True)}
+    return [found[number] for number in range(len(groups))]
+
+
+def assess_structures(
+    source: Mapped | Summed,
+    nominal: Dose,
+    on_grid: Statistics,
+    tissue: Tissue,
+    prescriptions_gy: dict[Structure, float | None],
+    constraints: Sequence[Constraint],
+    progress: Progress,
+) -> tuple[list[DvhBands], list[ConstraintInterval]]:
+    """Each is sampled as a DVH on the reference grid would be, but with the dose read straight from its source."""
+    structures, tails = list(prescriptions_gy), source.settings.tails
+    dose_at = source.model.nominal_at if isinstance(source, Mapped) else nominal.at
+    samples = []
+    for each in structures:
+        progress(0, "Sampling structures")
+        samples.append(
+            contour_samples(each, dose_at, nominal.peaks_mm)[0]
+            if each.is_contoured
+            else mask_samples(each, nominal.grid)
+        )
+    groups = [tissue.at(own.points_mm, each) for each, own in zip(structures, samples, strict=True)]
+    statistics = _statistics_at(
+        groups, source, nominal, None if tissue.alpha_beta_gy else on_grid, span(progress, 0, 0.2)
+    )
+    reached = [gy for each in statistics for gy in (each.nominal_gy, each.quantiles_gy, each.extremes_gy)]
+    planned = source.model.dose if isinstance(source, Mapped) else nominal
+    levels_gy = levels_up_to(max(float(gy.max(initial=0)) for gy in (planned.gy, *reached)))
+    matches = {constraint: sole_match(constraint.structure, structures) for constraint in constraints}
+    tracked = [
+        _Tracked(
+            each,
+            samples[n],
+            statistics[n],
+            [constraint for constraint, match in matches.items() if match is each],
+            prescriptions_gy[each],
+            nominal.delivery.physical_fractions,
+            levels_gy,
+        )
+        for n, each in enumerate(structures)
+    ]
+    filled = [n for n, places in enumerate(groups) if len(places)]
+    require_overlap([float(not statistics[n].coverage.any()) for n in filled])
+    for number, coupling, gy in source.realised([groups[n][tracked[n].drawn] for n in filled], span(progress, 0.2, 1)):
+        tracked[filled[number]].take(coupling, gy)
+    intervals = {
+        constraint: ConstraintInterval(constraint, judge(constraint, Measurement(None, match)))
+        for constraint, match in matches.items()
+        if isinstance(match, str)
+    }
+    for own in tracked:
+        intervals |= own.intervals(tails)
+    return [own.bands(tails) for own in tracked], [intervals[constraint] for constraint in constraints]

@@ -14,10 +14,10 @@ from doseconfidence.io import Source
 from doseconfidence.phantom import PelvicCase, pelvic_case
 from doseconfidence.progress import Progress
 from doseconfidence.registration import Registration, register
-from doseconfidence.settings import ImpactSettings, PropagationSettings, RegistrationSettings
-from doseconfidence.space import IDENTITY, CertaintyMap, Dose, Structure, Transform, Volume
+from doseconfidence.settings import AccumulationSettings, ImpactSettings, PropagationSettings, RegistrationSettings
+from doseconfidence.space import IDENTITY, CertaintyMap, Dose, LandmarkPairs, Structure, Transform, Volume
 from doseconfidence.space.placement import Placement
-from doseconfidence.uncertainty import Propagation, propagate
+from doseconfidence.uncertainty import Course, Propagation, accumulate, certainty_map, on_grid, propagate
 
 Content = TypeVar("Content", Volume, Dose, list[Structure])
 
@@ -68,27 +68,73 @@ class RegistrationTask:
         export.write_registration(folder, result, self.fixed.in_world(), self.moving.in_world())
 
 
+def _in_world(structures: Placed[list[Structure]] | None) -> list[Structure]:
+    return structures.in_world() if structures else []
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedMapping:
+    transform: Transform
+    certainties: list[CertaintyMap]
+    moving_structures: Placed[list[Structure]] | None
+    """Placed where `transform` leads."""
+    landmarks: LandmarkPairs | None
+
+    def inputs(self, owner: str = "") -> dict[str, object]:
+        roles = "transform", "radius", "moving structures", "landmarks"
+        return {role + owner: each for role, each in zip(roles, vars(self).values(), strict=True)}
+
+
+@dataclass(frozen=True, eq=False)
+class CertaintyTask:
+    mapping: PlacedMapping
+    reference: Placed[Volume]
+    structures: Placed[list[Structure]] | None
+    settings: PropagationSettings
+
+    def run(self, progress: Progress) -> CertaintyMap:
+        progress(0, "Making the certainty map")
+        grid, own = self.reference.placement.grid(self.reference.local.grid), self.mapping
+        inputs = own.certainties, own.transform, _in_world(self.structures), self.settings
+        return on_grid(certainty_map(grid, *inputs, _in_world(own.moving_structures), own.landmarks), grid)
+
+    def write(self, folder: Path, result: CertaintyMap) -> None:
+        sources = _sources(self.mapping.inputs() | {"reference": self.reference, "structures": self.structures})
+        export.write_certainty(
+            folder, result, self.settings, self.reference.in_world(), _in_world(self.structures), sources
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class PropagationTask:
-    dose: Dose
-    mapping: Transform
+    """Of one dose, or with `AccumulationSettings` of a sum."""
+
+    courses: list[tuple[Dose, PlacedMapping, float | None]]
+    """Each with its weight."""
     reference: Placed[Volume]
-    certainty: CertaintyMap
     structures: Placed[list[Structure]] | None
     constraints: list[Constraint]
     settings: PropagationSettings
 
     def run(self, progress: Progress) -> Propagation:
-        grid = self.reference.placement.grid(self.reference.local.grid)
-        structures = self.structures.in_world() if self.structures else []
-        return propagate(
-            self.dose, grid, self.certainty, self.mapping, structures, self.constraints, self.settings, progress
-        )
+        grid, structures = self.reference.placement.grid(self.reference.local.grid), _in_world(self.structures)
+        courses = [
+            Course(dose, own.certainties, own.transform, _in_world(own.moving_structures), own.landmarks, weight)
+            for dose, own, weight in self.courses
+        ]
+        if isinstance(self.settings, AccumulationSettings):
+            return accumulate(courses, grid, structures, self.constraints, self.settings, progress)
+        (only,) = courses
+        inputs = only.dose, grid, only.certainty, only.transform, structures, self.constraints, self.settings, progress
+        return propagate(*inputs, moving_structures=only.moving_structures, landmarks=only.landmarks)
 
     def write(self, folder: Path, result: Propagation) -> None:
-        inputs = {"dose": self.dose, "reference": self.reference, "transform": self.mapping, "radius": self.certainty}
-        sources = _sources(inputs | {"structures": self.structures, "constraints": self.constraints})
-        export.write_propagation(folder, result, self.reference.in_world(), sources=sources)
+        inputs: dict[str, object] = {}
+        for number, (dose, mapping, _) in enumerate(self.courses, 1):
+            role = f"dose {number}" if result.terms else "dose"
+            inputs |= {role: dose} | mapping.inputs(f" of {role}" * bool(result.terms))
+        inputs |= {"reference": self.reference, "structures": self.structures, "constraints": self.constraints}
+        export.write_propagation(folder, result, self.reference.in_world(), sources=_sources(inputs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +153,7 @@ class ImpactTask:
         result = assess_edits(
             dose,
             self.structures.in_world(),
-            self.edited.in_world() if self.edited else [],
+            _in_world(self.edited),
             self.constraints,
             self.replanned_dose.in_world() if self.replanned_dose else None,
             self.settings,

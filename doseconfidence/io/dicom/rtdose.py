@@ -80,7 +80,9 @@ def delivery_of(dataset: Dataset, plan: Dataset | None, notes: list[str]) -> Del
     groups = items(plan, "FractionGroupSequence") if plan else []
     if summation == "FRACTION" and len(groups) == 1:
         summation = "PLAN"
-    delivery = Delivery(None, None, dose_type == "EFFECTIVE", PARTS.get(summation, ""), derivation_of(dataset))
+    derived = derivation_of(dataset)
+    bound, scale = derived if derived.startswith("voxelwise") else "", derived.partition(" in ")[2]
+    delivery = Delivery(None, None, dose_type == "EFFECTIVE", PARTS.get(summation, ""), derived, bound, scale)
     if plan is None or summation != "PLAN":
         return delivery
     fractions = int(groups[0].get("NumberOfFractionsPlanned") or 0) if len(groups) == 1 else 0

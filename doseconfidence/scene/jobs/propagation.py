@@ -1,35 +1,27 @@
-"""Dose propagation, from nodes to nodes."""
+"""Dose propagation and accumulation, from nodes to nodes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from slicer.i18n import tr as _
 
 from doseconfidence.dvh import matching
-from doseconfidence.errors import InputError
-from doseconfidence.header_keys import CONTAINMENT_KEY
-from doseconfidence.report.tables import Table, envelope_table, metrics_table
-from doseconfidence.report.wording import caution_sentences
-from doseconfidence.scene import Node, marks
+from doseconfidence.report.tables import Table, bands_table, metrics_table
+from doseconfidence.report.wording import caution_sentences, waiver_sentences
+from doseconfidence.scene import Node
+from doseconfidence.scene.courses import CourseNodes
 from doseconfidence.scene.freshness import stamps_of
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.jobs.export import ResultNodes
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
-from doseconfidence.scene.plots import envelope_chart
+from doseconfidence.scene.plots import dvh_chart
 from doseconfidence.scene.segments import placed_structures
-from doseconfidence.scene.suggestions import skipped_parent
 from doseconfidence.scene.tables import Constraints, constraints_of
-from doseconfidence.scene.volumes import (
-    certainty_of,
-    dose_and_mapping,
-    placed_backdrop,
-    save_with_attributes,
-)
-from doseconfidence.settings import PropagationSettings
-from doseconfidence.space import Volume
-from doseconfidence.uncertainty import DvhEnvelope, Propagation
+from doseconfidence.scene.volumes import placed_backdrop
+from doseconfidence.settings import AccumulationSettings, PropagationSettings
+from doseconfidence.uncertainty import DvhBands, Propagation
 from doseconfidence.worker.tasks import PropagationTask
 
 
@@ -43,6 +35,11 @@ class PropagationNodes(ResultNodes):
     upper: Node
     coverage: Node
     probabilities: dict[float, Node]
+    quantiles: dict[float, Node]
+    minimum: Node | None
+    maximum: Node | None
+    waived: Node | None
+    radius: Node | None
     dvh: Node | None
     chart: Node | None
     metrics: Node | None
@@ -55,83 +52,97 @@ def _judged_metrics(result: Propagation) -> Table:
     return Table([*columns, "relation", "limit", "status", "note"], rows)
 
 
-def _envelopes_to_plot(result: Propagation, plotted: Collection[str]) -> list[DvhEnvelope]:
-    drawable = [each for each in result.envelopes if each.structure.volume_cc]
+def _dvhs_to_plot(result: Propagation, plotted: Collection[str]) -> list[DvhBands]:
+    drawable = [each for each in result.dvhs if each.structure.volume_cc]
     structures = [each.structure for each in drawable]
     names = plotted or [each.constraint.structure for each in result.constraints]
     chosen = [structure for name in names for structure in matching(name, structures)]
     return [each for each in drawable if each.structure in chosen] or drawable
 
 
-def _caution(dose: Node, reference: Node, transform: Node | None) -> str:
-    if transform is None:
-        return ""
-    is_as_found = transform.GetTransformFromParentAs("vtkOrientedGridTransform", False, True)
-    if is_as_found and transform.GetNodeReference(marks.MOVING_ROLE) is reference:
-        raise InputError(
-            f"{transform.GetName()} leads away from {reference.GetName()}; invert it, or change the reference"
-        )
-    if parent := skipped_parent(transform, dose):
-        text = _("Check: the moving scan was under {parent} when it was registered, but the dose is not.")
-        return text.format(parent=parent.GetName()) + " "
-    return ""
+def _caution(course: CourseNodes) -> str:
+    text = _("Check: the moving scan was under {parent} when it was registered, but the dose is not.")
+    return text.format(parent=parent.GetName()) if (parent := course.skipped_parent) else ""
 
 
-def _summary(result: Propagation, dose: Node, reference: Node, radius: float | Node, transform: Node | None) -> str:
-    summary = _(
-        "{dose} on {reference}, through {transform}. Radius {radius}, {kernel} kernel, {percent:g}% intervals. "
-        "All figures are only as right as that radius."
-    ).format(
-        dose=dose.GetName(),
+def _mapping_in_words(course: CourseNodes, reference: Node, settings: PropagationSettings) -> str:
+    radii = [each.GetName() if hasattr(each, "GetName") else f"{each:g} mm" for each in course.radii]
+    radii += [_("boundary mismatch")] * settings.boundary_mismatch
+    radius = _("the largest of {radii}").format(radii=", ".join(radii)) if radii[1:] else radii[0]
+    radius += _(", with structures' own") * bool(settings.structure_radii_mm)
+    return _("{dose} on {reference}, through {transform}. Radius: {radius}.").format(
+        dose=course.dose and course.dose.GetName(),
         reference=reference.GetName(),
-        transform=transform.GetName() if transform else _("no further transform"),
-        radius=radius.GetName() if hasattr(radius, "GetName") else f"{radius:g} mm",
-        kernel=result.settings.kernel,
-        percent=100 * result.settings.confidence,
+        transform=course.transform.GetName() if course.transform else _("no further transform"),
+        radius=radius + _(", rescaled to landmarks") * bool(course.landmarks),
     )
+
+
+def _summary(result: Propagation, courses: Sequence[CourseNodes], reference: Node) -> str:
+    settings, sentences = result.settings, list(map(_caution, courses))
+    if result.terms:
+        text = _("The sum of {count} doses on {reference}, with weights that add up to {total:.4g}.")
+        total = sum(each.weight for each in result.terms)
+        sentences.append(text.format(count=len(courses), reference=reference.GetName(), total=total))
+    else:
+        sentences.append(_mapping_in_words(courses[0], reference, settings))
+    text = _("{kernel} kernel, {percent:g}% intervals. All figures are only as right as the radius.")
+    sentences.append(text.format(kernel=settings.kernel.capitalize(), percent=100 * settings.confidence))
     if result.mean.coverage is not None:
         unknown = _("The dose is unknown in {percent:.2g}% of the reference, and is shown clear there.")
-        summary += " " + unknown.format(percent=100 * (1 - result.coverage.values.mean(dtype=float)))
-    return " ".join([summary, *caution_sentences(result.mean.delivery)])
+        sentences.append(unknown.format(percent=100 * (1 - result.coverage.values.mean(dtype=float))))
+    for delivery in (result.mean.delivery, *(each.delivery for each in result.terms)):
+        sentences += caution_sentences(delivery)
+    return " ".join(filter(None, dict.fromkeys([*sentences, *waiver_sentences(result)])))
+
+
+def _dose_nodes(outputs: Outputs, result: Propagation, coverage: Node | None) -> dict[str, Node]:
+    labels = {"nominal": _("nominal"), "mean": _("mean"), "lower": _("lower bound"), "upper": _("upper bound")}
+    labels |= {"minimum": _("minimum"), "maximum": _("maximum")}
+    top_gy = float(result.upper.gy.max())
+    return {
+        name: outputs.dose(
+            name, labels.get(name, dose.delivery.bound), dose, top_gy, None if name == "nominal" else coverage
+        )
+        for name, dose in result.doses.items()
+    }
 
 
 def propagation_job(
-    dose: Node,
+    courses: Sequence[CourseNodes],
     reference: Node,
-    radius: float | Node,
-    transform: Node | None,
     structures: Node | None,
     constraints: Constraints,
     settings: PropagationSettings,
     plotted: Collection[str],
     update: bool,
+    also_read: Sequence[Node] = (),
 ) -> Job[PropagationNodes]:
+    """Of one course, or with `AccumulationSettings` of their sum."""
     task = PropagationTask(
-        *dose_and_mapping(dose, transform),
+        [(each.placed_dose(), each.placed_mapping(reference), each.weight) for each in courses],
         placed_backdrop(reference, "reference"),
-        certainty_of(radius),
         placed_structures(structures, "structures") if structures is not None else None,
         constraints_of(constraints),
         settings,
     )
-    read, caution = (
-        stamps_of([dose, reference, radius, transform, structures, constraints]),
-        _caution(dose, reference, transform),
+    read = stamps_of(
+        [*(node for each in courses for node in each.inputs), reference, structures, constraints, *also_read]
     )
     result: Propagation = yield task
-    grid, top_gy = result.coverage.grid, float(result.upper.gy.max())
-    hot_mm = grid.to_lps(np.argwhere(result.nominal.gy >= 0.9 * result.nominal.gy.max())[:, ::-1].mean(0))[0]
-    with Outputs("propagate", [dose, reference], read, update) as outputs:
-        title = _("Uncertainty of {dose} on {reference}").format(dose=dose.GetName(), reference=reference.GetName())
-        outputs.describe(title, caution + _summary(result, dose, reference, radius, transform), reference, hot_mm)
+    hottest = np.argwhere(result.nominal.gy >= 0.9 * result.nominal.gy.max())
+    hot_mm, is_sum = (
+        result.coverage.grid.to_lps(hottest[:, ::-1].mean(0))[0],
+        isinstance(settings, AccumulationSettings),
+    )
+    doses: list[Node] = [each.dose for each in courses]
+    name = _("Sum") if is_sum else doses[0].GetName()
+    with Outputs("accumulate" if is_sum else "propagate", [doses[0], reference], read, update, name) as outputs:
+        title = _("Uncertainty of {dose} on {reference}").format(dose=name, reference=reference.GetName())
+        outputs.describe(title, _summary(result, courses, reference), reference, hot_mm)
         coverage = outputs.coverage("coverage", _("coverage"), result.coverage)
         partial = None if result.mean.coverage is None else coverage
-        doses = {
-            "nominal": outputs.dose("nominal", _("nominal"), result.nominal, top_gy),
-            "mean": outputs.dose("mean", _("mean"), result.mean, top_gy, partial),
-            "lower": outputs.dose("lower", _("lower bound"), result.lower, top_gy, partial),
-            "upper": outputs.dose("upper", _("upper bound"), result.upper, top_gy, partial),
-        }
+        nodes = _dose_nodes(outputs, result, partial)
         spread = Look("spread", 0, float(result.std.values.max()), _("Standard deviation (Gy)"))
         std = outputs.volume("std", _("standard deviation"), result.std, spread, partial)
         probabilities = {
@@ -144,22 +155,20 @@ def propagation_job(
             )
             for gy, volume in result.probabilities.items()
         }
-        outputs.show_first(*probabilities.values(), *doses.values(), std)
-        if isinstance(radius_mm := result.certainty.radius_mm, Volume):
-            look = Look("spread", 0, float(radius_mm.values.max()), _("Radius (mm)"))
-            shown = outputs.volume("radius", _("radius"), radius_mm, look)
-            outputs.later(shown.SetAttribute, CONTAINMENT_KEY, str(result.certainty.containment))
-            outputs.later(save_with_attributes, shown)
-        drawn = _envelopes_to_plot(result, plotted)
+        outputs.show_first(*probabilities.values(), *nodes.values(), std)
+        waived, drawn = _("in/out waived"), _dvhs_to_plot(result, plotted)
         return PropagationNodes(
             outputs.run,
             task,
             result,
-            **doses,
+            **{name: nodes.get(name) for name in ("nominal", "mean", "lower", "upper", "minimum", "maximum")},
             std=std,
             coverage=coverage,
             probabilities=probabilities,
-            dvh=outputs.table("dvh", _("DVH envelopes"), envelope_table(result)) if result.envelopes else None,
-            chart=envelope_chart(outputs, drawn, settings.confidence) if drawn else None,
+            quantiles={share: nodes[f"quantile_{share:.10g}"] for share in result.quantiles},
+            waived=result.waived and outputs.volume("waived", waived, result.waived, Look("spread", 0, 1, waived)),
+            radius=result.radius_map and outputs.radius(result.radius_map),
+            dvh=outputs.table("dvh", _("DVH bands"), bands_table(result)) if result.dvhs else None,
+            chart=dvh_chart(outputs, drawn, settings.confidence) if drawn else None,
             metrics=outputs.table("table", _("metrics"), _judged_metrics(result)) if result.constraints else None,
         )

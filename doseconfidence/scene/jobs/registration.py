@@ -23,6 +23,8 @@ class RegistrationNodes(ResultNodes):
     transform: Node
     """Put the moving volume under it to see it on the fixed one."""
     warped: Node
+    radius: Node
+    """An estimate of the error, which Dose Uncertainty takes as a certainty map."""
 
 
 def registration_job(fixed: Node, moving: Node, settings: RegistrationSettings, update: bool) -> Job[RegistrationNodes]:
@@ -43,4 +45,4 @@ def registration_job(fixed: Node, moving: Node, settings: RegistrationSettings, 
         transform.SetNodeReferenceID(marks.FIXED_ROLE, fixed.GetID())
         transform.SetNodeReferenceID(marks.MOVING_ROLE, moving.GetID())
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(moving))
-        return RegistrationNodes(outputs.run, task, result, transform, warped)
+        return RegistrationNodes(outputs.run, task, result, transform, warped, outputs.radius(result.certainty))

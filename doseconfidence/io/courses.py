@@ -1,0 +1,75 @@
+"""Course tables: one row for each dose of a sum."""
+
+from dataclasses import dataclass
+
+from doseconfidence.errors import InputError, concerning
+from doseconfidence.io.images import FileName, reading
+from doseconfidence.io.sheets import Rows, labels_of, number_in, quantity_in, read_rows, records
+from doseconfidence.io.tables import as_typed
+from doseconfidence.settings import COURSE_COLUMNS, RADIUS_SEPARATOR, check_fractions
+
+_REMARKS = ("", "name", "label", "date", "note", "notes", "comment", "comments")
+
+
+@dataclass(frozen=True)
+class CourseRow:
+    """Its texts name files or nodes, and are empty where there is none."""
+
+    row: str
+    dose: str
+    transform: str
+    radii: list[float | str]
+    weight: float | None
+    fractions: int | None
+    structures: str
+
+
+def _weight(text: str) -> float:
+    numerator, slash, denominator = (each.strip() for each in text.removesuffix("%").partition("/"))
+    divisor = number_in(denominator, "weight") if slash else 100 if text.endswith("%") else 1
+    if not divisor:
+        raise InputError(f"the weight '{text}' divides by 0")
+    return number_in(numerator, "weight") / divisor
+
+
+def _fractions(text: str) -> int:
+    count = number_in(text, "number of fractions")
+    if not count.is_integer():
+        raise InputError(f"the number of fractions must be whole, not {text}")
+    check_fractions(int(count))
+    return int(count)
+
+
+def _course(row: str, cells: dict[str, str]) -> CourseRow:
+    # A misspelt "weight" must not count as none.
+    if unknown := [label for label, cell in cells.items() if cell and label not in (*COURSE_COLUMNS, *_REMARKS)]:
+        raise InputError(f"the column '{unknown[0]}' is none of {', '.join(COURSE_COLUMNS)} or note")
+    dose, transform, radius, weight, fractions, structures = (
+        as_typed(cells.get(label, "")) for label in COURSE_COLUMNS
+    )
+    parts = [each.strip() for each in radius.split(RADIUS_SEPARATOR) if each.strip()]
+    radii = [each if (radius_mm := quantity_in(each, "mm")) is None else radius_mm for each in parts]
+    return CourseRow(
+        row,
+        dose,
+        transform,
+        radii,
+        _weight(weight) if weight else None,
+        _fractions(fractions) if fractions else None,
+        structures,
+    )
+
+
+def courses_from_rows(rows: Rows) -> list[CourseRow]:
+    courses = []
+    for row, cells in records(rows, COURSE_COLUMNS[:1], "course", COURSE_COLUMNS[1:]):
+        with concerning(row):
+            courses.append(_course(row, cells))
+    if not courses:
+        raise InputError("the table has no doses")
+    return courses
+
+
+def read_courses(name: FileName) -> list[CourseRow]:
+    with reading(name) as path:
+        return courses_from_rows(read_rows(path, lambda row: COURSE_COLUMNS[0] in labels_of(row)))

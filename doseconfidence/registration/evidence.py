@@ -1,0 +1,66 @@
+"""What a finished registration shows about its own error, for each block of eight voxels of one level."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from doseconfidence.registration.correspondence import REACH_VOXELS, match_statistics
+from doseconfidence.registration.kernels.features import INTENSITY, WEIGHT
+from doseconfidence.registration.kernels.warp import warped_features
+from doseconfidence.registration.pyramid import Level
+from doseconfidence.registration.scan import NOISE
+from doseconfidence.registration.similarity import Similarity
+from doseconfidence.space import Array, Grid, Transform
+
+_NEIGHBOURHOODS_MM = (5.0, 15.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    signs: Array
+    """(k, j, i, n): the logarithms of quantities that grow or fall with the error."""
+    grid: Grid
+
+
+def _block_means(values: torch.Tensor) -> Array:
+    return torch.nn.functional.avg_pool3d(values[None], 2)[0].numpy()
+
+
+def _offsets_mm(transform: Transform, grid: Grid) -> Array:
+    return grid.evaluate(lambda points_mm: transform.continued(points_mm) - points_mm, (3,))
+
+
+def evidence_of(similarity: Similarity, level: Level, found: Transform, rougher: Transform) -> Evidence:
+    """`found` is the deformation without its affine part, and `rougher` what it was before its last level."""
+    blocks, voxel_mm = level.grid.window(0.5, tuple(size // 2 for size in level.grid.shape), 2), level.spacing_mm
+    in_voxels = _offsets_mm(found, level.grid) @ level.grid.lps_to_index[:3, :3].T.astype(np.float32)
+    warped = warped_features(similarity.moving, torch.nn.functional.pad(torch.from_numpy(in_voxels), (0, 1)))
+    matches = match_statistics(similarity.fixed, warped)
+    in_view = _block_means(similarity.fixed_weight * warped[..., WEIGHT])
+    first, second = similarity.fixed[..., INTENSITY], warped[..., INTENSITY]
+    moments = [_block_means(each) for each in (first * first, second * second, first * second)]
+    offsets_mm = _offsets_mm(found, blocks)
+    strain = np.sqrt(sum(np.square(slope).sum(3) for slope in np.gradient(offsets_mm, 2 * voxel_mm, axis=(0, 1, 2))))
+    # Each with the size below which it says nothing more.
+    local = [
+        (matches.spread.clip(min=0).sqrt().numpy() / REACH_VOXELS, 0.02),
+        (matches.offset.norm(dim=3).numpy() * voxel_mm, 0.1),
+        (matches.cost_share.numpy(), 0.02),
+        (np.linalg.norm(offsets_mm - _offsets_mm(rougher, blocks), axis=3), 0.1),
+        (np.linalg.norm(offsets_mm, axis=3), 1.0),
+        (strain, 0.02),
+    ]
+    signs = [np.full(blocks.shape, np.log(voxel_mm))]
+    for width_mm in _NEIGHBOURHOODS_MM:
+
+        def blurred(values: Array, width_blocks: float = width_mm / (2 * voxel_mm)) -> Array:
+            return ndimage.gaussian_filter(values, width_blocks, mode="nearest", truncate=3)
+
+        seen = blurred(in_view) + 0.01
+        fixed_energy, moving_energy, shared = (blurred(each * in_view) / seen for each in moments)
+        unlike = 1 - np.abs(shared) / np.sqrt((fixed_energy + NOISE**2) * (moving_energy + NOISE**2))
+        signs += [np.log(seen), np.log(np.abs(shared) + NOISE**2), np.log(unlike + 0.02)]
+        signs += [np.log(blurred(values * (in_view + 0.01)) / seen + floor) for values, floor in local]
+    return Evidence(np.stack(signs, 3).astype(np.float32), blocks)

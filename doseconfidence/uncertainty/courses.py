@@ -1,0 +1,75 @@
+"""Which doses may be summed, and what each then counts for."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from doseconfidence.errors import InputError
+from doseconfidence.settings import MAX_COURSES, MAX_WEIGHT
+from doseconfidence.space import Array, CertaintyMap, Delivery
+from doseconfidence.uncertainty.model import Course
+
+
+@dataclass(frozen=True)
+class Term:
+    """What a sum remembers of one course."""
+
+    weight: float
+    is_weight_stated: bool
+    delivery: Delivery
+    highest_gy: float
+    checksum: int
+    radius_mm: float | None
+    """None for a map."""
+
+    @classmethod
+    def of(cls, course: Course, certainty: CertaintyMap, scale: str) -> "Term":
+        delivery, weight = course.dose.delivery, 1.0 if course.weight is None else course.weight
+        if not 0 < weight <= MAX_WEIGHT:
+            raise InputError(f"a weight must be above 0 and at most {MAX_WEIGHT:g}, not {weight:g}")
+        if delivery.bound:
+            raise InputError(f"this is the {delivery.bound} of a dose, and bounds do not add; give the dose itself")
+        if scale != "physical":
+            if delivery.is_effective:
+                raise InputError(f"the dose is already biologically effective, so it cannot be converted to {scale}")
+            if delivery.is_of_beams:
+                raise InputError(f"{scale} needs the whole dose of a fraction, not that of {delivery.part}")
+            if not delivery.fractions:
+                raise InputError(f"{scale} needs the number of fractions that the dose is given in")
+        gy = course.dose.gy
+        return cls(
+            weight, course.weight is not None, delivery, float(gy.max()), zlib.crc32(gy.data), certainty.constant_mm
+        )
+
+    def factors(self, scale: str, alpha_beta_gy: Array) -> tuple[Array, Array]:
+        """A dose D counts as the first times D plus the second times D squared."""
+        linear = np.full(len(alpha_beta_gy), self.weight, np.float32)
+        if scale == "EQD2":
+            linear /= 1 + 2 / alpha_beta_gy
+        return linear, linear / (alpha_beta_gy * np.float32(self.delivery.fractions or 1))
+
+
+def require_count(count: int) -> None:
+    if not 1 <= count <= MAX_COURSES:
+        raise InputError(f"a sum takes 1 to {MAX_COURSES} doses, not {count}")
+
+
+def require_summable(terms: Sequence[Term]) -> None:
+    for later, term in enumerate(terms):
+        for earlier, other in enumerate(terms[:later]):
+            both, first, second = f"doses {earlier + 1} and {later + 1}", other.delivery, term.delivery
+            if first.is_effective != second.is_effective or (first.is_effective and first.scale != second.scale):
+                raise InputError(f"{both} are not on one scale, such as physical dose or one kind of EQD2")
+            if first.is_of_beams != second.is_of_beams:
+                raise InputError(f"only one of {both} is that of single beams, which the other may already hold")
+            if term.checksum == other.checksum and not (term.is_weight_stated and other.is_weight_stated):
+                raise InputError(f"{both} are the same dose; if that is meant, give both a weight")
+
+
+def summed_delivery(terms: Sequence[Term], scale: str) -> Delivery:
+    first = terms[0].delivery
+    if scale != "physical":
+        return Delivery(is_effective=True, scale=scale)
+    return Delivery(is_effective=first.is_effective, scale=first.scale)

@@ -1,0 +1,98 @@
+"""One certainty map from all that is said about a transform's error."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from doseconfidence.dvh import named
+from doseconfidence.errors import InputError
+from doseconfidence.settings import MAX_RADIUS_MM, PropagationSettings
+from doseconfidence.space import IDENTITY, Array, CertaintyMap, Grid, LandmarkPairs, Structure, Transform, Volume
+from doseconfidence.space.grid import require_same_frame
+from doseconfidence.uncertainty.boundaries import mismatch_radius
+from doseconfidence.uncertainty.kernels import KERNELS
+
+Certainties = CertaintyMap | Sequence[CertaintyMap]
+"""Of several, the largest counts at each point."""
+
+
+@dataclass(frozen=True, eq=False)
+class ByStructure:
+    radii_mm: dict[Structure, float]
+    elsewhere_mm: float
+
+    def at(self, points_mm: Array) -> Array:
+        radii_mm = np.full(len(points_mm), self.elsewhere_mm, np.float32)
+        for structure, radius_mm in sorted(self.radii_mm.items(), key=lambda item: item[1]):
+            radii_mm[structure.contains(points_mm)] = radius_mm
+        return radii_mm
+
+
+@dataclass(frozen=True, eq=False)
+class Largest:
+    """Of some maps, each times its factor. Unknown wherever one of them is."""
+
+    factors: dict[CertaintyMap, float]
+
+    def at(self, points_mm: Array) -> Array:
+        return np.max([each.at(points_mm) * np.float32(factor) for each, factor in self.factors.items()], 0)
+
+
+def _holding(certainty: CertaintyMap, transform: Transform, landmarks: LandmarkPairs, share: float) -> CertaintyMap:
+    errors_mm, radii_mm = landmarks.errors_mm(transform), certainty.at(landmarks.fixed_mm)
+    if unusable := [
+        label for label, total in zip(landmarks.labels, errors_mm + radii_mm, strict=True) if np.isnan(total)
+    ]:
+        raise InputError(f"the landmark '{unusable[0]}' lies beyond the transform or the radius volume")
+    # By this rank, a further landmark like the given ones is held with at least the stated probability.
+    rank = math.ceil(round(share * (len(errors_mm) + (share < 1)), 9))
+    if rank > len(errors_mm):
+        raise InputError(f"holding {share:.0%} takes at least {math.ceil(round(share / (1 - share), 9))} landmarks")
+    factor = float(np.sort(errors_mm / np.maximum(radii_mm, 1e-9))[rank - 1])
+    if not 0 < factor * max(radii_mm.max(), 1e-9) <= MAX_RADIUS_MM:
+        raise InputError("no radius fits these landmarks: their errors are 0, or huge beside the radius there")
+    if certainty.constant_mm is not None:
+        return CertaintyMap(certainty.constant_mm * factor, share)
+    return CertaintyMap(Largest({certainty: factor}), share)
+
+
+def certainty_map(
+    reference: Grid,
+    given: Certainties,
+    transform: Transform = IDENTITY,
+    structures: Sequence[Structure] = (),
+    settings: PropagationSettings = PropagationSettings(),
+    moving_structures: Sequence[Structure] = (),
+    landmarks: LandmarkPairs | None = None,
+) -> CertaintyMap:
+    """The largest of the `given` maps and of those that the settings ask for; then rescaled to any landmarks."""
+    parts, kernel = [given] if isinstance(given, CertaintyMap) else list(given), KERNELS[settings.kernel]
+    for each in parts:
+        if isinstance(each.radius_mm, Volume):
+            require_same_frame(each.radius_mm.grid, reference, "the radius volume and the reference")
+    if settings.boundary_mismatch:
+        limits_mm = settings.min_radius_mm, settings.max_radius_mm
+        parts.append(CertaintyMap(mismatch_radius(reference, transform, structures, moving_structures, *limits_mm)))
+    if not parts:
+        raise InputError("a radius is needed: one value, a volume, or the mismatch of boundaries")
+    if settings.structure_radii_mm:
+        margins_mm = {
+            each: each.constant_mm * kernel.widening(each.containment) for each in parts if each.constant_mm is not None
+        }
+        own_mm = {named(name, structures, "a radius"): radius_mm for name, radius_mm in settings.structure_radii_mm}
+        parts = [each for each in parts if each not in margins_mm]
+        parts.append(CertaintyMap(ByStructure(own_mm, max(margins_mm.values(), default=0))))
+    whole = (
+        CertaintyMap(Largest({each: kernel.widening(each.containment) for each in parts})) if parts[1:] else parts[0]
+    )
+    return _holding(whole, transform, landmarks, settings.landmark_share) if landmarks else whole
+
+
+def on_grid(certainty: CertaintyMap, grid: Grid) -> CertaintyMap:
+    """As a volume, for showing and saving. Where the radius is unknown, it is the largest that is allowed."""
+    if isinstance(certainty.radius_mm, Volume) and certainty.radius_mm.grid.coincides_with(grid):
+        return certainty
+    radii_mm = grid.evaluate(lambda points_mm: np.fmin(certainty.at(points_mm), MAX_RADIUS_MM))
+    return replace(certainty, radius_mm=Volume(radii_mm, grid))

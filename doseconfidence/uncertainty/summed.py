@@ -1,0 +1,156 @@
+"""The distribution of a sum of doses. Only one course is in memory at a time, so each pass reads them all again."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from doseconfidence.compute import in_blocks, vectorised
+from doseconfidence.errors import concerning
+from doseconfidence.progress import Progress, span
+from doseconfidence.settings import AccumulationSettings
+from doseconfidence.space import Array, Grid, Structure
+from doseconfidence.uncertainty.coupling import partly_shared, unrelated_orders
+from doseconfidence.uncertainty.courses import Term
+from doseconfidence.uncertainty.extremes import extremes_gy
+from doseconfidence.uncertainty.kernels import KERNELS, OFFSET_COUNT
+from doseconfidence.uncertainty.mapped import POINTS_PER_TASK
+from doseconfidence.uncertainty.model import Course, ErrorModel
+from doseconfidence.uncertainty.realisations import BATCH, REALISATIONS, UNKNOWN_GY, realised_doses
+from doseconfidence.uncertainty.sampling import Pattern, empty_samples
+from doseconfidence.uncertainty.statistics import Queue, Statistics
+from doseconfidence.uncertainty.tally import Tally, add_course, summarise
+from doseconfidence.uncertainty.tissue import Places, PlacesIn, gathered
+
+BYTES_PER_PASS = 1_800_000_000
+
+
+def _counted(gy: Array | float, factors: tuple[Array, Array]) -> Array:
+    return gy * (factors[0] + factors[1] * gy)
+
+
+@vectorised
+def _add_realisations(
+    start: int, stop: int, gy: Array, factors: tuple[Array, Array], rows: Array, sums_gy: Array
+) -> None:
+    linear, quadratic = factors
+    for row in range(start, stop):
+        added, summed = gy[row], sums_gy[rows[row]]
+        for n in range(len(added)):
+            more_gy = added[n] * (linear[n] + quadratic[n] * added[n])
+            summed[n] = np.float32(UNKNOWN_GY) if min(added[n], summed[n]) < 0 else summed[n] + more_gy
+
+
+@dataclass(frozen=True, eq=False)
+class Summed:
+    courses: Sequence[Course]
+    terms: list[Term]
+    reference: Grid
+    structures: Sequence[Structure]
+    settings: AccumulationSettings
+
+    @property
+    def _couplings(self) -> int:
+        """With no stated share, errors are summed both as wholly systematic and as wholly random."""
+        return 2 if self.settings.systematic_share is None and len(self.terms) > 1 else 1
+
+    @property
+    def _share(self) -> float:
+        share = self.settings.systematic_share
+        return 1 if share is None or len(self.terms) == 1 else share
+
+    @cached_property
+    def _orders(self) -> list[Array]:
+        orders = islice(unrelated_orders(KERNELS[self.settings.kernel]), len(self.terms))
+        return [each.astype(np.uint8) for each in (np.arange(OFFSET_COUNT), *orders)]
+
+    def _models(self, progress: Progress, stage: str) -> Iterator[tuple[int, ErrorModel]]:
+        for number in range(len(self.terms)):
+            progress(number / len(self.terms), stage)
+            with concerning(f"dose {number + 1}"):
+                model = ErrorModel.of(self.courses[number], self.reference, self.structures, self.settings)
+            yield number, model
+
+    def statistics(self, places_in: PlacesIn, count: int, progress: Progress) -> Statistics:
+        found = Statistics.zeros(count, self.settings)
+        found.coverage[:] = found.nominal_coverage[:] = 1
+        passes = math.ceil(count * self._couplings * OFFSET_COUNT * 2 / BYTES_PER_PASS)
+        for number in range(passes):
+            start, stop = count * number // passes, count * (number + 1) // passes
+            self._fill(gathered(places_in, start, stop), start, found, span(progress, start / count, stop / count))
+        found.nominal_gy[found.nominal_coverage == 0] = 0
+        found.extremes_gy[:, found.coverage == 0] = 0
+        return found
+
+    def _fill(self, places: Places, first: int, found: Statistics, progress: Progress) -> None:
+        kinds_gy = np.unique(places.alpha_beta_gy)
+        top_gy = sum(_counted(term.highest_gy, term.factors(self.settings.scale, kinds_gy)) for term in self.terms)
+        tally = Tally.of(first, len(places), self._couplings, float(np.max(top_gy)))
+        for number, model in self._models(progress, "Summing doses"):
+            self._add(number, model, places, tally, found)
+        in_blocks(
+            lambda start, stop: summarise(tally, start, stop, empty_samples().gy, Queue.of(self.settings), found),
+            len(places),
+        )
+
+    def _add(self, number: int, model: ErrorModel, places: Places, tally: Tally, found: Statistics) -> None:
+        pattern = model.pattern
+        if self._share < 1:
+            offsets = partly_shared(model.kernel, self._share, self._orders[number + 1])
+            spares = np.roll(model.kernel.spares, 8 * int(self._orders[number + 1][0]), 0)
+            pattern = Pattern.of(offsets, spares, model.voxels_per_mm)
+
+        def add(start: int, stop: int) -> None:
+            balls, run = model.balls_at(places[start:stop]), slice(tally.first + start, tally.first + stop)
+            factors = self.terms[number].factors(self.settings.scale, places.alpha_beta_gy[start:stop])
+            found.nominal_gy[run] += _counted(balls.nominal_gy, factors)
+            np.minimum(found.nominal_coverage[run], balls.nominal_coverage, out=found.nominal_coverage[run])
+            order, room = self._orders[number], (empty_samples(), np.empty((2, OFFSET_COUNT), np.int16))
+            add_course(model.packed, model.rule, pattern, balls, factors, order, *room, tally, found, start)
+            if self.settings.extremes:
+                found.extremes_gy[:, run] += _counted(extremes_gy(model, balls), factors)
+
+        in_blocks(add, len(places), POINTS_PER_TASK)
+
+    def _passes(self, groups: Sequence[Places]) -> list[list[tuple[int, range]]]:
+        """Each group's batches of realisations, packed into passes."""
+        passes: list[list[tuple[int, range]]] = []
+        free_bytes = 0
+        for number, places in enumerate(groups):
+            batch_bytes, batches = 4 * BATCH * self._couplings * len(places), range(REALISATIONS // BATCH)
+            at_once = max(BYTES_PER_PASS // batch_bytes, 1)
+            for part in (batches[start : start + at_once] for start in batches[::at_once]):
+                if not passes or batch_bytes * len(part) > free_bytes:
+                    passes.append([])
+                    free_bytes = BYTES_PER_PASS
+                passes[-1].append((number, part))
+                free_bytes -= batch_bytes * len(part)
+        return passes
+
+    def realised(self, groups: Sequence[Places], progress: Progress) -> Iterator[tuple[int, int, Array]]:
+        """As `Mapped.realised`."""
+        passes = self._passes(groups)
+        for done, parts in enumerate(passes):
+            sums_gy = [np.zeros((self._couplings, BATCH * len(part), len(groups[n])), np.float32) for n, part in parts]
+            stage = span(progress, done / len(passes), (done + 1) / len(passes))
+            for number, model in self._models(stage, "Drawing error fields"):
+                for (group, part), summed_gy in zip(parts, sums_gy, strict=True):
+                    self._add_drawn(number, model, groups[group], part, summed_gy)
+            for group, _ in parts:
+                for coupling, summed_gy in enumerate(sums_gy.pop(0)):
+                    yield group, coupling, summed_gy
+
+    def _add_drawn(self, number: int, model: ErrorModel, places: Places, batches: range, sums_gy: Array) -> None:
+        factors = self.terms[number].factors(self.settings.scale, places.alpha_beta_gy)
+        plain = np.arange(sums_gy.shape[1])
+        rows = np.stack([plain, np.random.default_rng(number).permutation(plain)]).reshape(2, -1, BATCH)
+        for done, gy in enumerate(realised_doses(model, self.settings, places, batches, self._share, number)):
+
+            def add(start: int, stop: int, gy: Array = gy, done: int = done) -> None:
+                for coupling, summed_gy in enumerate(sums_gy):
+                    _add_realisations(start, stop, gy, factors, rows[coupling, done], summed_gy)
+
+            in_blocks(add, BATCH, BATCH // 4)

@@ -1,0 +1,132 @@
+"""The samples of a sum at some points, added up one course at a time.
+
+Each is kept as its difference from the nominal sum, in 16-bit steps: half the memory, and exact on a plateau.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from doseconfidence.compute import borrowing
+from doseconfidence.space import Array
+from doseconfidence.uncertainty.ball import PackedDose
+from doseconfidence.uncertainty.confinement import Confinement
+from doseconfidence.uncertainty.kernels import OFFSET_COUNT
+from doseconfidence.uncertainty.model import Balls
+from doseconfidence.uncertainty.sampling import Pattern, Samples, sample_ball, survey
+from doseconfidence.uncertainty.statistics import Queue, Statistics, flush, is_full, record, record_certain
+
+# This leaves room for the rounding of the most courses that a sum may have.
+_STEPS_TO_TOP = 32_000
+_UNKNOWN = np.int16(-32_768)
+
+
+class Tally(NamedTuple):
+    steps: Array
+    """(points, couplings, samples). A second coupling takes each course's samples in an order of its own."""
+    step_gy: float
+    slopes: Array
+    """0 at a point that no course has sampled, whose steps have not been touched and take no memory."""
+    first: int
+    """Where its points start among the statistics'."""
+
+    @classmethod
+    def of(cls, first: int, count: int, couplings: int, top_gy: float) -> "Tally":
+        steps = np.zeros((count, couplings, OFFSET_COUNT), np.int16)
+        return cls(steps, max(top_gy, 1e-6) / _STEPS_TO_TOP, np.zeros((count, 3), np.float32), first)
+
+
+@borrowing
+def add_course(
+    dose: PackedDose,
+    rule: Confinement,
+    pattern: Pattern,
+    balls: Balls,
+    factors: tuple[Array, Array],
+    order: Array,
+    samples: Samples,
+    added: Array,
+    tally: Tally,
+    found: Statistics,
+    start: int,
+) -> None:
+    """`balls` are the tally's from `start` on, and `added` is room for one point's steps.
+
+    `found.coverage` becomes that of the samples which are known.
+    """
+    gy, coverage, steps = samples.gy, samples.coverage, tally.steps
+    for n in range(len(balls.centres)):
+        own, point, radius_mm = start + n, tally.first + start + n, balls.radii_mm[n]
+        if radius_mm <= 0:
+            found.coverage[point] = min(found.coverage[point], balls.nominal_coverage[n] * (radius_mm == 0))
+            continue
+        centre = balls.centres[n, 0], balls.centres[n, 1], balls.centres[n, 2]
+        known, off_grid, irradiated = survey(dose, pattern.reach, centre, radius_mm)
+        if off_grid:
+            found.coverage[point] = 0
+        if found.coverage[point] == 0 or (known and not irradiated):
+            continue
+        share, is_waived = sample_ball(
+            dose, rule, pattern, centre, radius_mm, balls.memberships[n], known, irradiated, tally.slopes[own], samples
+        )
+        if is_waived and irradiated:
+            found.waived[0, point] = 1
+        nominal_gy = balls.nominal_gy[n]
+        linear, quadratic = np.float32(factors[0][n] / tally.step_gy), np.float32(factors[1][n] / tally.step_gy)
+        for each in range(OFFSET_COUNT):
+            added[0, each] = np.int32(np.rint((gy[each] - nominal_gy) * (linear + quadratic * (gy[each] + nominal_gy))))
+        if not known:
+            count = 0
+            for each in range(OFFSET_COUNT):
+                count += coverage[each] > 0
+                added[0, each] = added[0, each] if coverage[each] > 0 else _UNKNOWN
+            found.coverage[point] = min(found.coverage[point], share * OFFSET_COUNT / max(count, 1))
+        if steps.shape[1] > 1:
+            for each in range(OFFSET_COUNT):
+                added[1, each] = added[0, order[each]]
+        for coupling in range(steps.shape[1]):
+            for each in range(OFFSET_COUNT):
+                before, more = steps[own, coupling, each], added[coupling, each]
+                steps[own, coupling, each] = _UNKNOWN if min(before, more) == _UNKNOWN else np.int16(before + more)
+
+
+@borrowing
+def _widest_coupling(steps: Array, own: int) -> int:
+    """Unknown samples of different courses coincide only in the first, so that one is kept beside unknown dose."""
+    widest, largest = 0, -1.0
+    for coupling in range(steps.shape[1]):
+        summed, squares, least = np.float32(0), np.float32(0), np.float32(0)
+        for each in range(OFFSET_COUNT):
+            value = np.float32(steps[own, coupling, each])
+            summed, squares, least = summed + value, squares + value * value, min(least, value)
+        spread = float(squares) - float(summed) ** 2 / OFFSET_COUNT
+        if least == _UNKNOWN:
+            return 0
+        if spread > largest * 1.001:
+            widest, largest = coupling, spread
+    return widest
+
+
+@borrowing
+def summarise(tally: Tally, start: int, stop: int, gy: Array, queue: Queue, found: Statistics) -> None:
+    """`found.nominal_gy` must still hold the sum of whatever is known."""
+    for own in range(start, stop):
+        point = tally.first + own
+        nominal_gy = found.nominal_gy[point]
+        if found.coverage[point] == 0:
+            continue
+        if tally.slopes[own, 0] == tally.slopes[own, 1] == tally.slopes[own, 2] == 0:
+            if nominal_gy > 0:
+                record_certain(nominal_gy, point, queue.thresholds_gy, found)
+            continue
+        coupling, count = _widest_coupling(tally.steps, own), 0
+        for each in range(OFFSET_COUNT):
+            steps = tally.steps[own, coupling, each]
+            gy[count] = max(nominal_gy + np.float32(steps) * np.float32(tally.step_gy), np.float32(0))
+            count += steps != _UNKNOWN
+        found.coverage[point] *= count / OFFSET_COUNT
+        if count:
+            record(gy, count, point, queue, found)
+            if is_full(queue):
+                flush(queue, found)
+    flush(queue, found)

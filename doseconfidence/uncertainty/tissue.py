@@ -1,0 +1,65 @@
+"""What is known of a reference point besides its position: the structures that confine it, and its α/β."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from doseconfidence.compute import in_blocks
+from doseconfidence.dvh import named
+from doseconfidence.settings import AccumulationSettings, PropagationSettings
+from doseconfidence.space import Array, Structure
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    points_mm: Array
+    memberships: Array
+    """One bit for each confined structure that holds the point."""
+    alpha_beta_gy: Array
+
+    def __len__(self) -> int:
+        return len(self.points_mm)
+
+    def __getitem__(self, which: slice | Array) -> "Places":
+        return Places(*(each[which] for each in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Places"]) -> "Places":
+        return cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
+
+
+PlacesIn = Callable[[int, int], Places]
+"""From a start and a stop to that run of some places."""
+
+
+def gathered(places_in: PlacesIn, start: int, stop: int) -> Places:
+    return Places.joined(in_blocks(lambda first, last: places_in(start + first, start + last), stop - start))
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    confined: list[Structure]
+    alpha_beta_gy: dict[Structure, float]
+    other_alpha_beta_gy: float
+
+    @classmethod
+    def of(cls, structures: Sequence[Structure], settings: PropagationSettings) -> "Tissue":
+        confined = [named(name, structures, "the in/out rule") for name in settings.confined]
+        if not isinstance(settings, AccumulationSettings) or settings.scale == "physical":
+            return cls(confined, {}, np.inf)
+        own_gy = {named(name, structures, "an α/β"): gy for name, gy in settings.structure_alpha_beta_gy}
+        return cls(confined, own_gy, settings.alpha_beta_gy)
+
+    def at(self, points_mm: Array, within: Structure | None = None) -> Places:
+        """Of overlapping structures the lowest α/β counts, unless the points stand for one that has its own."""
+        memberships = np.zeros(len(points_mm), np.uint32)
+        for bit, structure in enumerate(self.confined):
+            memberships[structure.contains(points_mm)] |= np.uint32(1 << bit)
+        alpha_beta_gy = np.full(len(points_mm), self.other_alpha_beta_gy, np.float32)
+        if within in self.alpha_beta_gy:
+            alpha_beta_gy[:] = self.alpha_beta_gy[within]
+        else:
+            for structure, gy in sorted(self.alpha_beta_gy.items(), key=lambda item: -item[1]):
+                alpha_beta_gy[structure.contains(points_mm)] = gy
+        return Places(points_mm, memberships, alpha_beta_gy)
