@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import interpolate
 from scipy.spatial.transform import Rotation
 
 from doseconfidence.space import Affine, Dose, Grid, Structure
@@ -15,6 +16,13 @@ ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are not in ../shared/data")
 
+DENSITIES = {
+    "uniform": lambda s: 1,
+    "linear": lambda s: 1 - s,
+    "quadratic": lambda s: 1 - s * s,
+    "cubic": interpolate.BSpline.basis_element([-1, -0.5, 0, 0.5, 1]),
+    "gaussian": lambda s: np.exp(-4.5 * s * s),
+}
 REORIENTATIONS = list(itertools.product(itertools.permutations(range(3)), itertools.product((False, True), repeat=3)))
 
 

@@ -1,6 +1,7 @@
 import re
 import tempfile
 
+import pytest
 import slicer
 from support import ROOT
 
@@ -13,6 +14,7 @@ def test_the_scripting_page_runs(app, tmp_path, monkeypatch):
     ):
         exec(snippet, console)
     assert console["judged"].result.verdict == "worse"
+    assert console["total"].result.constraints[0].interval.lower == pytest.approx(78, abs=1.5)
     assert console["page"].is_file()
     assert list(console["wider"].probabilities) == [60, 70]
     assert console["wider"].result.std.values.max() > console["result"].std.values.max() > 1

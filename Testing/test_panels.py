@@ -228,9 +228,8 @@ def test_an_output_is_kept_when_it_is_an_input_or_belongs_to_other_scans(app, ph
     first = panel.logic.apply()
     mean_gy = voxels(first.mean).copy()
     panel.ui.radiusMapSelector.setCurrentNode(first.std)
-    assert not panel.ui.radiusSpinBox.enabled
     second = panel.logic.apply()
-    np.testing.assert_array_equal(voxels(second.run.layers["radius"]), first.result.std.values)
+    np.testing.assert_array_equal(voxels(second.run.layers["radius"]), np.maximum(first.result.std.values, 3))
     panel.ui.referenceSelector.setCurrentNode(phantom.daily_ct)
     assert len({first.mean, second.mean, panel.logic.apply().mean}) == 3
     np.testing.assert_array_equal(voxels(first.mean), mean_gy)

@@ -24,7 +24,7 @@ class _Spoiler:
         self.image, self.random = image, np.random.default_rng(seed)
         self.body = ndimage.binary_fill_holes(image.values > -800)
         self.points_mm = image.grid.points_mm().reshape(*image.grid.shape, 3).astype(np.float32)
-        self.severity = self.random.uniform(0, 1)
+        self.severity = max(self.random.uniform(-0.2, 1), 0)
 
     def has(self, chance: float = 1) -> bool:
         return bool(self.random.uniform() < chance * self.severity)
@@ -45,6 +45,7 @@ class _Spoiler:
     def truth(self) -> DisplacementField:
         offsets_mm = self.offsets_mm(self.random.uniform(25, 50), self.random.uniform(2, 9))
         offsets_mm += self.offsets_mm(self.random.uniform(8, 15), self.random.uniform(0, 3.5) * self.severity)
+        offsets_mm += self.offsets_mm(self.random.uniform(3, 6), self.random.uniform(0, 1.5) * self.has())
         if self.has():  # an upright cylinder slides along its axis
             away_mm = self.from_somewhere_mm()
             inside = np.hypot(away_mm[..., 0], away_mm[..., 1]) < self.random.uniform(20, 50)

@@ -2,12 +2,18 @@ import argparse
 
 from support import DATA
 
-from benchmarks import accuracy, dvh, speed
+from benchmarks import accuracy, calibration, choices, dvh, scale, speed
 
 PARTS = {
     "known": accuracy.known_deformations,
     "pancreas": accuracy.pancreas,
     "sampling": accuracy.sampling,
+    "coverage": calibration.known_errors,
+    "refinement": calibration.refinement,
+    "end-to-end": calibration.end_to_end,
+    "real-radius": accuracy.real_radius,
+    "choices": choices.envelopes,
+    "scale": scale.all_figures,
     "dvh": dvh.all_figures,
     "speed": speed.interfaces,
     "start": speed.start_up,

@@ -1,5 +1,6 @@
 """Whole processes, ours and the peer's, timed from start to exit."""
 
+import re
 import subprocess
 import sys
 import time
@@ -32,6 +33,16 @@ def _process_seconds(*arguments, environment=None):
 
 def ours(*arguments, environment=None):
     return _process_seconds(sys.executable, "-m", "doseconfidence", *arguments, environment=environment)
+
+
+def ours_with_peak_gb(*arguments):
+    """Linux's VmHWM starts anew with the program, unlike the peak in its resource usage."""
+    code = "import sys; from doseconfidence.cli.main import run; assert not run(sys.argv[1:]); print(open('/proc/self/status').read())"
+    start, printed = (
+        time.perf_counter(),
+        subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)], text=True),
+    )
+    return time.perf_counter() - start, int(re.search(r"VmHWM:\s*(\d+)", printed)[1]) * 1024 / 1e9
 
 
 def greedy(fixed, moving, folder):

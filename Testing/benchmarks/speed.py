@@ -9,10 +9,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 import torch
 from host import Application
-from support import DATA
 
 from benchmarks.processes import ours, seconds
 from doseconfidence import io
@@ -27,14 +25,6 @@ from doseconfidence.uncertainty import PropagationSettings, propagate
 
 def best_seconds(work):
     return min(seconds(work) for _ in range(2))
-
-
-def resampling_baseline(dose_file, reference_file):
-    """What a script would do: 100 shifted resamplings, then numpy's statistics."""
-    dose, reference = sitk.ReadImage(dose_file), sitk.ReadImage(reference_file)
-    shifts = [sitk.TranslationTransform(3, each) for each in np.random.default_rng(0).normal(0, 1.3, (100, 3)).tolist()]
-    stack = np.stack([sitk.GetArrayFromImage(sitk.Resample(dose, reference, shift)) for shift in shifts])
-    return stack.mean(0), stack.std(0), np.quantile(stack, (0.05, 0.95), axis=0), (stack >= 70).mean(0)
 
 
 def _panel_timing(app, name, choices):
@@ -129,12 +119,6 @@ def interfaces():
         print(f"demo: first use {ours('demo', environment=cold):.1f} s, then {ours('demo', environment=cold):.1f} s")
         for voxel_mm in (2.0, 0.9):
             _phantom_interfaces(voxel_mm)
-        path = DATA / "openkbp/validation/pt_202/dose.nrrd"
-        dose, settings = io.read_dose(path), PropagationSettings(thresholds_gy=(70,))
-        call = best_seconds(lambda: propagate(dose, dose.grid, CertaintyMap(3), settings=settings))
-        command = ours("propagate", "--dose", path, "--reference", path, "--radius", 3, "--threshold", 70, "-o", "p")
-        baseline = seconds(lambda: resampling_baseline(path, path))
-        print(f"a patient's volumes: call {call:.2f} s, command {command:.2f} s, resampling baseline {baseline:.1f} s")
 
 
 def kernels():

@@ -129,7 +129,8 @@ def records(
         raise InputError(f"the table has more than one '{repeated[0]}' column")
     for number, row in enumerate(rows[start + 1 :], start + 2):
         cells = [cell.strip() for cell in row]
-        if set(columns) <= set(labels_of(row)):
+        # One such word may be a value, as when a dose is named "Dose".
+        if set(columns) <= set(labels_of(row)) and len({*columns, *optional} & set(labels_of(row))) > 1:
             labels = labels_of(row)
         elif any(cells) and not _COMMENT.match(next(filter(None, cells))):
             if any(cells[len(labels) :]) or _has_split_number(labels, cells, (*columns, *optional)):

@@ -32,27 +32,33 @@ def _offsets_mm(transform: Transform, grid: Grid) -> Array:
     return grid.evaluate(lambda points_mm: transform.continued(points_mm) - points_mm, (3,))
 
 
+def _warped(similarity: Similarity, level: Level, found: Transform) -> torch.Tensor:
+    in_voxels = _offsets_mm(found, level.grid) @ level.grid.lps_to_index[:3, :3].T.astype(np.float32)
+    return warped_features(similarity.moving, torch.nn.functional.pad(torch.from_numpy(in_voxels), (0, 1)))
+
+
 def evidence_of(similarity: Similarity, level: Level, found: Transform, rougher: Transform) -> Evidence:
     """`found` is the deformation without its affine part, and `rougher` what it was before its last level."""
     blocks, voxel_mm = level.grid.window(0.5, tuple(size // 2 for size in level.grid.shape), 2), level.spacing_mm
-    in_voxels = _offsets_mm(found, level.grid) @ level.grid.lps_to_index[:3, :3].T.astype(np.float32)
-    warped = warped_features(similarity.moving, torch.nn.functional.pad(torch.from_numpy(in_voxels), (0, 1)))
+    warped = _warped(similarity, level, found)
     matches = match_statistics(similarity.fixed, warped)
     in_view = _block_means(similarity.fixed_weight * warped[..., WEIGHT])
     first, second = similarity.fixed[..., INTENSITY], warped[..., INTENSITY]
     moments = [_block_means(each) for each in (first * first, second * second, first * second)]
     offsets_mm = _offsets_mm(found, blocks)
-    strain = np.sqrt(sum(np.square(slope).sum(3) for slope in np.gradient(offsets_mm, 2 * voxel_mm, axis=(0, 1, 2))))
+    slopes = np.stack(np.gradient(offsets_mm, 2 * voxel_mm, axis=(0, 1, 2)), 3).reshape(*blocks.shape, 9)
+    bending_per_mm = np.linalg.norm(np.gradient(slopes, 2 * voxel_mm, axis=(0, 1, 2)), axis=(0, 4))
     # Each with the size below which it says nothing more.
     local = [
         (matches.spread.clip(min=0).sqrt().numpy() / REACH_VOXELS, 0.02),
-        (matches.offset.norm(dim=3).numpy() * voxel_mm, 0.1),
+        (matches.offset.norm(dim=3).numpy() * voxel_mm, 0.05),
         (matches.cost_share.numpy(), 0.02),
-        (np.linalg.norm(offsets_mm - _offsets_mm(rougher, blocks), axis=3), 0.1),
+        (np.linalg.norm(offsets_mm - _offsets_mm(rougher, blocks), axis=3), 0.05),
         (np.linalg.norm(offsets_mm, axis=3), 1.0),
-        (strain, 0.02),
+        (np.linalg.norm(slopes, axis=3), 0.02),
+        (bending_per_mm, 0.0005),
     ]
-    signs = [np.full(blocks.shape, np.log(voxel_mm))]
+    signs = []
     for width_mm in _NEIGHBOURHOODS_MM:
 
         def blurred(values: Array, width_blocks: float = width_mm / (2 * voxel_mm)) -> Array:
@@ -61,6 +67,12 @@ def evidence_of(similarity: Similarity, level: Level, found: Transform, rougher:
         seen = blurred(in_view) + 0.01
         fixed_energy, moving_energy, shared = (blurred(each * in_view) / seen for each in moments)
         unlike = 1 - np.abs(shared) / np.sqrt((fixed_energy + NOISE**2) * (moving_energy + NOISE**2))
-        signs += [np.log(seen), np.log(np.abs(shared) + NOISE**2), np.log(unlike + 0.02)]
+        signs += [np.log(seen), np.log(np.abs(shared) + NOISE**2), np.log(unlike + 0.005)]
         signs += [np.log(blurred(values * (in_view + 0.01)) / seen + floor) for values, floor in local]
-    return Evidence(np.stack(signs, 3).astype(np.float32), blocks)
+    # How hard the pair is as a whole. Edges show that best, since noise does not.
+    edges = in_view * np.minimum(np.abs(moments[2]), np.quantile(np.abs(moments[2]), 0.99)) + 1e-12
+    overall = [
+        np.average(each, weights=weights) for weights in (in_view + 1e-6, edges) for each in signs[1 : 3 + len(local)]
+    ]
+    signs += [np.full(blocks.shape, each) for each in (np.log(voxel_mm), *overall)]
+    return Evidence(np.stack(signs, 3, dtype=np.float32), blocks)
