@@ -1,4 +1,7 @@
-"""Fit the weights of registration/radius.py: `python -m tools.fit_radius CT... --mr T1...`, in a quarter of an hour."""
+"""Fit the weights of registration/radius.py: `python -m tools.fit_radius CT... --mr T1...`, in 20 minutes.
+
+The shipped ones are from the first 90 of OpenKBP's training patients that we have, by name, and two IXI brains.
+"""
 
 import argparse
 from dataclasses import replace
@@ -20,10 +23,10 @@ _BLOCKS_PER_PAIR = 4000
 _SHRINKAGE = 3e-3
 
 
-def signs_and_errors(image: Volume, seed: int) -> Array:
+def signs_and_errors(image: Volume, seed: int, is_clean: bool) -> Array:
     """Of some blocks in the body. The last column is the error in mm."""
-    pair = hard_pair(image, seed)
-    settings = RegistrationSettings("fast" if seed % 3 == 2 else "default")
+    pair = hard_pair(image, seed, is_clean)
+    settings = RegistrationSettings("fast" if seed % 3 == 2 and not is_clean else "default")
     deformation, evidence = fit(pair.fixed, pair.moving, settings, silent)
     points_mm = evidence.grid.points_mm()
     errors_mm = np.linalg.norm(deformation.map_points(points_mm) - pair.truth.map_points(points_mm), axis=1)
@@ -62,5 +65,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     images = [*map(io.read_volume, options.ct), *[like_ct(io.read_volume(each)) for each in options.mr] * 3]
     images += [pelvic_case().planning_ct] * 12
-    rows = np.concatenate([signs_and_errors(image, seed) for seed, image in enumerate(images)])
+    cases = [(image, False) for image in images] + [(image, True) for image in images[: len(options.ct) // 3]]
+    rows = np.concatenate([signs_and_errors(image, seed, is_clean) for seed, (image, is_clean) in enumerate(cases)])
     np.save(WEIGHTS_FILE, quantile_regression(rows).astype(np.float32))

@@ -69,9 +69,10 @@ class _Spoiler:
         return Volume(np.ascontiguousarray(hu), grid)
 
 
-def hard_pair(image: Volume, seed: int) -> Pair:
-    """Each seed draws its own severity, from none to all faults."""
+def hard_pair(image: Volume, seed: int, is_clean: bool = False) -> Pair:
+    """Each seed draws its own severity, from none to all faults. A clean pair has only noise."""
     spoiler = _Spoiler(image, seed)
+    spoiler.severity *= not is_clean
     truth = spoiler.truth()
     fixed = spoiler.scanned(image.resampled(image.grid, truth), False)
     moving = spoiler.scanned(image, spoiler.has(0.6))
