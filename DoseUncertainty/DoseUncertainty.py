@@ -33,7 +33,7 @@ from doseconfidence.panels.uncertainty_form import add_course, connect_tables, c
 from doseconfidence.progress import Progress, silent
 from doseconfidence.scene import Node, marks, suggestions
 from doseconfidence.scene.jobs import Job
-from doseconfidence.scene.nodes import cells_of
+from doseconfidence.scene.nodes import named_in
 from doseconfidence.settings import AccumulationSettings, PropagationSettings
 
 if TYPE_CHECKING:
@@ -193,9 +193,7 @@ class DoseUncertaintyLogic(Logic):
         return _preview_job(*inputs, settings_of(parameters), True, [parameters.structure_values])
 
     def further_inputs(self, parameters: Any) -> list[Node]:
-        rows = cells_of(parameters.courses)[1:] if parameters.courses else []
-        names = {name.strip() for row in rows for cell in row for name in cell.split(limits.RADIUS_SEPARATOR)}
-        return list(filter(None, map(slicer.mrmlScene.GetFirstNodeByName, names - {""})))
+        return named_in(parameters.courses) if parameters.courses else []
 
     def suggest_inputs(self, parameters: Any) -> None:
         scene = slicer.mrmlScene

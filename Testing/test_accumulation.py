@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from support import (
+    ROOT,
     array_in,
     ball,
     blob_dose,
+    cap,
     centred_grid,
     itk_transforms,
     oblique_grid,
@@ -25,6 +27,7 @@ from support import (
 from doseconfidence import io
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import InputError
+from doseconfidence.io.courses import courses_from_rows
 from doseconfidence.space import CertaintyMap, Delivery, Dose
 from doseconfidence.uncertainty import AccumulationSettings, Course, PropagationSettings, accumulate, propagate, summed
 
@@ -88,7 +91,37 @@ def test_each_course_is_converted_with_the_alpha_beta_of_each_structure(scale, c
     result = accumulate([Course(flat(50, 25), RADIUS), Course(flat(24, 3), RADIUS)], INNER, organs, limits, settings)
     np.testing.assert_allclose(result.upper.gy, np.where(organs[0].mask_on(INNER), cord_gy, other_gy), rtol=1e-6)
     assert [each.interval.upper for each in result.constraints] == pytest.approx([cord_gy, other_gy])
-    assert result.mean.delivery.cautions == [f"the dose is {scale}, not physical"]
+    assert result.nominal.delivery.cautions == [f"the dose is {scale}, not physical"]
+
+
+def test_an_organ_does_not_borrow_the_alpha_beta_of_a_target_that_it_overlaps():
+    organs, limit = (
+        [ball("Rectum", INNER, radius_mm=4), ball("PTV", INNER)],
+        Constraint.of("Rectum", "Max[Gy]", "<", 70),
+    )
+    settings = AccumulationSettings(scale="EQD2", structure_alpha_beta_gy={"PTV": 10})
+    (found,) = accumulate([Course(flat(36.25, 5), RADIUS)], INNER, organs, [limit], settings).constraints
+    assert found.nominal.measurement.value == pytest.approx(36.25 * (7.25 + 3) / 5)
+
+
+def test_abutting_fields_keep_their_spread_at_the_edge_of_their_grids():
+    grid = centred_grid((5, 20, 20))
+    courses = [Course(ramp_dose(grid, (slope, 0, 0), 30), RADIUS) for slope in (0.3, -0.3)]
+    result = accumulate(courses, centred_grid((2, 1, 1), 5))
+    np.testing.assert_allclose(result.coverage.values, 1 - cap(0.5), atol=0.03)
+    np.testing.assert_allclose(result.std.values, 0.3 * SPREAD_MM * np.sqrt(2), rtol=0.12)
+
+
+def test_a_dose_on_the_reference_itself_is_exact_whatever_applies_to_the_others():
+    organs = [ball("a", INNER, radius_mm=6)]
+    chosen = {"confined": "a", "boundary_mismatch": True, "structure_radii_mm": {"a": 4}}
+    courses = [Course(ramp_dose(GRID), CertaintyMap(0)), Course(flat(5), RADIUS, moving_structures=organs)]
+    assert not accumulate(courses, INNER, organs, (), AccumulationSettings(**chosen)).std.values.any()
+
+
+def test_a_thin_dose_in_a_large_reference_is_found():
+    thin, wide = centred_grid((1, 9, 9), 2), centred_grid((401, 1, 1), 2)
+    assert accumulate([Course(Dose(np.ones(thin.shape), thin), CertaintyMap(0))], wide).nominal.gy.sum() == 1
 
 
 def test_eqd2_is_taken_before_the_mean_and_a_weight_keeps_the_dose_per_fraction():
@@ -211,6 +244,25 @@ def test_a_doubtful_course_table_is_refused_with_its_cause(command, files, capsy
     assert command("accumulate", "case/courses.csv", "-o", "sum") == 2
     assert cause in capsys.readouterr().err
     assert not Path("sum").exists()
+
+
+def test_the_manuals_course_table_is_read():
+    text = (ROOT / "docs/accumulation.md").read_text(encoding="utf-8").split("```")[3]
+    new, old = courses_from_rows([line.split(",") for line in text.splitlines()])
+    assert (new.radii, new.fractions, old.radii, old.fractions) == ([0], 5, [3, "registered/radius.nrrd"], 25)
+
+
+def test_a_row_of_nodes_named_like_columns_is_no_header():
+    rows = [["dose", "transform", "structures"], ["Boost", "", ""], ["Dose", "Transform", "Structures"]]
+    assert [each.dose for each in courses_from_rows(rows)] == ["Boost", "Dose"]
+
+
+def test_a_result_that_is_no_dose_is_not_taken_for_one(command, files, capsys):
+    line = "propagate --reference case/first.nrrd --radius 2 --dose"
+    assert command(*line.split(), "case/first.nrrd", "-o", "a") == 0
+    for name in ("std", "coverage"):
+        assert command(*line.split(), f"a/{name}.nrrd", "-o", "b") == 2
+        assert f"not a dose, but a result's {name}" in capsys.readouterr().err
 
 
 def test_a_saved_certainty_map_gives_what_its_options_do(command, files):

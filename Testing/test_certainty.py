@@ -7,7 +7,7 @@ from support import ball, cap, centred_grid, oblique_grid, positions_mm, ramp_do
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import InputError
 from doseconfidence.space import IDENTITY, CertaintyMap, Grid, LandmarkPairs, Structure, Volume
-from doseconfidence.uncertainty import PropagationSettings, certainty_map, propagate
+from doseconfidence.uncertainty import PropagationSettings, certainty_map, on_grid, propagate
 
 GRID = centred_grid((60, 60, 100), 1)
 DOSE = ramp_dose(centred_grid((20, 20, 20), 3), (1, 0, 0))
@@ -36,6 +36,8 @@ def test_the_largest_of_several_is_taken_after_each_is_widened_and_is_unknown_wh
     found = certainty_map(GRID, [CertaintyMap(4), rising])
     np.testing.assert_allclose(found.at(along_x(-30, 40, 60)), [4, 9 / 0.9, np.nan], rtol=1e-4)
     assert found.containment == 1
+    saved = on_grid(found, centred_grid((3, 3, 20), 8))
+    np.testing.assert_allclose(saved.at(along_x(-28, 48, 60)), [4, np.nan, np.nan])
 
 
 def test_boundary_mismatch_equals_the_gap_at_each_boundary_and_grows_away_from_it():

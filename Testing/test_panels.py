@@ -15,6 +15,7 @@ import slicer
 import vtk
 from support import array_in, rows_in
 
+from doseconfidence.errors import InputError
 from doseconfidence.scene.nodes import cells_of
 from doseconfidence.space import CertaintyMap
 from doseconfidence.uncertainty import PropagationSettings, propagate
@@ -149,6 +150,19 @@ def test_a_certainty_map_is_previewed_and_then_used_with_the_in_out_rule(app, ph
     assert (np.diff([voxels(each) for each in (nodes.minimum, nodes.quantiles[0.5], nodes.maximum)], axis=0) >= 0).all()
     parameters.structure_values.SetCellText(2, 1, "8")
     assert nodes.run.is_outdated
+
+
+def test_a_preview_that_a_sum_names_is_not_refilled(app, phantom):
+    panel = app.open("DoseUncertainty")
+    panel.ui.certaintySection.collapsed, parameters = False, panel.logic.getParameterNode()
+    app.click(panel, "previewButton")
+    parameters.radius_map = first = panel.nodes.radius
+    panel.logic.add_to_sum()
+    parameters.radius_map, parameters.radius_mm = None, 1
+    app.click(panel, "previewButton")
+    assert (voxels(first).max(), voxels(panel.nodes.radius).max()) == (3, 1)
+    with pytest.raises(InputError, match="not a dose, but a result's radius"):
+        panel.logic.propagate(first, first, 1)
 
 
 def test_landmarks_under_parents_rescale_the_radius(app, phantom):

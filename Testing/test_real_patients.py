@@ -54,7 +54,8 @@ def test_the_chain_gives_the_same_true_numbers_by_command_and_in_a_scene(command
     )
 
     irradiated = (true_gy > 5) & (array_in("mapped/coverage.nrrd") == 1)
-    assert errors_mm(array_in("registered/transform.nrrd"), field, true_gy > 5).mean() < 1.5
+    found_errors_mm = errors_mm(array_in("registered/transform.nrrd"), field, true_gy > 5)
+    assert found_errors_mm.mean() < 1.5
     assert jacobians(sitk.ReadImage("registered/transform.nrrd")).min() > 0
     by_itk = through(sitk.ReadImage(folder / "dose.nrrd"), sitk.ReadImage("registered/transform.nrrd"))
     np.testing.assert_allclose(
@@ -62,6 +63,9 @@ def test_the_chain_gives_the_same_true_numbers_by_command_and_in_a_scene(command
     )
     held = (array_in("mapped/lower.nrrd") - 0.01 <= true_gy) & (true_gy <= array_in("mapped/upper.nrrd") + 0.01)
     assert held[irradiated].mean() > 0.85
+    radii_mm = array_in("registered/radius.nrrd")[true_gy > 5]
+    assert (found_errors_mm <= radii_mm).mean() > 0.85
+    assert np.median(radii_mm) < 3 * found_errors_mm.mean()
     assert np.abs(array_in("mapped/probability_60.nrrd") - (true_gy >= 60))[irradiated].mean() < 0.05
     rows, masks = rows_in("mapped/metrics.csv"), masks_in("s.seg.nrrd")
     assert float(rows[3]["nominal"]) == pytest.approx(

@@ -307,7 +307,7 @@ def test_what_a_dose_is_the_dose_of_follows_it_through_jobs_and_a_saved_scene(ap
     dose.SetAndObserveTransformNodeID(load(itk_transforms()["affine"]).GetID())
     nodes = app.logic("DoseUncertainty").propagate(dose, dose, 2)
     assert "Caution: the dose is that of single beams" in nodes.run.node.GetAttribute("Summary")
-    identifier = nodes.mean.GetID()
+    identifier = nodes.nominal.GetID()
     assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
     app.scene.Clear()
     assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)

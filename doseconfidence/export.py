@@ -101,18 +101,20 @@ def write_propagation(
     grid, labels = result.coverage.grid, typed_thresholds or {f"{gy:.10g}": gy for gy in result.probabilities}
     doses = {name: dose for name, dose in result.doses.items() if name != "nominal"}
     others = {"std": result.std} | {f"probability_{label}": result.probabilities[gy] for label, gy in labels.items()}
-    volumes = [(name, Volume(dose.gy, grid), dose.delivery) for name, dose in doses.items()]
-    volumes += [(name, volume, Delivery()) for name, volume in others.items()]
+    volumes = [(name, Volume(dose.gy, grid), dose.delivery, "") for name, dose in doses.items()]
+    volumes += [(name, volume, Delivery(), name) for name, volume in others.items()]
     writers = [
         partial(io.write_dose, folder / "nominal.nrrd", result.nominal),
-        partial(io.write_volume, folder / "coverage.nrrd", result.coverage),
+        partial(io.write_volume, folder / "coverage.nrrd", result.coverage, quantity="coverage"),
         *(
-            partial(io.write_volume, folder / f"{name}.nrrd", volume, result.mean.coverage, "coverage.nrrd", delivery)
-            for name, volume, delivery in volumes
+            partial(
+                io.write_volume, folder / f"{name}.nrrd", volume, result.mean.coverage, "coverage.nrrd", delivery, what
+            )
+            for name, volume, delivery, what in volumes
         ),
     ]
     if result.waived:
-        writers.append(partial(io.write_volume, folder / "in_out_waived.nrrd", result.waived))
+        writers.append(partial(io.write_volume, folder / "in_out_waived.nrrd", result.waived, quantity="in/out waiver"))
     if result.radius_map:
         writers.append(partial(io.write_certainty, folder / "radius.nrrd", result.radius_map))
     _side_by_side(*writers)

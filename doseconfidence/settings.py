@@ -156,7 +156,9 @@ class AccumulationSettings(PropagationSettings):
         _require_within("the systematic share", self.systematic_share or 0, 0, 1)
         if self.fractions is not None:
             raise InputError("each dose of a sum has its own number of fractions")
-        if self.structure_alpha_beta_gy and self.scale == "physical":
+        if self.scale == "physical" and (
+            self.structure_alpha_beta_gy or self.alpha_beta_gy != type(self).alpha_beta_gy
+        ):
             raise InputError("α/β has no effect on physical dose; choose the scale EQD2 or BED")
 
 

@@ -37,7 +37,8 @@ def ours(*arguments, environment=None):
 
 def ours_with_peak_gb(*arguments):
     """Linux's VmHWM starts anew with the program, unlike the peak in its resource usage."""
-    code = "import sys; from doseconfidence.cli.main import run; assert not run(sys.argv[1:]); print(open('/proc/self/status').read())"
+    code = "import sys; from doseconfidence.cli.main import run; assert not run(sys.argv[1:])"
+    code += "; print(open('/proc/self/status').read())"
     start, printed = (
         time.perf_counter(),
         subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)], text=True),

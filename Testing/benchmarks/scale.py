@@ -83,6 +83,7 @@ def all_figures():
         _sums(dose)
         grid = _write_reference((200, 512, 512), dose.grid)
         io.write_field("field.nrrd", io.read_transform("field0.nrrd").as_field(grid))
-        line = "propagate --dose dose.nrrd --reference reference.nrrd --transform field.nrrd --radius 3 --threshold 70 -o p"
+        line = "propagate --dose dose.nrrd --reference reference.nrrd --transform field.nrrd --radius 3"
+        line += " --threshold 70 -o p"
         io.write_dose("dose.nrrd", dose)
         print("512 x 512 x 200: {:.1f} s, {:.2f} GB".format(*ours_with_peak_gb(*line.split())))

@@ -132,7 +132,7 @@ class _CoursesOnDisk(Sequence[Course]):
         read, role, moving = self._read, f"dose {number + 1}", []
         dose = read.dose(self.path(row.dose), role, fractions=row.fractions)
         own_radii = [each if isinstance(each, float) else self.path(each) for each in row.radii]
-        given = _certainties([*own_radii, *_radii(self._options)], read, f" of {role}")
+        given = _certainties(own_radii or _radii(self._options), read, f" of {role}")
         if row.structures:
             moving = read.structures(self.path(row.structures), f"structures of {role}", dose.grid.frame, role)
         return Course(dose, given, self.transform(number, dose.grid.frame), moving, weight=row.weight)
@@ -142,9 +142,10 @@ def _reference_of(options: Namespace, courses: _CoursesOnDisk, read: Inputs) -> 
     """By default, the grid of the first dose that needs no transform, or else of the first displacement field."""
     if options.reference:
         return read.image(options.reference, "reference", geometry_only=True)
-    if unmoved := [row for row in courses.rows if not row.transform]:
-        with concerning(unmoved[0].row):
-            return read.image(courses.path(unmoved[0].dose), "reference", geometry_only=True).grid
+    for number, row in enumerate(courses.rows, 1):
+        if not row.transform:
+            with concerning(f"dose {number}"):
+                return read.dose(courses.path(row.dose), f"dose {number}", fractions=row.fractions).grid
     with concerning(courses.rows[0].row):
         first = courses.transform(0)
     if not isinstance(first, DisplacementField):

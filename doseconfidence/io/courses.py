@@ -62,7 +62,7 @@ def _course(row: str, cells: dict[str, str]) -> CourseRow:
 
 def courses_from_rows(rows: Rows) -> list[CourseRow]:
     courses = []
-    for row, cells in records(rows, COURSE_COLUMNS[:1], "course", COURSE_COLUMNS[1:]):
+    for row, cells in records(rows, COURSE_COLUMNS[:1], "course", ("radius", "weight")):
         with concerning(row):
             courses.append(_course(row, cells))
     if not courses:

@@ -115,26 +115,28 @@ def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
 
 
 def records(
-    rows: Rows, columns: Sequence[str], table: str, optional: Sequence[str] = ()
+    rows: Rows, columns: Sequence[str], table: str, decimals: Sequence[str] = ()
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row under the header that has `columns`, as ("row 7", its cells by their lower-case labels).
 
     Anything above the header is a title. Empty rows, repeated headers and rows that start with # are skipped.
+    `decimals` are optional columns of numbers.
     """
     start = next((number for number, row in enumerate(rows) if set(columns) <= set(labels_of(row))), None)
     if start is None:
         raise InputError(f"a {table} table needs a header row with the columns {', '.join(columns)}")
     labels = labels_of(rows[start])
-    if repeated := [column for column in (*columns, *optional) if labels.count(column) > 1]:
+    if repeated := [column for column in (*columns, *decimals) if labels.count(column) > 1]:
         raise InputError(f"the table has more than one '{repeated[0]}' column")
     for number, row in enumerate(rows[start + 1 :], start + 2):
         cells = [cell.strip() for cell in row]
-        # One such word may be a value, as when a dose is named "Dose".
-        if set(columns) <= set(labels_of(row)) and len({*columns, *optional} & set(labels_of(row))) > 1:
+        if len(columns) > 1 and set(columns) <= set(labels_of(row)):  # one word may be a value, such as "Dose"
             labels = labels_of(row)
         elif any(cells) and not _COMMENT.match(next(filter(None, cells))):
-            if any(cells[len(labels) :]) or _has_split_number(labels, cells, (*columns, *optional)):
-                cause = "it has more cells than the header; a decimal comma needs quotes or semicolons"
+            if any(cells[len(labels) :]) or _has_split_number(labels, cells, (*columns, *decimals)):
+                cause = (
+                    "it has more cells than the header, or a split number; a decimal comma needs quotes or semicolons"
+                )
                 raise InputError(f"row {number}: {cause}")
             named = dict(zip(labels, cells, strict=False))
             if missing := [column for column in columns if not named.get(column)]:

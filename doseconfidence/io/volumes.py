@@ -15,6 +15,7 @@ from doseconfidence.header_keys import (
     DELIVERY_KEY,
     FORMAT_KEY,
     FORMAT_VERSION,
+    QUANTITY_KEY,
 )
 from doseconfidence.io.images import FileName, ImageFile, as_image, image_suffix, reading, write_image
 from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Volume
@@ -37,7 +38,13 @@ def read_volume(name: FileName) -> Volume:
 def read_dose(name: FileName) -> Dose:
     with reading(name) as path:
         image = ImageFile.open(path)
+        require_dose(image.header.get(QUANTITY_KEY))
         return Dose(image.voxels(), image.grid, _named_coverage(image), stated_delivery(image.header.get(DELIVERY_KEY)))
+
+
+def require_dose(quantity: str | None) -> None:
+    if quantity:
+        raise InputError(f"not a dose, but a result's {quantity}")
 
 
 def delivery_text(delivery: Delivery) -> str | None:
@@ -89,16 +96,17 @@ def write_volume(
     coverage: Array | None = None,
     coverage_name: str = "",
     delivery: Delivery = Delivery(),
+    quantity: str = "",
 ) -> None:
     """A partly unknown volume names its coverage: the file `coverage_name`, or else one that this writes beside it."""
-    path, header = Path(name), {}
+    path, header = Path(name), {FORMAT_KEY: FORMAT_VERSION, QUANTITY_KEY: quantity} if quantity else {}
     if coverage is not None:
         if image_suffix(path) != ".nrrd":
             raise InputError(f"{path}: part of this dose is unknown, which only a .nrrd file can record")
         if not coverage_name:
             coverage_name = f"{path.stem}_coverage.nrrd"
-            write_volume(path.with_name(coverage_name), Volume(coverage, volume.grid))
-        header = {
+            write_volume(path.with_name(coverage_name), Volume(coverage, volume.grid), quantity="coverage")
+        header |= {
             FORMAT_KEY: FORMAT_VERSION,
             COVERAGE_KEY: coverage_name,
             COVERAGE_CHECKSUM_KEY: coverage_checksum(coverage),
@@ -115,5 +123,5 @@ def write_dose(name: FileName, dose: Dose) -> None:
 def write_certainty(name: FileName, certainty: CertaintyMap) -> None:
     if image_suffix(Path(name)) != ".nrrd":
         raise InputError(f"{name}: only a .nrrd file can record a radius's containment")
-    header = {FORMAT_KEY: FORMAT_VERSION, CONTAINMENT_KEY: str(certainty.containment)}
+    header = {FORMAT_KEY: FORMAT_VERSION, CONTAINMENT_KEY: str(certainty.containment), QUANTITY_KEY: "radius"}
     write_image(name, as_image(certainty.volume.values, certainty.volume.grid), header)

@@ -60,13 +60,11 @@ def settings_of(parameters: Any, reads_table: bool = True) -> PropagationSetting
     if parameters.courses is None:
         return PropagationSettings(**values)
     del values["fractions"]  # that control fills a row of the table
-    return AccumulationSettings(
-        **values,
-        scale=parameters.scale,
-        alpha_beta_gy=parameters.alpha_beta_gy,
-        structure_alpha_beta_gy=() if parameters.scale == "physical" else _by_structure(table, _STRUCTURE_COLUMNS[2]),
-        systematic_share=parameters.systematic_share if parameters.systematic_share >= 0 else None,
-    )
+    if parameters.scale != "physical":
+        values["alpha_beta_gy"] = parameters.alpha_beta_gy
+        values["structure_alpha_beta_gy"] = _by_structure(table, _STRUCTURE_COLUMNS[2])
+    share = parameters.systematic_share
+    return AccumulationSettings(**values, scale=parameters.scale, systematic_share=share if share >= 0 else None)
 
 
 def course_of(parameters: Any) -> dict[str, Any]:

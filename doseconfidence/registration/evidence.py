@@ -46,7 +46,7 @@ def evidence_of(similarity: Similarity, level: Level, found: Transform, rougher:
     first, second = similarity.fixed[..., INTENSITY], warped[..., INTENSITY]
     moments = [_block_means(each) for each in (first * first, second * second, first * second)]
     offsets_mm = _offsets_mm(found, blocks)
-    slopes = np.stack(np.gradient(offsets_mm, 2 * voxel_mm, axis=(0, 1, 2)), 3).reshape(*blocks.shape, 9)
+    slopes = np.stack(list(np.gradient(offsets_mm, 2 * voxel_mm, axis=(0, 1, 2))), 3).reshape(*blocks.shape, 9)
     bending_per_mm = np.linalg.norm(np.gradient(slopes, 2 * voxel_mm, axis=(0, 1, 2)), axis=(0, 4))
     # Each with the size below which it says nothing more.
     local = [

@@ -2,7 +2,14 @@
 
 from pathlib import Path
 
-from doseconfidence.header_keys import CONTAINMENT_KEY, COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, DELIVERY_KEY, FORMAT_KEY
+from doseconfidence.header_keys import (
+    CONTAINMENT_KEY,
+    COVERAGE_CHECKSUM_KEY,
+    COVERAGE_KEY,
+    DELIVERY_KEY,
+    FORMAT_KEY,
+    QUANTITY_KEY,
+)
 from doseconfidence.scene import Node
 
 FORMAT_ATTRIBUTE = "DoseConfidence.FormatVersion"
@@ -22,7 +29,7 @@ SLICER_RT_UNIT_ATTRIBUTE = "DicomRtImport.DoseUnitName"
 FIXED_ROLE = "spatialRegistrationFixed"
 MOVING_ROLE = "spatialRegistrationMoving"
 
-_KEYS = (FORMAT_KEY, COVERAGE_KEY, COVERAGE_CHECKSUM_KEY, CONTAINMENT_KEY, DELIVERY_KEY)
+_KEYS = (FORMAT_KEY, COVERAGE_KEY, COVERAGE_CHECKSUM_KEY, CONTAINMENT_KEY, DELIVERY_KEY, QUANTITY_KEY)
 
 
 def adopt_header(volume: Node) -> None:

@@ -6,6 +6,7 @@ import slicer
 import vtk
 
 from doseconfidence.scene import Node, marks
+from doseconfidence.settings import COURSE_COLUMNS, RADIUS_SEPARATOR
 
 
 def nodes_of_class(scene: Node, class_name: str) -> list[Node]:
@@ -45,3 +46,11 @@ def append_row(table: Node, cells: dict[str, str]) -> None:
         table.AddEmptyRow()
         for name, text in cells.items():
             table.SetCellText(row, cells_of(table)[0].index(name), text)
+
+
+def named_in(table: Node) -> list[Node]:
+    """The nodes that a course table names; none for any other table."""
+    if not any(table.GetColumnName(n).strip().lower() == COURSE_COLUMNS[0] for n in range(table.GetNumberOfColumns())):
+        return []
+    names = {name.strip() for row in cells_of(table)[1:] for cell in row for name in cell.split(RADIUS_SEPARATOR)}
+    return list(filter(None, map(table.GetScene().GetFirstNodeByName, names - {""})))

@@ -7,13 +7,13 @@ from types import TracebackType
 
 from slicer.i18n import tr as _
 
-from doseconfidence.header_keys import CONTAINMENT_KEY
+from doseconfidence.header_keys import CONTAINMENT_KEY, QUANTITY_KEY
 from doseconfidence.io.volumes import coverage_checksum
 from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.freshness import Stamps, remember
 from doseconfidence.scene.geometry import FLIP_VECTORS, image_of
-from doseconfidence.scene.nodes import nodes_of_class
+from doseconfidence.scene.nodes import named_in, nodes_of_class
 from doseconfidence.scene.overlays import Look, dose_look
 from doseconfidence.scene.runs import Run
 from doseconfidence.scene.tables import store_table
@@ -47,11 +47,13 @@ class Outputs:
         self._title = job
 
     def _is_free(self, run: Run) -> bool:
-        """Not if this job read one of its outputs, or if a clone of one relies on its coverage."""
+        """Not if this job read one of its outputs, a course table names one, or a clone relies on its coverage."""
         outputs = run.referred("Output")
         others = (node for node in nodes_of_class(self._scene, "vtkMRMLScalarVolumeNode") if node not in outputs)
         needed = {node.GetNodeReferenceID(marks.COVERAGE_ROLE) for node in others}
         needed.update(identifier for stamps in self._read.values() for identifier, _stamp in stamps)
+        tables = nodes_of_class(self._scene, "vtkMRMLTableNode")
+        needed.update(node.GetID() for table in tables for node in named_in(table))
         return not any(node.GetID() in needed for node in outputs)
 
     def later(self, write: Callable[..., object], *arguments: object) -> None:
@@ -122,6 +124,7 @@ class Outputs:
         """Only a dose has a `delivery`."""
         node = self.node("vtkMRMLScalarVolumeNode", key, label)
         self.later(node.SetAttribute, marks.LAYER_ATTRIBUTE, label)
+        self.later(node.SetAttribute, QUANTITY_KEY, None if delivery or not look.palette else key)
         self.later(look.apply, node)  # first, or Slicer would spend seconds on choosing a window
         self.later(store_image, node, image_of(volume.values), volume.grid, delivery is not None)
         self.later(lambda: store_header(node, coverage, self._checksums.get(coverage), delivery or Delivery()))

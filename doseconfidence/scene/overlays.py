@@ -12,7 +12,7 @@ from doseconfidence.scene.nodes import nodes_of_class
 
 _PALETTE_ATTRIBUTE = "DoseConfidence.Palette"
 _ENTRIES = 256
-_LEGEND_POINTS = 16
+_LEGEND_POINTS = 12
 _CLEAR_SHARE = 0.02
 # For each palette: its colours, and where along them zero lies. Values near zero stay clear.
 _PALETTES = {

@@ -15,8 +15,16 @@ from doseconfidence.header_keys import (
     DELIVERY_KEY,
     FORMAT_KEY,
     FORMAT_VERSION,
+    QUANTITY_KEY,
 )
-from doseconfidence.io.volumes import coverage_checksum, delivery_text, read_volume, stated_containment, stated_delivery
+from doseconfidence.io.volumes import (
+    coverage_checksum,
+    delivery_text,
+    read_volume,
+    require_dose,
+    stated_containment,
+    stated_delivery,
+)
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, voxels_of, vtk_matrix
 from doseconfidence.scene.nodes import nodes_of_class
@@ -90,6 +98,7 @@ def local_dose(node: Node, role: str) -> Dose:
     with concerning(node.GetName()):
         _require_gy(node)
         coverage = _coverage_of(node, gy.shape)
+        require_dose(node.GetAttribute(QUANTITY_KEY))
         return Dose(gy.astype(np.float32), grid, coverage, stated_delivery(node.GetAttribute(DELIVERY_KEY)))
 
 

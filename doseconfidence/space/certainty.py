@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Protocol, cast
 
@@ -21,7 +22,10 @@ class RadiusField(Protocol):
 @dataclass(frozen=True, eq=False)
 class CertaintyMap:
     radius_mm: float | RadiusField
-    """One radius for all points, or a volume over the reference anatomy, beyond which the radius is unknown."""
+    """One radius for all points, or a volume over the reference anatomy, beyond which the radius is unknown.
+
+    So it is wherever a volume holds `MAX_RADIUS_MM`.
+    """
     containment: float = 1.0
     """The share of true partners that the radius claims to hold. A safety margin claims all."""
 
@@ -51,6 +55,14 @@ class CertaintyMap:
         return min(float(known_mm.max(initial=1)), 10 * float(np.quantile(known_mm, 0.02)) + 10) if known_mm.size else 1
 
     def at(self, points_mm: Array) -> Array:
-        if self.constant_mm is None:
-            return cast(RadiusField, self.radius_mm).at(points_mm)
-        return np.full(len(points_mm), self.constant_mm, np.float32)
+        if self.constant_mm is not None:
+            return np.full(len(points_mm), self.constant_mm, np.float32)
+        radii_mm = cast(RadiusField, self.radius_mm).at(points_mm)
+        if self._unknown:
+            radii_mm[self._unknown.at(points_mm) > 0] = np.nan
+        return radii_mm
+
+    @cached_property
+    def _unknown(self) -> Volume | None:
+        has_any = isinstance(self.radius_mm, Volume) and self.radius_mm.values.max() == MAX_RADIUS_MM
+        return Volume(self.volume.values == MAX_RADIUS_MM, self.volume.grid) if has_any else None

@@ -1,15 +1,23 @@
 """Which doses may be summed, and what each then counts for."""
 
-import zlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from doseconfidence.errors import InputError
 from doseconfidence.settings import MAX_COURSES, MAX_WEIGHT
-from doseconfidence.space import Array, CertaintyMap, Delivery
+from doseconfidence.space import Array, CertaintyMap, Delivery, Dose
 from doseconfidence.uncertainty.model import Course
+
+
+def _fingerprint(dose: Dose) -> tuple[float, ...]:
+    """Its maximum, its sum and its centre of mass."""
+    profiles = [dose.gy.sum(axes, dtype=float) for axes in ((0, 1), (0, 2), (1, 2))]
+    centre = [each @ np.arange(len(each)) / (each.sum() or 1) for each in profiles]
+    return float(dose.gy.max()), float(profiles[0].sum()), *dose.grid.to_lps(centre)[0].tolist()
 
 
 @dataclass(frozen=True)
@@ -20,7 +28,8 @@ class Term:
     is_weight_stated: bool
     delivery: Delivery
     highest_gy: float
-    checksum: int
+    fingerprint: tuple[float, ...]
+    """The same for a copy in another format."""
     radius_mm: float | None
     """None for a map."""
 
@@ -40,7 +49,12 @@ class Term:
                 raise InputError(f"{scale} needs the number of fractions that the dose is given in")
         gy = course.dose.gy
         return cls(
-            weight, course.weight is not None, delivery, float(gy.max()), zlib.crc32(gy.data), certainty.constant_mm
+            weight,
+            course.weight is not None,
+            delivery,
+            float(gy.max()),
+            _fingerprint(course.dose),
+            certainty.constant_mm,
         )
 
     def factors(self, scale: str, alpha_beta_gy: Array) -> tuple[Array, Array]:
@@ -64,7 +78,8 @@ def require_summable(terms: Sequence[Term]) -> None:
                 raise InputError(f"{both} are not on one scale, such as physical dose or one kind of EQD2")
             if first.is_of_beams != second.is_of_beams:
                 raise InputError(f"only one of {both} is that of single beams, which the other may already hold")
-            if term.checksum == other.checksum and not (term.is_weight_stated and other.is_weight_stated):
+            is_same = all(map(partial(math.isclose, rel_tol=1e-6, abs_tol=1e-4), term.fingerprint, other.fingerprint))
+            if is_same and not (term.is_weight_stated and other.is_weight_stated):
                 raise InputError(f"{both} are the same dose; if that is meant, give both a weight")
 
 

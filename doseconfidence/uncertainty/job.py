@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from doseconfidence.dvh import Constraint, as_capped, as_fractionated, prescriptions_gy_of
 from doseconfidence.errors import InputError, concerning
@@ -99,11 +100,11 @@ def _result(
     def volume(values: Array) -> Volume:
         return Volume(values.reshape(reference.shape), reference)
 
-    def dose(gy: Array, coverage: Array = found.coverage, bound: str = "") -> Dose:
+    def dose(gy: Array, coverage: Array = found.coverage, **stated: Any) -> Dose:
         shape = reference.shape
-        return Dose(gy.reshape(shape), reference, coverage.reshape(shape), replace(delivery, bound=bound))
+        return Dose(gy.reshape(shape), reference, coverage.reshape(shape), replace(delivery, **stated))
 
-    nominal = dose(found.nominal_gy, found.nominal_coverage, delivery.bound)
+    nominal = dose(found.nominal_gy, found.nominal_coverage)
     lower, upper, *quantiles = (
         dose(gy, bound=f"voxelwise {100 * share:.3g}% bound")
         for share, gy in zip((*settings.tails, *settings.quantiles), found.quantiles_gy, strict=True)
@@ -118,7 +119,7 @@ def _result(
     return Propagation(
         settings,
         nominal,
-        dose(found.mean_gy, bound=delivery.bound),
+        dose(found.mean_gy, derived="mean dose"),
         volume(found.std_gy),
         lower,
         upper,
@@ -159,7 +160,7 @@ def _term(course: Course, reference: Grid, structures: Sequence[Structure], sett
     model = ErrorModel.of(course, reference, structures, settings)
     step = reference.size / _PROBES_PER_AXIS
     probes_mm = reference.window((step - 1) / 2, (_PROBES_PER_AXIS,) * 3, step).points_mm()
-    if not model.nominal_at(probes_mm)[1].any():
+    if not (model.nominal_at(probes_mm)[1].any() or reference.evaluate(lambda at_mm: model.nominal_at(at_mm)[1]).any()):
         raise InputError("it does not overlap the reference")
     return Term.of(course, model.certainty, settings.scale)
 

@@ -91,7 +91,7 @@ def certainty_map(
 
 
 def on_grid(certainty: CertaintyMap, grid: Grid) -> CertaintyMap:
-    """As a volume, for showing and saving. Where the radius is unknown, it is the largest that is allowed."""
+    """As a volume, for showing and saving."""
     if isinstance(certainty.radius_mm, Volume) and certainty.radius_mm.grid.coincides_with(grid):
         return certainty
     radii_mm = grid.evaluate(lambda points_mm: np.fmin(certainty.at(points_mm), MAX_RADIUS_MM))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from doseconfidence.dvh import named
-from doseconfidence.settings import PropagationSettings
+from doseconfidence.settings import AccumulationSettings, PropagationSettings
 from doseconfidence.space import (
     IDENTITY,
+    Affine,
     Array,
     CertaintyMap,
     Deformation,
@@ -43,6 +44,13 @@ class Course:
     """The certainty map is rescaled to hold a share of them."""
     weight: float | None = None
     """In a sum: the share of the dose's fractions that was given like this. None counts as 1."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Calculated on the reference itself, so that a sum's further sources of a radius do not concern it."""
+        given = [self.certainty] if isinstance(self.certainty, CertaintyMap) else self.certainty
+        is_unmoved = isinstance(self.transform, Affine) and np.array_equal(self.transform.matrix, IDENTITY.matrix)
+        return is_unmoved and not self.moving_structures and {each.constant_mm for each in given} == {0}
 
     def require_frames(self, reference: Grid, structures: Sequence[Structure]) -> None:
         dose, transform, remedy = self.dose.grid, self.transform, "give the transform between them"
@@ -88,6 +96,8 @@ class ErrorModel:
         cls, course: Course, reference: Grid, structures: Sequence[Structure], settings: PropagationSettings
     ) -> "ErrorModel":
         course.require_frames(reference, structures)
+        if isinstance(settings, AccumulationSettings) and course.is_exact:
+            settings = replace(settings, confined=(), structure_radii_mm=(), boundary_mismatch=False)
         dose, transform, moving = course.dose, course.transform, course.moving_structures
         certainty = certainty_map(
             reference, course.certainty, transform, structures, settings, moving, course.landmarks

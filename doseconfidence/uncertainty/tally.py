@@ -91,20 +91,21 @@ def add_course(
 
 
 @borrowing
-def _widest_coupling(steps: Array, own: int) -> int:
-    """Unknown samples of different courses coincide only in the first, so that one is kept beside unknown dose."""
-    widest, largest = 0, -1.0
+def _widest_coupling(steps: Array, own: int) -> tuple[int, float]:
+    """Going by the known samples; and their share in the first, where the unknown ones of all courses coincide."""
+    widest, largest, share = 0, -1.0, 0.0
     for coupling in range(steps.shape[1]):
-        summed, squares, least = np.float32(0), np.float32(0), np.float32(0)
+        count, summed, squares = np.float32(0), np.float32(0), np.float32(0)
         for each in range(OFFSET_COUNT):
-            value = np.float32(steps[own, coupling, each])
-            summed, squares, least = summed + value, squares + value * value, min(least, value)
-        spread = float(squares) - float(summed) ** 2 / OFFSET_COUNT
-        if least == _UNKNOWN:
-            return 0
-        if spread > largest * 1.001:
-            widest, largest = coupling, spread
-    return widest
+            is_known = np.float32(steps[own, coupling, each] != _UNKNOWN)
+            value = np.float32(steps[own, coupling, each]) * is_known
+            count, summed, squares = count + is_known, summed + value, squares + value * value
+        share = share if coupling else float(count) / OFFSET_COUNT
+        if count:
+            variance = float(squares) / float(count) - (float(summed) / float(count)) ** 2
+            if variance > largest * 1.001:
+                widest, largest = coupling, variance
+    return widest, share
 
 
 @borrowing
@@ -119,13 +120,13 @@ def summarise(tally: Tally, start: int, stop: int, gy: Array, queue: Queue, foun
             if nominal_gy > 0:
                 record_certain(nominal_gy, point, queue.thresholds_gy, found)
             continue
-        coupling, count = _widest_coupling(tally.steps, own), 0
+        (coupling, share), count = _widest_coupling(tally.steps, own), 0
         for each in range(OFFSET_COUNT):
             steps = tally.steps[own, coupling, each]
             gy[count] = max(nominal_gy + np.float32(steps) * np.float32(tally.step_gy), np.float32(0))
             count += steps != _UNKNOWN
-        found.coverage[point] *= count / OFFSET_COUNT
-        if count:
+        found.coverage[point] *= share
+        if share and count:
             record(gy, count, point, queue, found)
             if is_full(queue):
                 flush(queue, found)

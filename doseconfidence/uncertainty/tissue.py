@@ -52,7 +52,9 @@ class Tissue:
         return cls(confined, own_gy, settings.alpha_beta_gy)
 
     def at(self, points_mm: Array, within: Structure | None = None) -> Places:
-        """Of overlapping structures the lowest α/β counts, unless the points stand for one that has its own."""
+        """The lowest α/β of overlapping structures counts. Points that stand for one structure take its own, or else
+        at most the general one: an organ must not borrow a target's.
+        """
         memberships = np.zeros(len(points_mm), np.uint32)
         for bit, structure in enumerate(self.confined):
             memberships[structure.contains(points_mm)] |= np.uint32(1 << bit)
@@ -61,5 +63,6 @@ class Tissue:
             alpha_beta_gy[:] = self.alpha_beta_gy[within]
         else:
             for structure, gy in sorted(self.alpha_beta_gy.items(), key=lambda item: -item[1]):
-                alpha_beta_gy[structure.contains(points_mm)] = gy
+                if within is None or gy < self.other_alpha_beta_gy:
+                    alpha_beta_gy[structure.contains(points_mm)] = gy
         return Places(points_mm, memberships, alpha_beta_gy)

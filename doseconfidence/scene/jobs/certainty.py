@@ -38,7 +38,7 @@ def certainty_job(
     task = CertaintyTask(course.placed_mapping(reference), backdrop, placed, settings)
     read = stamps_of([*course.inputs, reference, structures, *also_read])
     result: CertaintyMap = yield task
-    with Outputs("certainty", [reference], read, update) as outputs:
+    with Outputs("certainty", list(filter(None, (reference, course.transform))), read, update) as outputs:
         title = _("Certainty map on {reference}").format(reference=reference.GetName())
         outputs.describe(title, " ".join(radius_sentences(result, settings)), reference)
         return CertaintyNodes(outputs.run, task, result, outputs.radius(result))

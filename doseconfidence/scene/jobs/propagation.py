@@ -91,7 +91,7 @@ def _summary(result: Propagation, courses: Sequence[CourseNodes], reference: Nod
     if result.mean.coverage is not None:
         unknown = _("The dose is unknown in {percent:.2g}% of the reference, and is shown clear there.")
         sentences.append(unknown.format(percent=100 * (1 - result.coverage.values.mean(dtype=float))))
-    for delivery in (result.mean.delivery, *(each.delivery for each in result.terms)):
+    for delivery in (result.nominal.delivery, *(each.delivery for each in result.terms)):
         sentences += caution_sentences(delivery)
     return " ".join(filter(None, dict.fromkeys([*sentences, *waiver_sentences(result)])))
 
