@@ -12,7 +12,6 @@ from doseconfidence.scene.nodes import nodes_of_class
 
 _PALETTE_ATTRIBUTE = "DoseConfidence.Palette"
 _ENTRIES = 256
-_LEGEND_POINTS = 12
 _CLEAR_SHARE = 0.02
 # For each palette: its colours, and where along them zero lies. Values near zero stay clear.
 _PALETTES = {
@@ -68,8 +67,6 @@ class Look:
             legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
             legend.SetTitleText(self.title)
             legend.SetLabelFormat("%.3g")
-            for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-                text.SetFontSize(_LEGEND_POINTS)
 
 
 def dose_look(top_gy: float) -> Look:
