@@ -4,7 +4,7 @@ import logging
 import queue
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import qt
 import slicer
@@ -12,12 +12,14 @@ import slicer
 from doseconfidence.errors import InputError
 from doseconfidence.progress import Progress
 from doseconfidence.scene.jobs import Job, finish
-from doseconfidence.worker.process import Worker
+
+if TYPE_CHECKING:
+    from doseconfidence.worker.process import Worker
 
 # Slicer's main thread keeps Python's lock while Qt idles, so the worker's pipes move only while we wait for them.
 _TICK_MS, _WAIT_SECONDS = 5, 0.015
 
-_idle_workers: list[Worker] = []
+_idle_workers: list["Worker"] = []
 """At most one, shared by all modules, and warm: its imports and compiled loops are loaded."""
 
 
@@ -49,6 +51,8 @@ class Background:
         return self.worker is not None
 
     def start(self, make_job: Callable[[], Job[Any]], on_done: Callable[[Any], None]) -> None:
+        from doseconfidence.worker.process import Worker  # not while Slicer starts
+
         if _idle_workers and not _idle_workers[0].is_alive:
             stop_idle_worker()
         self.worker, self._on_done = _idle_workers.pop() if _idle_workers else Worker(), on_done

@@ -40,8 +40,13 @@ def voxels_of(image: Node, index_to_ras: Array) -> tuple[Array, Grid]:
     return values.reshape(*shape, *values.shape[1:]), grid
 
 
-def image_of(values: Array) -> Node:
+def image_of(values: Array, factors: Array | None = None) -> Node:
+    """A copy. With `factors` for its components, a scaled one in double precision, made without a second copy."""
     image = vtk.vtkImageData()
     image.SetDimensions(values.shape[2::-1])
-    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(values.reshape(-1, *values.shape[3:]), deep=True))
+    if factors is None:
+        image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(values.reshape(-1, *values.shape[3:]), deep=True))
+    else:
+        image.AllocateScalars(vtk.VTK_DOUBLE, len(factors))
+        np.multiply(values, factors, out=voxels_of(image, FLIP)[0])
     return image

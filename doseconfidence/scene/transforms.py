@@ -86,7 +86,7 @@ def _from_vtk(part: Node) -> Transform:
 
 def grid_transform(field: DisplacementField) -> Node:
     in_ras = field.grid.moved(FLIP)
-    image, direction = image_of((field.displacement_mm * FLIP_VECTORS).astype(np.float64)), np.eye(4)
+    image, direction = image_of(field.displacement_mm, FLIP_VECTORS), np.eye(4)
     image.SetOrigin(in_ras.origin_mm.tolist())
     image.SetSpacing(in_ras.spacing_mm.tolist())
     direction[:3, :3] = in_ras.direction
