@@ -14,7 +14,7 @@ from host import Application
 
 from benchmarks.processes import ours, seconds
 from doseconfidence import io
-from doseconfidence.dvh import Metric, measure_structures
+from doseconfidence.dvh import Metric, evaluate
 from doseconfidence.impact import assess_edits
 from doseconfidence.phantom import pelvic_case
 from doseconfidence.registration import register
@@ -94,7 +94,7 @@ def _phantom_interfaces(voxel_mm):
             f"{common} --constraints c.csv --edited-structures e.seg.nrrd -o i",
         ),
         "dvh": (
-            lambda: measure_structures(case.dose, case.structures, [Metric.parse("D95%[Gy]")]),
+            lambda: evaluate(case.dose, case.structures, [Metric.parse("D95%[Gy]")]),
             None,
             f"{common} --metric D95%[Gy]",
         ),

@@ -19,8 +19,7 @@ from doseconfidence.cli.session import (
 )
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io import Inputs
-from doseconfidence.io.courses import CourseRow, read_courses
-from doseconfidence.io.sheets import quantity_in
+from doseconfidence.io.courses import CourseRow, radius_in, read_courses
 from doseconfidence.progress import Progress
 from doseconfidence.report.wording import waiver_sentences
 from doseconfidence.settings import AccumulationSettings, PropagationSettings
@@ -52,7 +51,7 @@ def _certainties(radii: Sequence[float | str | Path], read: Inputs, owner: str =
 
 
 def _radii(options: Namespace) -> list[float | str]:
-    return [text if (radius_mm := quantity_in(text, "mm")) is None else radius_mm for text in options.radius]
+    return list(map(radius_in, options.radius))
 
 
 def _frame_of(grid: Grid, structures: Sequence[Structure]) -> str:

@@ -2,7 +2,7 @@
 
 from doseconfidence.dvh.constraint import Constraint, Judgement, Status, judge
 from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, levels_up_to, require_overlap
-from doseconfidence.dvh.job import Evaluation, StructureMetric, as_capped, as_fractionated, evaluate, measure_structures
+from doseconfidence.dvh.job import Evaluation, StructureMetric, as_capped, as_fractionated, evaluate
 from doseconfidence.dvh.metric import Measurement, Metric
 from doseconfidence.dvh.naming import is_target, matching, named, prescriptions_gy_of, sole_match
 from doseconfidence.settings import DvhSettings
@@ -26,7 +26,6 @@ __all__ = [
     "judge",
     "levels_up_to",
     "matching",
-    "measure_structures",
     "named",
     "prescriptions_gy_of",
     "require_overlap",

@@ -63,13 +63,3 @@ def evaluate(
     require_overlap([curve.uncovered_share for curve in curves if curve.structure.volume_cc])
     judged = [(constraint, judge(constraint, found[constraint])) for constraint in constraints]
     return Evaluation(dose, settings, prescriptions_gy, curves, results, judged)
-
-
-def measure_structures(
-    dose: Dose,
-    structures: Sequence[Structure],
-    metrics: Sequence[Metric],
-    settings: DvhSettings = DvhSettings(),
-    progress: Progress = silent,
-) -> list[StructureMetric]:
-    return evaluate(dose, structures, metrics, (), settings, progress).metrics

@@ -24,6 +24,11 @@ class CourseRow:
     structures: str
 
 
+def radius_in(text: str) -> float | str:
+    """A number of mm, or else the name of a volume."""
+    return text if (radius_mm := quantity_in(text, "mm")) is None else radius_mm
+
+
 def _weight(text: str) -> float:
     numerator, slash, denominator = (each.strip() for each in text.removesuffix("%").partition("/"))
     divisor = number_in(denominator, "weight") if slash else 100 if text.endswith("%") else 1
@@ -47,8 +52,7 @@ def _course(row: str, cells: dict[str, str]) -> CourseRow:
     dose, transform, radius, weight, fractions, structures = (
         as_typed(cells.get(label, "")) for label in COURSE_COLUMNS
     )
-    parts = [each.strip() for each in radius.split(RADIUS_SEPARATOR) if each.strip()]
-    radii = [each if (radius_mm := quantity_in(each, "mm")) is None else radius_mm for each in parts]
+    radii = [radius_in(each.strip()) for each in radius.split(RADIUS_SEPARATOR) if each.strip()]
     return CourseRow(
         row,
         dose,

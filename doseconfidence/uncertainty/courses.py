@@ -27,7 +27,6 @@ class Term:
     weight: float
     is_weight_stated: bool
     delivery: Delivery
-    highest_gy: float
     fingerprint: tuple[float, ...]
     """The same for a copy in another format."""
     radius_mm: float | None
@@ -47,15 +46,17 @@ class Term:
                 raise InputError(f"{scale} needs the whole dose of a fraction, not that of {delivery.part}")
             if not delivery.fractions:
                 raise InputError(f"{scale} needs the number of fractions that the dose is given in")
-        gy = course.dose.gy
         return cls(
             weight,
             course.weight is not None,
             delivery,
-            float(gy.max()),
             _fingerprint(course.dose),
             certainty.constant_mm,
         )
+
+    @property
+    def highest_gy(self) -> float:
+        return self.fingerprint[0]
 
     def factors(self, scale: str, alpha_beta_gy: Array) -> tuple[Array, Array]:
         """A dose D counts as the first times D plus the second times D squared."""
