@@ -16,6 +16,7 @@ if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
 from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice, names_present
+from doseconfidence.panels.live import LiveMode
 from doseconfidence.panels.logic import Logic, dvh_settings_of, offer
 from doseconfidence.panels.module import Module
 from doseconfidence.panels.panel import Panel
@@ -23,10 +24,11 @@ from doseconfidence.panels.self_test import SelfTest
 from doseconfidence.progress import Progress, silent
 from doseconfidence.scene import Node, suggestions
 from doseconfidence.scene.jobs import Job
-from doseconfidence.settings import END_CAPS, MAX_DOSE_GY, MAX_FRACTIONS, ImpactSettings
+from doseconfidence.scene.nodes import names_by_id
+from doseconfidence.settings import END_CAPS, MAX_DOSE_GY, MAX_FRACTIONS, ImpactSettings, PredictionSettings
 
 if TYPE_CHECKING:
-    from doseconfidence.scene.jobs.impact import ImpactNodes
+    from doseconfidence.scene.jobs.impact import ImpactMapNodes, ImpactNodes, PredictionNodes
     from doseconfidence.scene.tables import Constraints
 
 
@@ -38,8 +40,9 @@ class ContourImpact(Module):
             translate("qSlicerAbstractCoreModule", "Radiotherapy"),
             _(
                 "Tells whether a contour edit crosses a dose limit. Clone the segmentation in the Data module, edit "
-                "the copy in Segment Editor, and select both here. An organ edit is judged on the same dose; a target "
-                "edit needs the re-planned dose. To try it, load PelvicPhantom in Sample Data."
+                "the copy in Segment Editor, and select both here. An organ edit is judged on the same dose, and a target "
+                "edit on a re-plan or an estimate of it. To try it, "
+                "load PelvicPhantom in Sample Data."
             ),
             _("After Willmann et al. (2025)."),
         )
@@ -54,15 +57,20 @@ class ContourImpactParameters:
     replanned_dose: vtkMRMLScalarVolumeNode
     ct: vtkMRMLScalarVolumeNode
     targets: list[str]
+    weights: str = ""
     prescription_gy: Annotated[float, WithinRange(0, MAX_DOSE_GY)] = 0.0
     fractions: Annotated[int, WithinRange(0, MAX_FRACTIONS)] = 0
     end_caps: Annotated[str, Choice(END_CAPS)] = ImpactSettings.end_caps
 
 
-def _job(*arguments: Any) -> "Job[ImpactNodes]":
-    from doseconfidence.scene.jobs.impact import impact_job
+def _jobs() -> Any:
+    from doseconfidence.scene.jobs import impact
 
-    return impact_job(*arguments)
+    return impact
+
+
+def _settings_of(parameters: Any, ranks_pieces: bool = True) -> ImpactSettings:
+    return ImpactSettings(names_present(parameters, "targets"), (), ranks_pieces, **dvh_settings_of(parameters))
 
 
 class ContourImpactLogic(Logic):
@@ -84,11 +92,49 @@ class ContourImpactLogic(Logic):
     ) -> "ImpactNodes":
         """Judge the segments of `edited` against their namesakes. `settings` are those of `ImpactSettings`."""
         inputs = dose, structures, constraints, edited, replanned_dose, ct
-        return self._run(lambda: _job(*inputs, ImpactSettings(**settings), update), progress)
+        return self._run(lambda: _jobs().impact_job(*inputs, ImpactSettings(**settings), update), progress)
 
-    def job(self, parameters: Any) -> "Job[ImpactNodes]":
+    def impact_map(
+        self,
+        dose: Node,
+        structures: Node,
+        constraints: "Constraints",
+        target: str | None = None,
+        *,
+        ct: Node | None = None,
+        update: bool = False,
+        progress: Progress = silent,
+        **settings: Any,
+    ) -> "ImpactMapNodes":
+        """How far the named target, or the one with the highest dose, can be pushed before a limit is crossed."""
+        inputs = dose, structures, constraints, ct, target
+        return self._run(lambda: _jobs().impact_map_job(*inputs, ImpactSettings(**settings), update), progress)
+
+    def predict(
+        self, ct: Node, structures: Node, *, update: bool = False, progress: Progress = silent, **settings: Any
+    ) -> "PredictionNodes":
+        """A dose for a patient without a plan. `settings` are those of `PredictionSettings`."""
+        chosen = PredictionSettings(**settings)
+        return self._run(
+            lambda: _jobs().prediction_job(ct, structures, chosen, update), progress, chosen.method != "beams"
+        )
+
+    def job(self, parameters: Any, ranks_pieces: bool = True) -> "Job[ImpactNodes]":
         inputs = map(parameters.getValue, ("dose", "structures", "constraints", "edited", "replanned_dose", "ct"))
-        return _job(*inputs, ImpactSettings(names_present(parameters, "targets"), **dvh_settings_of(parameters)), True)
+        return _jobs().impact_job(*inputs, _settings_of(parameters, ranks_pieces), True)
+
+    def map_job(self, parameters: Any, target: str | None) -> "Job[ImpactMapNodes]":
+        inputs = map(parameters.getValue, ("dose", "structures", "constraints", "ct"))
+        return _jobs().impact_map_job(*inputs, target, _settings_of(parameters), True)
+
+    def prediction_job(self, parameters: Any) -> "Job[PredictionNodes]":
+        settings = PredictionSettings(weights=parameters.weights or None, **dvh_settings_of(parameters))
+        return _jobs().prediction_job(parameters.ct, parameters.structures, settings, True)
+
+    def adopt(self, nodes: Any, parameters: Any) -> bool:
+        if is_prediction := nodes.run.job == "predict":
+            parameters.dose = nodes.dose
+        return is_prediction
 
     def suggest_inputs(self, parameters: Any) -> None:
         scene = slicer.mrmlScene
@@ -101,7 +147,7 @@ class ContourImpactLogic(Logic):
 
     def why_not_ready(self, parameters: Any) -> str:
         if parameters.dose is None:
-            return _("Select the dose.")
+            return _("Select the dose, or predict one.")
         if parameters.structures is None:
             return _("Select the original structures.")
         if parameters.edited is None and parameters.replanned_dose is None:
@@ -113,18 +159,59 @@ class ContourImpactLogic(Logic):
 
 class ContourImpactWidget(Panel):
     logic_type = ContourImpactLogic
+    logic: ContourImpactLogic
 
     def headings(self) -> dict[str, str]:
         return {
             "before": _("Before"),
             "after": _("After"),
+            "lower": _("From"),
+            "upper": _("To"),
+            "p_violated": _("P(violated)"),
             "margin": _("Margin"),
             "change": _("Outcome"),
             "note": _("Note"),
         }
 
+    def detail_headings(self) -> dict[str, str]:
+        return {
+            "rank": _("Edit"),
+            "structure": _("Of"),
+            "verdict": _("Alone"),
+            "added_cc": _("Added (cc)"),
+            "removed_cc": _("Removed (cc)"),
+            "dice": _("Dice"),
+            "max_distance_mm": _("Distance (mm)"),
+            "most_affected": _("Most affected"),
+            "leeway_mm": _("Leeway (mm)"),
+            "first_crossed": _("First limit crossed"),
+        }
+
+    def cleanup(self) -> None:
+        self.live.stop()
+        super().cleanup()
+
+    def _on_map(self) -> None:
+        box = self.ui.mappedTargetComboBox
+        target = box.currentText if box.currentIndex > 0 else None
+        self.start_job(lambda parameters: self.logic.map_job(parameters, target))
+
+    def _show_buttons(self, parameters: Any) -> None:
+        box, is_free = self.ui.mappedTargetComboBox, not self.is_busy and parameters.structures is not None
+        names = [_("Highest target"), *names_by_id(parameters.structures).values()]
+        if names != [box.itemText(n) for n in range(box.count)]:
+            box.clear()
+            box.addItems(names)
+        self.ui.predictButton.enabled = is_free and parameters.ct is not None
+        self.ui.mapButton.enabled = is_free and parameters.dose is not None and parameters.constraints is not None
+
     def controls(self) -> list[Any]:
+        self.ui.mapButton.connect("clicked()", self._on_map)
+        self.ui.predictButton.connect("clicked()", lambda: self.start_job(self.logic.prediction_job, needs_torch=True))
+        self.live = LiveMode(self, self.ui.liveCheckBox, lambda parameters: self.logic.job(parameters, False))
         return [
+            self.live.show,
+            self._show_buttons,
             ConstraintsEditor(self.ui, self.logic, self.report_problem).show,
             SegmentChoice(self.ui.targetsSelector, self.logic, "targets").show,
         ]

@@ -13,7 +13,7 @@ LAYERS = [
     {"export", "phantom"},
     {"report"},
     {"registration", "uncertainty", "impact", "io"},
-    {"dvh"},
+    {"dvh", "learning"},
     {"space"},
     {"compute", "lanes"},
     {"settings", "header_keys"},
@@ -21,7 +21,9 @@ LAYERS = [
 ]
 OWNERS = {name: {"scene", "panels"} for name in ("slicer", "vtk", "vtkmodules")}
 OWNERS |= {name: {"panels"} for name in ("qt", "packaging", "SampleData")}
-OWNERS |= {name: {"io"} for name in ("SimpleITK", "pydicom", "openpyxl")} | {"torch": {"registration"}}
+OWNERS |= {name: {"io"} for name in ("SimpleITK", "pydicom", "openpyxl")} | {
+    "torch": {"registration", "impact", "learning"}
+}
 LIBRARIES = {"numpy", "scipy", "numba", "llvmlite", "PIL", "safetensors"} | set(sys.stdlib_module_names)
 
 

@@ -1,5 +1,6 @@
 """Each result as the files of its output folder."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,25 +10,28 @@ from typing import TYPE_CHECKING
 from doseconfidence import io
 from doseconfidence.compute import in_blocks
 from doseconfidence.dvh import Curve, Evaluation
-from doseconfidence.impact import Impact
+from doseconfidence.impact import DoseSource, Impact, ImpactMap, Prediction
 from doseconfidence.io import Source
 from doseconfidence.io.folder import REPORT_NAME
-from doseconfidence.io.tables import write_csv
-from doseconfidence.registration import Registration
+from doseconfidence.io.tables import Cell, write_csv
+from doseconfidence.registration import Check, Registration
 from doseconfidence.report import (
     Report,
     certainty_report,
+    check_report,
     evaluation_report,
     html_page,
+    impact_map_report,
     impact_report,
     json_text,
+    prediction_report,
     propagation_report,
     registration_report,
     tables,
 )
 from doseconfidence.report.tables import Table
 from doseconfidence.settings import PropagationSettings
-from doseconfidence.space import CertaintyMap, Delivery, LandmarkPairs, Structure, Volume
+from doseconfidence.space import CertaintyMap, Delivery, DisplacementField, Grid, Structure, Volume
 from doseconfidence.uncertainty import Propagation
 
 if TYPE_CHECKING:
@@ -63,19 +67,44 @@ def write_registration(
     fixed: Volume,
     moving: Volume,
     sources: Sequence[Source] = (),
-    landmarks: LandmarkPairs | None = None,
+    grid: Grid | None = None,
+    with_inverse: bool = False,
 ) -> Report:
-    """Here and below, `sources` are the inputs that the report lists with their checksums."""
+    """Here and below, `sources` are the inputs that the report lists with their checksums.
+
+    The transform is sampled on `grid`, or else on the fixed one.
+    """
     from doseconfidence.io.deformation import write_deformation  # Slicer does not bundle safetensors
 
+    deformation, field = result.deformation, result.field
+    if grid and grid is not fixed.grid:
+        field = replace(deformation.as_field(grid), moving_frame=field.moving_frame)
     _side_by_side(
         partial(io.write_volume, folder / "warped.nrrd", result.warped),
-        partial(io.write_field, folder / "transform.nrrd", result.field),
+        partial(io.write_field, folder / "transform.nrrd", field),
         partial(io.write_certainty, folder / "radius.nrrd", result.certainty),
+        partial(write_deformation, folder / "deformation.safetensors", deformation),
     )
-    write_deformation(folder / "deformation.safetensors", result.deformation)
+    if with_inverse:
+        back_mm = moving.grid.evaluate(lambda points_mm: deformation.inverse.continued(points_mm) - points_mm, (3,))
+        io.write_field(folder / "inverse.nrrd", DisplacementField(back_mm, moving.grid, fixed.grid.frame))
+    if result.warped_structures:
+        io.write_structures(folder / "warped_structures.seg.nrrd", result.warped_structures, fixed.grid)
+    if own := result.quality.landmarks:
+        back = zip(own.pairs.labels, deformation.inverse.map_points(own.pairs.moving_mm).tolist(), strict=True)
+        rows: list[list[Cell]] = [[label, *point_mm] for label, point_mm in back if not math.isnan(point_mm[0])]
+        _write_table(folder / "warped_landmarks.csv", Table(["label", "l", "p", "s"], rows))
+    _write_table(folder / "checks.csv", tables.findings_table(result.quality))
     sources = sources or [Source.of("fixed image", fixed), Source.of("moving image", moving)]
-    return write_report(folder, replace(registration_report(result, fixed, moving, landmarks), sources=sources))
+    return write_report(folder, replace(registration_report(result, fixed, moving), sources=sources))
+
+
+def write_check(folder: Path, result: Check, fixed: Volume, moving: Volume, sources: Sequence[Source] = ()) -> Report:
+    io.write_volume(
+        folder / "jacobian.nrrd", result.jacobian, result.known and result.known.values, quantity="jacobian"
+    )
+    _write_table(folder / "checks.csv", tables.findings_table(result.quality))
+    return write_report(folder, replace(check_report(result, fixed, moving), sources=sources))
 
 
 def write_certainty(
@@ -134,7 +163,22 @@ def write_impact(folder: Path, result: Impact, ct: Volume | None = None, sources
     ]
     _write_curves(folder, curves)
     _write_table(folder / "constraints_judged.csv", tables.changes_table(result))
+    if result.pieces:
+        _write_table(folder / "edits.csv", tables.pieces_table(result))
     return write_report(folder, replace(impact_report(result, ct), sources=sources))
+
+
+def write_impact_map(
+    folder: Path, result: ImpactMap, ct: Volume | None = None, sources: Sequence[Source] = ()
+) -> Report:
+    io.write_volume(folder / "leeway.nrrd", result.volume, quantity="leeway")
+    _write_table(folder / "places.csv", tables.patches_table(result))
+    return write_report(folder, replace(impact_map_report(result, ct), sources=sources))
+
+
+def write_prediction(folder: Path, result: Prediction, ct: Volume, sources: Sequence[Source] = ()) -> Report:
+    io.write_dose(folder / "dose.nrrd", result.dose)
+    return write_report(folder, replace(prediction_report(result, ct), sources=sources))
 
 
 def write_evaluation(
@@ -156,7 +200,9 @@ def write_dicom(
     if isinstance(result, Registration):
         write_reg(folder / "transform.dcm", result.field, target, source or target)
     elif isinstance(result, Impact):
-        write_rtdose(folder / "dose_after.dcm", result.dose_after, "dose after the edit", target, source)
+        is_planned = result.dose_source is not DoseSource.ESTIMATE and not result.dose.delivery.predicted_by
+        label = "dose after the edit" if is_planned else "estimated dose after the edit"
+        write_rtdose(folder / "dose_after.dcm", result.dose_after, label, target, source)
     else:
         for name, dose in result.doses.items():
             label = dose.delivery.bound or f"{name} {'sum' if result.terms else 'dose'}"

@@ -22,7 +22,16 @@ ALIGNMENTS = ("affine", "rigid", "none")
 KERNEL_NAMES = ("uniform", "linear", "quadratic", "cubic", "gaussian")
 SCALES = ("physical", "EQD2", "BED")
 COURSE_COLUMNS = ("dose", "transform", "radius", "weight", "fractions", "structures")
+POSITION_COLUMNS = ("x_mm", "y_mm", "z_mm")
+"""In LPS, in a result table whose rows are places."""
 RADIUS_SEPARATOR = " & "
+PREDICTION_METHODS = ("auto", "network", "beams")
+PROTOCOLS = {
+    "glioblastoma": "60 Gy in 30 fractions, as in the contour-edit study of Willmann et al. (2025)",
+    "head-and-neck": "70 Gy in 35 fractions, as in OpenKBP-Opt (Babier et al.)",
+    "prostate": "conventional fractions: QUANTEC's limits, as table 2 of PMC8744000 gives them",
+}
+"""What each file in io/protocols is for, and its source."""
 END_CAPS = ("half-slice", "none")
 
 ByName = tuple[tuple[str, float], ...]
@@ -72,13 +81,33 @@ class DvhSettings:
         require_choice("end caps", self.end_caps, END_CAPS)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Guided:
+    """What a transform is fitted to besides the images, and so cannot be checked on."""
+
+    guided_by: tuple[str, ...] = ()
+    """Structures that both scans have."""
+    guided_by_landmarks: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "guided_by", _names(self.guided_by))
+
+    def __or__(self, other: "Guided") -> "Guided":
+        by_landmarks = self.guided_by_landmarks or other.guided_by_landmarks
+        return Guided(guided_by=self.guided_by + other.guided_by, guided_by_landmarks=by_landmarks)
+
+
 @dataclass(frozen=True)
-class RegistrationSettings:
+class RegistrationSettings(Guided):
     preset: str = "default"
     alignment: str = "affine"
     """What precedes the deformation. With `none`, the scans are taken as already aligned."""
+    weights: str | None = None
+    """A file from `train registration`, in place of the shipped network."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "weights", self.weights and str(self.weights))
         require_choice("preset", self.preset, PRESET_NAMES)
         require_choice("alignment", self.alignment, ALIGNMENTS)
 
@@ -163,10 +192,47 @@ class AccumulationSettings(PropagationSettings):
 
 
 @dataclass(frozen=True)
+class TrainingSettings:
+    steps: int = 20_000
+    """In all, counting those of a run that is resumed."""
+    rate: float = 2e-3
+    seed: int = 0
+    bfloat16: bool = False
+    """On a CPU too. Faster only where it has such instructions."""
+
+    def __post_init__(self) -> None:
+        _require_within("the number of steps", self.steps, 1, 1e8)
+        _require_within("the learning rate", self.rate, 1e-7, 0.1)
+        _require_within("the seed", self.seed, 0, 2**32)
+
+
+@dataclass(frozen=True)
 class ImpactSettings(DvhSettings):
     targets: tuple[str, ...] = ()
     """Targets that neither their name nor a minimum-dose constraint gives away."""
+    matches: tuple[tuple[str, str], ...] = ()
+    """The case's name for a constraint's structure, where spelling alone does not find it. A dict is accepted too."""
+    ranks_pieces: bool = True
+    """Also judge each connected edit alone."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "targets", _names(self.targets))
+        object.__setattr__(self, "matches", tuple(dict(self.matches).items()))
         super().__post_init__()
+
+
+@dataclass(frozen=True)
+class PredictionSettings(DvhSettings):
+    """The prescription is for the targets whose name gives none."""
+
+    method: str = "auto"
+    """`auto` takes the network for a patient of the site that it was trained on, and else the beam model."""
+    target_doses_gy: ByName = ()
+    weights: str | None = None
+    """A file from `train dose`, in place of the shipped head-and-neck network."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "target_doses_gy", _by_name(self.target_doses_gy, "dose in Gy", 0.1, MAX_DOSE_GY))
+        object.__setattr__(self, "weights", self.weights and str(self.weights))
+        require_choice("method", self.method, PREDICTION_METHODS)

@@ -2,7 +2,7 @@ import argparse
 
 from support import DATA
 
-from benchmarks import accuracy, calibration, choices, dvh, scale, speed
+from benchmarks import accuracy, calibration, choices, dvh, edits, scale, speed
 
 PARTS = {
     "known": accuracy.known_deformations,
@@ -15,6 +15,10 @@ PARTS = {
     "choices": choices.envelopes,
     "scale": scale.all_figures,
     "dvh": dvh.all_figures,
+    "replans": edits.replans,
+    "oncologists": edits.oncologists,
+    "impact-map": edits.maps,
+    "predictor": edits.predictor,
     "speed": speed.interfaces,
     "start": speed.start_up,
     "kernels": speed.kernels,

@@ -7,12 +7,12 @@ from typing import NoReturn
 
 from doseconfidence import __version__
 from doseconfidence.errors import InputError
-from doseconfidence.settings import END_CAPS, SCALES
+from doseconfidence.settings import END_CAPS, PREDICTION_METHODS, PROTOCOLS, SCALES
 
 _DOSE = "an RTDOSE, a DICOM folder, or a volume in Gy"
 _STRUCTURES = "an RTSTRUCT, a DICOM folder, a .seg.nrrd, a label map, or a folder of masks named after their structures"
 _BACKDROP = "the backdrop of the report's pictures"
-_CONSTRAINTS = "a CSV or .xlsx table with the columns structure, metric, relation, limit"
+_CONSTRAINTS = f"a CSV or .xlsx table of structure, metric, relation, limit, or a protocol: {', '.join(PROTOCOLS)}"
 
 
 def _named_number(text: str) -> tuple[str, float]:
@@ -20,6 +20,13 @@ def _named_number(text: str) -> tuple[str, float]:
     if not name.strip() or not re.fullmatch(r"\s*\d*\.?\d+\s*", value):
         raise argparse.ArgumentTypeError(f"write a name and a number, such as Rectum=5, not '{text}'")
     return name.strip(), float(value)
+
+
+def _two_names(text: str) -> tuple[str, str]:
+    first, _, second = map(str.strip, text.partition("="))
+    if not (first and second):
+        raise argparse.ArgumentTypeError(f"write two names, such as Parotid_L=Gland1, not '{text}'")
+    return first, second
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,6 +52,16 @@ class _Parser(argparse.ArgumentParser):
 
     def add_landmarks(self, purpose: str) -> None:
         self.add_argument("--landmarks", type=Path, nargs=2, metavar=("FIXED", "MOVING"), help=f"point pairs {purpose}")
+
+    def add_pair(self) -> None:
+        self.add_argument("fixed", type=Path, metavar="FIXED")
+        self.add_argument("moving", type=Path, metavar="MOVING")
+        self.add_file("--structures", f"on the fixed image, to check the transform on: {_STRUCTURES}")
+        self.add_file("--moving-structures", "on the moving image, named like those")
+        self.add_landmarks("to check the transform on")
+        description = "a structure that guides the registration, and so is no check of it"
+        self.add_argument("--guided-by", action="append", metavar="NAME", help=description)
+        self.add_argument("--guided-by-landmarks", action="store_true", help="the same for the landmarks")
 
     def add_certainty_options(self) -> None:
         description = "how far the mapping may be off; of several, the largest counts"
@@ -88,6 +105,37 @@ class _Parser(argparse.ArgumentParser):
         description = "how far contours reach past their end slices (default: half-slice)"
         self.add_argument("--end-caps", choices=END_CAPS, help=description)
 
+    def add_prediction_options(self) -> None:
+        description = "auto (default): the network on the site that it was trained on, and else the beam model"
+        self.add_argument("--method", choices=PREDICTION_METHODS, help=description)
+        self.add_by_structure("--target-dose", "target_doses_gy", "GY", "a target's prescription, for a prediction")
+        self.add_file("--weights", "from train dose (default: the head-and-neck network)")
+
+    def add_patient(self) -> None:
+        self.add_file("--dose", f"the plan: {_DOSE} (default: predicted from the CT)")
+        self.add_file("--structures", f"before any edit: {_STRUCTURES}", required=True)
+        self.add_file("--constraints", _CONSTRAINTS, required=True)
+        self.add_file("--ct", "the planning CT, which beams are traced through (default: water)")
+        description = "a target whose name does not say so"
+        self.add_argument("--target", dest="targets", action="append", metavar="NAME", help=description)
+        description = "the structure that a constraint's name stands for"
+        self.add_argument(
+            "--match", dest="matches", type=_two_names, action="append", metavar="NAME=STRUCTURE", help=description
+        )
+        self.add_dvh_options()
+        self.add_prediction_options()
+
+    def add_training_options(self) -> None:
+        description = "for the weights and the checkpoint; a run that is there is resumed"
+        self.add_argument("-o", "--output", type=Path, metavar="DIR", required=True, help=description)
+        self.add_argument("--from", dest="start", type=Path, metavar="FILE|shipped", help="weights to fine-tune")
+        self.add_argument("--steps", type=int, metavar="N", help="in all, one example each (default 20000)")
+        self.add_number("--rate", "rate", "R", "the learning rate (default 0.002; less to fine-tune)")
+        self.add_argument("--seed", type=int, help="(default 0)")
+        self.add_argument(
+            "--bfloat16", action="store_true", help="on a CPU too; faster only where it has such instructions"
+        )
+
     def add_metrics(self) -> None:
         description = "such as 'D95%%[Gy]', 'V20Gy[cc]' or 'Volume[cc]' (default: a usual few)"
         self.add_argument("--metric", action="extend", nargs="+", help=description)
@@ -107,12 +155,22 @@ def parser() -> argparse.ArgumentParser:
     demo.add_argument("-o", "--output", type=Path, metavar="DIR", default=Path("demo-output"), help="the output folder")
 
     register = command("register", "find where each point of FIXED lies in MOVING")
-    register.add_argument("fixed", type=Path, metavar="FIXED")
-    register.add_argument("moving", type=Path, metavar="MOVING")
+    register.add_pair()
     register.add_output("the transform as a deformable REG")
-    register.add_landmarks("to check the result on")
     register.add_argument("--preset", help="fast, default or accurate")
     register.add_argument("--alignment", help="affine (default), rigid, or none for scans that are already aligned")
+    register.add_file("--initial", "a linear transform to start from, in place of the search for the shift")
+    register.add_file("--fixed-mask", "match only what lies in it")
+    register.add_file("--moving-mask", "match only what lies in it")
+    register.add_file("--weights", "from train registration (default: the shipped network)")
+    register.add_number("--spacing", "spacing_mm", "MM", "of transform.nrrd (default: the fixed image's)")
+    register.add_argument("--inverse", action="store_true", help="also write inverse.nrrd, on the moving image's grid")
+
+    check = command("check", "check any transform from FIXED to MOVING against the tolerances of TG-132")
+    check.add_pair()
+    check.add_file("--transform", "from the fixed image to the moving one", required=True)
+    check.add_file("--reverse", "a second registration, from the moving image to the fixed one")
+    check.add_output()
 
     certainty = command("certainty", "make a certainty map, to look at before any dose is mapped")
     certainty.add_one_mapping()
@@ -151,16 +209,41 @@ def parser() -> argparse.ArgumentParser:
     report.add_metrics()
 
     impact = command("impact", "tell whether a contour edit crosses a dose limit")
-    impact.add_file("--dose", f"the plan: {_DOSE}", required=True)
-    impact.add_file("--structures", f"before the edit: {_STRUCTURES}", required=True)
-    impact.add_file("--constraints", _CONSTRAINTS, required=True)
+    impact.add_patient()
     impact.add_output("the dose after the edit as RTDOSE")
     impact.add_argument("--edit", action="append", default=[], metavar="NAME=MASK", help="a structure's new mask")
     impact.add_file("--edited-structures", "replace the structures of the same names")
-    impact.add_file("--replanned-dose", "the dose after the edit; a target edit needs it")
-    impact.add_file("--ct", _BACKDROP)
-    impact.add_argument(
-        "--target", dest="targets", action="append", metavar="NAME", help="a target whose name does not say so"
+    impact.add_file("--replanned-dose", "the dose after the edit (default: estimated after a target edit)")
+
+    leeway = command("impact-map", "map how far a target can be pushed before a limit is crossed")
+    leeway.add_patient()
+    leeway.add_output()
+    leeway.add_argument(
+        "--of", dest="mapped_target", metavar="NAME", help="the target (default: that with the highest dose)"
     )
-    impact.add_dvh_options()
+
+    predict = command("predict", "predict a dose for a patient who has no plan yet")
+    predict.add_file("--ct", "the planning CT", required=True)
+    predict.add_file("--structures", f"targets and organs: {_STRUCTURES}", required=True)
+    predict.add_file("--mask", "where the dose can be above 0 (default: the body)")
+    predict.add_output()
+    predict.add_prediction_options()
+    predict.add_number(
+        "--prescription", "prescription_gy", "GY", "of targets whose name does not give it, as PTV70 does"
+    )
+
+    networks = command("train", "train or fine-tune a network").add_subparsers(dest="network", required=True)
+    on_scans = networks.add_parser("registration", help="on scans, without labels")
+    on_scans.add_argument(
+        "folders", type=Path, nargs="+", metavar="FOLDER", help="of volumes or DICOM folders of one kind"
+    )
+    on_scans.add_argument("--include", action="append", metavar="PATTERN", help="such as '*/ct.nrrd' (default: '*')")
+    on_scans.add_training_options()
+    on_plans = networks.add_parser("dose", help="on planned patients of one site")
+    description = "with a folder for each patient: a DICOM export, or ct, dose, structures and optionally dose_mask"
+    on_plans.add_argument("folder", type=Path, metavar="FOLDER", help=description)
+    description = "one for the network to know (default: those that a quarter of the patients have)"
+    on_plans.add_argument("--organ", dest="organs", action="append", metavar="NAME", help=description)
+    on_plans.add_number("--prescription", "prescription_gy", "GY", "of targets whose name and plan do not give it")
+    on_plans.add_training_options()
     return root

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 from doseconfidence.dvh import Constraint
 from doseconfidence.io import Inputs
 from doseconfidence.io.folder import output_folder
-from doseconfidence.space import Dose, LandmarkPairs, Volume
+from doseconfidence.space import Dose, LandmarkPairs, Structure, Volume
 from doseconfidence.space.grid import require_same_frame
+from doseconfidence.space.overlap import united
 
 Settings = TypeVar("Settings")
 ZERO_IN_DICOM = "part of the dose is unknown; other software will take the RTDOSE's 0 there for a dose"
@@ -45,6 +46,11 @@ def constraints_from(options: Namespace, read: Inputs) -> list[Constraint]:
 def landmarks_from(options: Namespace, read: Inputs) -> LandmarkPairs | None:
     roles = "fixed landmarks", "moving landmarks"
     return LandmarkPairs.of(*map(read.landmarks, options.landmarks, roles)) if options.landmarks else None
+
+
+def region_from(read: Inputs, name: Path | None, role: str) -> Structure | None:
+    """All that a file's structures cover."""
+    return name and united(role, read.structures(name, role))
 
 
 def backdrop_from(read: Inputs, name: Path | None, dose: Dose) -> Volume | None:

@@ -105,6 +105,10 @@ class Metric:
     def rises_with_dose(self) -> bool:
         return self.kind not in ("CV", "Volume")
 
+    @property
+    def is_of_hot_spot(self) -> bool:
+        return self.kind == "Max" or (self.kind == "D" and self.amount <= 2)
+
     def measure(self, dvh: Dvh, prescription_gy: float | None = None) -> Measurement:
         if dvh.fault:
             return Measurement(None, dvh.fault)

@@ -9,6 +9,20 @@ from doseconfidence.space import Structure
 _SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
 # TG-263 marks a partial structure with ~, a cropped one with !, and a helper with a leading _.
 _WORD = re.compile(r"\d+(?:\.\d+)?|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]|^_|[+~!]|-(?=\s*(?:\d|[PCGI]TV))")
+# Each organ's other spellings, TG-263's among them, without side or punctuation.
+_SPELLINGS = {
+    "spinalcord": ("cord",),
+    "opticchiasm": ("chiasm", "chiasma", "opticchiasma"),
+    "opticnerve": ("opticnrv", "nerveoptic"),
+    "eye": ("globe", "eyeball"),
+    "lacrimal": ("glndlacrimal", "lacrimalgland"),
+    "pituitary": ("pituitarygland", "glndpituitary", "hypophysis"),
+    "parotid": ("parotidgland", "glndparotid"),
+    "esophagus": ("oesophagus",),
+    "mandible": ("bonemandible",),
+    "bladder": ("urinarybladder",),
+}
+_ORGANS = {spelling: organ for organ, spellings in _SPELLINGS.items() for spelling in spellings}
 _TARGET = re.compile(r"[pcgi]tv|target|tumou?r|boost", re.IGNORECASE)
 # "Lungs-GTV" and "Brain minus PTV" are organs.
 _ORGAN_WITHOUT_TARGET = re.compile(r"(.{3,}?)(-|minus|sub|excl?|not|w/?o)[\s_]*[pcgi]tv", re.IGNORECASE)
@@ -19,12 +33,18 @@ _LEAST_PRESCRIPTION_IN_A_NAME_GY = 10
 
 def _key(name: str) -> tuple[list[str], str]:
     words = [word.casefold() for word in _WORD.findall(name)]
-    rest = (word + "|" * word[0].isdigit() for word in words if word not in _SIDES)  # CTV1_5 is not CTV15
-    return [_SIDES[word] for word in words if word in _SIDES], "".join(rest)
+    rest = "".join(word + "|" * word[0].isdigit() for word in words if word not in _SIDES)  # CTV1_5 is not CTV15
+    return [_SIDES[word] for word in words if word in _SIDES], _ORGANS.get(rest, rest)
+
+
+def are_mirrored(first: str, second: str) -> bool:
+    """Whether the two name one organ on opposite sides."""
+    (first_sides, first_rest), (second_sides, second_rest) = _key(first), _key(second)
+    return first_rest == second_rest and sorted([*first_sides, *second_sides]) == ["left", "right"]
 
 
 def matching(name: str, structures: Sequence[Structure]) -> list[Structure]:
-    """Those with exactly this name, or else those that differ only in case, punctuation and how the side is put."""
+    """Those with exactly this name, or else those that differ only in case, punctuation, side word and spelling."""
     exact = [structure for structure in structures if structure.name == name]
     return exact or [
         structure

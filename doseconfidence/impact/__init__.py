@@ -1,8 +1,30 @@
-"""Whether a contour edit crosses a dose limit, after Willmann et al. (2025). Needs no torch."""
+"""Whether a contour edit crosses a dose limit, after Willmann et al. (2025). Only the dose network needs torch."""
 
 from doseconfidence.impact.edits import Edit
-from doseconfidence.impact.job import DoseSource, Impact, assess_edits
+from doseconfidence.impact.intervals import DoseBounds
+from doseconfidence.impact.job import Impact, RankedPiece, assess, assess_edits
+from doseconfidence.impact.leeway import ImpactMap, impact_map
+from doseconfidence.impact.prediction.job import Prediction, predict
+from doseconfidence.impact.review import DoseSource, Review
 from doseconfidence.impact.verdict import Change, ConstraintChange, Verdict
-from doseconfidence.settings import ImpactSettings
+from doseconfidence.settings import ImpactSettings, PredictionSettings
 
-__all__ = ["Change", "ConstraintChange", "DoseSource", "Edit", "Impact", "ImpactSettings", "Verdict", "assess_edits"]
+__all__ = [
+    "Change",
+    "ConstraintChange",
+    "DoseBounds",
+    "DoseSource",
+    "Edit",
+    "Impact",
+    "ImpactMap",
+    "ImpactSettings",
+    "Prediction",
+    "PredictionSettings",
+    "RankedPiece",
+    "Review",
+    "Verdict",
+    "assess",
+    "assess_edits",
+    "impact_map",
+    "predict",
+]

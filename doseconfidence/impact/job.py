@@ -1,38 +1,52 @@
 """The contour-impact job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass
 
-from doseconfidence.dvh import (
-    Constraint,
-    Curve,
-    Dvh,
-    Measurement,
-    Metric,
-    as_capped,
-    as_fractionated,
-    curve_levels_gy,
-    is_target,
-    judge,
-    matching,
-    prescriptions_gy_of,
-    sole_match,
-)
+from doseconfidence.dvh import Constraint, Curve, Metric, as_capped, as_fractionated, curve_levels_gy
 from doseconfidence.errors import InputError
-from doseconfidence.impact.edits import Edit, paired_edits, sliced_like_originals
+from doseconfidence.impact.edits import Edit, Piece, Trimming, paired_edits, pieces_of, sliced_like_originals
+from doseconfidence.impact.intervals import DoseBounds
+from doseconfidence.impact.review import DoseSource, Outcome, Review
 from doseconfidence.impact.verdict import ConstraintChange, Verdict, constraint_rule, relative_rule, verdict_of
-from doseconfidence.progress import Progress, silent
+from doseconfidence.progress import Progress, silent, span
 from doseconfidence.settings import ImpactSettings
-from doseconfidence.space import Dose, Structure
+from doseconfidence.space import Delivery, Dose, Structure, Volume
 from doseconfidence.space.grid import require_same_frame
 
+MOST_PIECES = 12
 _MAXIMUM = Metric.parse("Max[Gy]")
+_URGENCY = (Verdict.WORSE, Verdict.MIXED, Verdict.BETTER, Verdict.NOT_EVALUATED, Verdict.NO_CHANGE)
 
 
-class DoseSource(StrEnum):
-    SAME = "the same dose"
-    REPLAN = "a supplied re-plan"
+@dataclass(frozen=True, eq=False)
+class RankedPiece:
+    """One connected edit, judged as if it were the only one."""
+
+    piece: Piece
+    verdict: Verdict
+    reason: str
+    dose_source: DoseSource
+    most_affected: ConstraintChange | None
+    """The constraint that moves most, for its limit."""
+
+    @classmethod
+    def of(
+        cls, piece: Piece, verdict: Verdict, reason: str, source: DoseSource, changes: Sequence[ConstraintChange]
+    ) -> "RankedPiece":
+        moved = [each for each in changes if each.relative_shift]
+        return cls(
+            piece,
+            verdict,
+            reason,
+            source,
+            max(moved, key=lambda each: (each.crosses, each.relative_shift), default=None),
+        )
+
+    @property
+    def rank(self) -> tuple[int, float, float]:
+        shift = self.most_affected.relative_shift if self.most_affected else 0.0
+        return _URGENCY.index(self.verdict), -shift, -self.piece.changed_cc
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,46 +62,140 @@ class Impact:
     relative_rule: Verdict
     edits: list[Edit]
     dose_source: DoseSource
+    dose: Dose
     dose_after: Dose
     """On the plan's grid."""
     prescriptions_gy: dict[Structure, float | None]
-    curves: list[tuple[Curve, Curve]] = field(default_factory=list)
+    curves: list[tuple[Curve, Curve]]
     """Before and after, of each constrained structure."""
+    trimmings: list[Trimming]
+    pieces: list[RankedPiece]
+    """The most urgent first."""
+    unlisted_pieces: int
+    """Smaller ones, which count in the verdict all the same."""
+    beam_angles_deg: list[float]
+    """As fitted for an estimate."""
+    has_dose_bounds: bool
+
+    @property
+    def planned_delivery(self) -> Delivery:
+        """Of the dose that was given for after the edit, or that the estimate started from."""
+        return (self.dose_after if self.dose_source is DoseSource.REPLAN else self.dose).delivery
+
+    @property
+    def dose_change(self) -> tuple[Volume, Volume | None] | None:
+        """After less before, and where that is known if not everywhere. None for the same dose."""
+        if self.dose_source is DoseSource.SAME:
+            return None
+        known, grid = self.dose.gy * 0 + 1, self.dose.grid
+        for each in (self.dose, self.dose_after):
+            known *= True if each.coverage is None else each.coverage == 1
+        return Volume((self.dose_after.gy - self.dose.gy) * known, grid), None if known.all() else Volume(known, grid)
 
 
-def _targets(
-    structures: Sequence[Structure], constraints: Sequence[Constraint], named: Sequence[str]
-) -> set[Structure]:
-    if unknown := [name for name in named if not matching(name, structures)]:
-        raise InputError(f"no structure is named '{unknown[0]}', so it cannot be a target")
-    names = [*named, *(constraint.structure for constraint in constraints if constraint.demands_dose)]
-    by_name = {structure for structure in structures if is_target(structure.name)}
-    return by_name.union(*(matching(name, structures) for name in names))
+def _require_comparable(dose: Dose, replanned_dose: Dose) -> None:
+    require_same_frame(dose.grid, replanned_dose.grid, "the plan's dose and the re-planned one")
+    if dose.delivery.is_effective != replanned_dose.delivery.is_effective:
+        raise InputError("one of the two doses is physical and the other effective, so they cannot be compared")
+    if bool(dose.delivery.part) != bool(replanned_dose.delivery.part):
+        part = dose.delivery.part or replanned_dose.delivery.part
+        raise InputError(f"only one of the two doses is that of {part}, so they cannot be compared")
+    if dose.delivery.predicted_by and not replanned_dose.delivery.predicted_by:
+        raise InputError("a re-plan must be compared with the plan itself, not with a predicted dose")
 
 
-def _require_alike(dose: Dose, replanned_dose: Dose | None, structures: Sequence[Structure]) -> None:
-    for each in structures:
+def _verdict(
+    review: Review, edits: Sequence[Edit], outcome: Outcome, changes: Sequence[ConstraintChange]
+) -> tuple[Verdict, str, list[Trimming]]:
+    verdict, reason = verdict_of(changes)
+    if outcome.obstacle:
+        return Verdict.NOT_EVALUATED, f"The dose after the edit cannot be estimated: {outcome.obstacle}.", []
+    deleted = [each.before.name for each in edits if each.is_target and not each.after.volume_cc]
+    if deleted and verdict in (Verdict.BETTER, Verdict.NO_CHANGE):
+        verdict = Verdict.NOT_EVALUATED
+    trimmings = list(filter(None, (Trimming.of(each, review.dose, outcome.dose) for each in edits)))
+    sentences = [*(f"The edit deletes {name}." for name in deleted), reason, *map(str, trimmings), *outcome.assumptions]
+    return verdict, " ".join(sentences), trimmings
+
+
+def _alone(review: Review, piece: Piece) -> RankedPiece:
+    edits = [piece.edit]
+    outcome = review.outcome(edits)
+    changes = review.changes(edits, outcome, review.dvh_pairs(edits, outcome))
+    return RankedPiece.of(piece, *_verdict(review, edits, outcome, changes)[:2], outcome.source, changes)
+
+
+def assess(
+    review: Review, edited: Sequence[Structure], replanned_dose: Dose | None = None, progress: Progress = silent
+) -> Impact:
+    """Judge `edited`, which replace the review's structures of the same names. The others stay as they are."""
+    if not edited and replanned_dose is None:
+        raise InputError("there is nothing to judge: give an edit, a re-planned dose, or both")
+    dose, settings = review.dose, review.settings
+    edited = as_capped(sliced_like_originals(review.structures, edited), settings)
+    for each in edited:
         require_same_frame(dose.grid, each.grid, f"the dose and {each.name}")
-    if replanned_dose:
-        require_same_frame(dose.grid, replanned_dose.grid, "the plan's dose and the re-planned one")
-        if dose.delivery.is_effective != replanned_dose.delivery.is_effective:
-            raise InputError("one of the two doses is physical and the other effective, so they cannot be compared")
-        if bool(dose.delivery.part) != bool(replanned_dose.delivery.part):
-            part = dose.delivery.part or replanned_dose.delivery.part
-            raise InputError(f"only one of the two doses is that of {part}, so they cannot be compared")
-
-
-def _require_overlap(dose: Dose, dose_after: Dose, structures: Sequence[Structure], edits: Sequence[Edit]) -> None:
-    def is_reached(structure: Structure) -> bool:
-        return bool(dose.at(structure.points_mm())[1].any())
-
-    if not any(map(is_reached, structures)):
-        raise InputError("the structures do not overlap the dose")
-    if dose_after.coverage is not None and not dose_after.coverage.any():
-        raise InputError("the re-planned dose does not overlap the plan's dose")
+    edits = paired_edits(review.structures, edited, set(review.targets))
     for edit in edits:
-        if edit.after.volume_cc and not is_reached(edit.after) and is_reached(edit.before):
+        if edit.after.volume_cc and not review.reaches(edit.after) and review.reaches(edit.before):
             raise InputError(f"the edited {edit.before.name} does not overlap the dose, though the original does")
+    if replanned_dose:
+        _require_comparable(dose, replanned_dose)
+        outcome = Outcome(DoseSource.REPLAN, as_fractionated(replanned_dose, settings))
+    else:
+        outcome = review.outcome(edits, span(progress, 0, 0.6))
+    dose_after = outcome.dose.resampled(dose.grid)
+    if replanned_dose and dose_after.coverage is not None and not dose_after.coverage.any():
+        raise InputError("the re-planned dose does not overlap the plan's dose")
+    progress(0.6, "Measuring structures")
+    dvhs = review.dvh_pairs(edits, outcome)
+    changes = review.changes(edits, outcome, dvhs)
+    verdict, reason, trimmings = _verdict(review, edits, outcome, changes)
+
+    split = [pieces_of(each, MOST_PIECES) for each in edits if settings.ranks_pieces]
+    pieces = sorted((each for own, _ in split for each in own), key=lambda each: -each.changed_cc)[:MOST_PIECES]
+    piece_count, ranked = sum(count for _, count in split), []
+    for number, piece in enumerate(pieces):
+        progress(0.7 + 0.3 * number / len(pieces), "Judging each edit alone")
+        if piece_count == len(edits) == 1:
+            ranked.append(RankedPiece.of(piece, verdict, reason, outcome.source, changes))
+        elif replanned_dose:
+            ranked.append(
+                RankedPiece(piece, Verdict.NOT_EVALUATED, "A re-plan is for all edits together.", outcome.source, None)
+            )
+        else:
+            ranked.append(_alone(review, piece))
+
+    maxima_gy = [
+        (None, None) if isinstance(match, str) else tuple(_MAXIMUM.measure(each).value for each in dvhs[match])
+        for _, match in review.matches
+        if match not in review.targets
+    ]
+    levels_gy, after_edit = curve_levels_gy(dose, dose_after), {each.before: each.after for each in edits}
+    progress(1, "Done")
+    return Impact(
+        settings,
+        verdict,
+        reason + f" Not in this case: {', '.join(review.absent)}." * bool(review.absent),
+        changes,
+        review.absent,
+        *constraint_rule(changes),
+        relative_rule(maxima_gy),
+        edits,
+        outcome.source,
+        dose,
+        dose_after,
+        review.prescriptions_gy,
+        [
+            (old.curve(each, levels_gy), new.curve(after_edit.get(each, each), levels_gy))
+            for each, (old, new) in dvhs.items()
+        ],
+        trimmings,
+        sorted(ranked, key=lambda each: each.rank),
+        piece_count - len(pieces),
+        sorted(review.replanner().plan.angles_deg.round(1).tolist()) if outcome.estimate else [],
+        review.has_bounds(outcome),
+    )
 
 
 def assess_edits(
@@ -98,76 +206,9 @@ def assess_edits(
     replanned_dose: Dose | None = None,
     settings: ImpactSettings = ImpactSettings(),
     progress: Progress = silent,
+    *,
+    ct: Volume | None = None,
+    bounds: DoseBounds | None = None,
 ) -> Impact:
-    """Judge `edited`, which replace the `structures` of the same names. The others stay as they are."""
-    if not constraints:
-        raise InputError("there are no constraints to judge the edit by")
-    if not edited and replanned_dose is None:
-        raise InputError("there is nothing to judge: give an edit, a re-planned dose, or both")
-    dose, structures, edited = (
-        as_fractionated(dose, settings),
-        as_capped(structures, settings),
-        as_capped(sliced_like_originals(structures, edited), settings),
-    )
-    replanned_dose = replanned_dose and as_fractionated(replanned_dose, settings)
-    _require_alike(dose, replanned_dose, [*structures, *edited])
-    targets = _targets(structures, constraints, settings.targets)
-    edits = paired_edits(structures, edited, targets)
-    if replanned_dose is None and (moved := [edit.before.name for edit in edits if edit.is_target]):
-        raise InputError(f"{moved[0]} is a target, so editing it changes the plan: give the re-planned dose")
-
-    dose_after = replanned_dose.resampled(dose.grid) if replanned_dose else dose
-    _require_overlap(dose, dose_after, structures, edits)
-
-    after_edit = {edit.before: edit.after for edit in edits}
-    present = [constraint for constraint in constraints if matching(constraint.structure, structures)]
-    matches = [sole_match(constraint.structure, structures) for constraint in present]
-    dvhs: dict[Structure, tuple[Dvh, Dvh]] = {}
-    for number, match in enumerate(matches):
-        progress(number / len(matches), "Measuring structures")
-        if isinstance(match, Structure) and match not in dvhs:
-            before = Dvh.of(dose, match)
-            unchanged = replanned_dose is None and match not in after_edit
-            dvhs[match] = before, before if unchanged else Dvh.of(replanned_dose or dose, after_edit.get(match, match))
-
-    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, dose.delivery.prescription_gy)
-    changes = []
-    for constraint, match in zip(present, matches, strict=True):
-        if isinstance(match, str):
-            unjudged = judge(constraint, Measurement(None, match))
-            changes.append(ConstraintChange(constraint, constraint.structure, False, unjudged, unjudged))
-            continue
-        judgements = (judge(constraint, constraint.metric.measure(dvh, prescriptions_gy[match])) for dvh in dvhs[match])
-        changes.append(ConstraintChange(constraint, match.name, match in targets, *judgements))
-    maxima_gy = [
-        (None, None)
-        if isinstance(match, str)
-        else (_MAXIMUM.measure(dvhs[match][0]).value, _MAXIMUM.measure(dvhs[match][1]).value)
-        for match in matches
-        if match not in targets
-    ]
-    verdict, reason = verdict_of(changes)
-    absent = list(dict.fromkeys(constraint.structure for constraint in constraints if constraint not in present))
-    if absent:
-        reason += f" Not in this case: {', '.join(absent)}."
-    levels_gy = curve_levels_gy(dose, dose_after)
-    curves = [
-        (before.curve(each, levels_gy), after.curve(after_edit.get(each, each), levels_gy))
-        for each, (before, after) in dvhs.items()
-    ]
-    progress(1, "Done")
-    source = DoseSource.REPLAN if replanned_dose else DoseSource.SAME
-    return Impact(
-        settings,
-        verdict,
-        reason,
-        changes,
-        absent,
-        *constraint_rule(changes),
-        relative_rule(maxima_gy),
-        edits,
-        source,
-        dose_after,
-        prescriptions_gy,
-        curves,
-    )
+    """`assess` for a patient with only one set of edits."""
+    return assess(Review(dose, structures, constraints, settings, ct, bounds), edited, replanned_dose, progress)

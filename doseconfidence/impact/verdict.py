@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from doseconfidence.dvh import Constraint, Judgement, Status
+from doseconfidence.impact.intervals import NEAR_FROM, Spread
 
 RELATIVE_CHANGE = 0.1
+_NOTICEABLE = 0.005
+"""Less does not show in two decimals."""
 
 
 class Verdict(StrEnum):
@@ -41,6 +44,23 @@ class ConstraintChange:
     is_target: bool
     before: Judgement
     after: Judgement
+    spread: Spread | None = None
+    """Of the value after the edit, if that is an estimate or its dose is uncertain."""
+
+    @property
+    def crosses(self) -> bool:
+        return self.change in (Change.BREACHED, Change.CURED)
+
+    @property
+    def is_near(self) -> bool:
+        """Met, but not safely."""
+        return self.after.status is Status.MET and self.spread is not None and self.spread.p_violated >= NEAR_FROM
+
+    @property
+    def relative_shift(self) -> float:
+        """The size of the change, as a share of the limit."""
+        before, after = self.before.measurement.value, self.after.measurement.value
+        return 0.0 if before is None or after is None else abs(after - before) / (self.constraint.limit or 1)
 
     @property
     def change(self) -> Change:
@@ -57,19 +77,22 @@ class ConstraintChange:
         before, margin = self.before.measurement.value, self.margin
         if self.change is not Change.STILL_VIOLATED or before is None or margin is None:
             return False
-        return margin < self.constraint.margin(before)
+        return margin < self.constraint.margin(before) - _NOTICEABLE
 
     @property
     def note(self) -> str:
         before, after = self.before.measurement.reason, self.after.measurement.reason
         if self.is_worsening_breach:
             return "already past its limit, and now further"
+        if self.is_near:
+            return "near its limit"
         return before or (after and f"after the edit, {after}")
 
     def __str__(self) -> str:
         before, after = self.before.measurement.value, self.after.measurement.value
         values = self.note if before is None or after is None else f"{before:.2f} to {after:.2f}"
-        return f"{self.structure} {self.constraint.metric} ({values}; limit {self.constraint.limit:g})"
+        chance = f"; past it with probability {self.spread.p_violated:.2f}" if self.spread else ""
+        return f"{self.structure} {self.constraint.metric} ({values}; limit {self.constraint.limit:g}{chance})"
 
 
 def verdict_of(changes: Sequence[ConstraintChange]) -> tuple[Verdict, str]:
@@ -89,6 +112,7 @@ def verdict_of(changes: Sequence[ConstraintChange]) -> tuple[Verdict, str]:
         "Back within its limit": cured,
         "Could not be judged": unjudged,
         "Already past its limit, and now further": [each for each in changes if each.is_worsening_breach],
+        "Near its limit": [each for each in changes if each.is_near],
     }
     sentences = [f"{heading}: {', '.join(map(str, found))}." for heading, found in findings.items() if found]
     if not changes:
@@ -117,7 +141,7 @@ def constraint_rule(changes: Sequence[ConstraintChange]) -> tuple[int, Verdict]:
     return score, _study_verdict(score > 0, score < 0, complete)
 
 
-def relative_rule(maxima_gy: Sequence[tuple[float | None, float | None]]) -> Verdict:
+def relative_rule(maxima_gy: Sequence[tuple[float | None, ...]]) -> Verdict:
     """Worse if any organ's maximum rises by over 10%, else better if any falls by over 10%."""
     known = [(before, after) for before, after in maxima_gy if before is not None and after is not None]
     return _study_verdict(

@@ -10,6 +10,7 @@ from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.images import FileName, reading
 from doseconfidence.io.sheets import NUMBER, labels_of, number_in, read_rows, records
 from doseconfidence.io.tables import as_typed, write_csv
+from doseconfidence.settings import PROTOCOLS
 
 COLUMNS = ("structure", "metric", "relation", "limit")
 _RELATION_SPELLINGS = {"≤": "<=", "≦": "<=", "⩽": "<=", "=<": "<=", "≥": ">=", "≧": ">=", "⩾": ">=", "=>": ">="}
@@ -18,8 +19,21 @@ _LIMIT = re.compile(f"({NUMBER})({'|'.join(_UNIT_SPELLINGS)})?", re.IGNORECASE)
 _UNIT_COLUMNS = ("unit", "units")
 
 
+def protocol_named(name: FileName) -> str | None:
+    """A file of the same name comes first."""
+    key = re.sub(r"[\s_]+", "-", str(name).strip().lower())
+    return key if key in PROTOCOLS and not Path(name).is_file() else None
+
+
+def constraints_file(name: FileName) -> FileName:
+    return Path(__file__).with_name("protocols") / f"{key}.csv" if (key := protocol_named(name)) else name
+
+
 def read_constraints(name: FileName) -> list[Constraint]:
-    with reading(name) as path:
+    """Of a file, or of one of the `PROTOCOLS`."""
+    if re.fullmatch(r"[\w -]+", str(name)) and not Path(constraints_file(name)).exists():
+        raise InputError(f"{name}: there is no such file, and the protocols are {', '.join(PROTOCOLS)}")
+    with reading(constraints_file(name)) as path:
         return constraints_from_rows(read_rows(path, lambda row: set(COLUMNS) <= set(labels_of(row))))
 
 

@@ -24,7 +24,7 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
     existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
     if not existing.is_dir():
         raise InputError(f"{name}: the output must be a folder, but {existing.name} is a file")
-    earlier_job, earlier = _earlier_run(folder)
+    earlier_job, earlier = earlier_run(folder)
     if earlier_job not in (None, job):
         raise InputError(f"{name}: it holds the results of '{earlier_job}'; choose another folder")
     try:
@@ -53,7 +53,7 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
         shutil.rmtree(scratch)
 
 
-def _earlier_run(folder: Path) -> tuple[str | None, set[Path]]:
+def earlier_run(folder: Path) -> tuple[str | None, set[Path]]:
     """Its job and its files."""
     try:
         report = json.loads((folder / REPORT_NAME).read_text(encoding="utf-8"))

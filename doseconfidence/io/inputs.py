@@ -12,6 +12,7 @@ from doseconfidence.io import constraints, landmarks, structures, transforms, vo
 from doseconfidence.io.images import FileName, files_of, image_suffix, reading
 from doseconfidence.io.provenance import Source, files_sha256
 from doseconfidence.io.search import dicom_files_in, is_dicom
+from doseconfidence.settings import PROTOCOLS
 from doseconfidence.space import CertaintyMap, Delivery, Dose, Landmarks, Structure, Transform, Volume
 
 if TYPE_CHECKING:
@@ -131,7 +132,9 @@ class Inputs:
             return volumes.read_certainty(name)
 
     def constraints(self, name: FileName) -> list[Constraint]:
-        self.files["constraints"] = [Path(name)]
+        self.files["constraints"] = [Path(constraints.constraints_file(name))]
+        if protocol := constraints.protocol_named(name):
+            self.notes["constraints"] = [f"the protocol {protocol} is for {PROTOCOLS[protocol]}"]
         return constraints.read_constraints(name)
 
     def landmarks(self, name: FileName, role: str) -> Landmarks:

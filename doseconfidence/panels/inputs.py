@@ -9,6 +9,8 @@ from slicer.i18n import tr as _
 from doseconfidence.panels.background import problem_text
 from doseconfidence.panels.logic import Logic
 from doseconfidence.scene import Node
+from doseconfidence.scene.nodes import names_by_id
+from doseconfidence.settings import PROTOCOLS
 
 
 def show_table(view: Any, table: Node | None) -> None:
@@ -24,13 +26,23 @@ class ConstraintsEditor:
         self._ui, self._logic, self._on_problem = ui, logic, on_problem
         ui.loadConstraintsButton.connect("clicked()", self._on_load)
         ui.addConstraintButton.connect("clicked()", self._on_add)
+        ui.protocolComboBox.addItems([_("Load a protocol"), *(f"{name}: {use}" for name, use in PROTOCOLS.items())])
+        ui.protocolComboBox.connect("activated(int)", self._on_protocol)
 
     def _select_new(self, file: str | None) -> None:
         try:
-            self._logic.getParameterNode().constraints = self._logic.load_constraints(file)
+            parameters = self._logic.getParameterNode()
+            is_protocol = file in PROTOCOLS
+            parameters.constraints = self._logic.load_constraints(file, parameters.structures if is_protocol else None)
             self._on_problem("")
         except Exception as error:
             self._on_problem(problem_text(error))
+
+    def _on_protocol(self, index: int) -> None:
+        if index:
+            self._select_new(list(PROTOCOLS)[index - 1])
+            self._ui.protocolComboBox.currentIndex = 0
+            self._ui.constraintsSection.collapsed = False
 
     def _on_load(self) -> None:
         kinds = _("Tables") + " (*.csv *.tsv *.txt *.xlsx)"
@@ -47,13 +59,6 @@ class ConstraintsEditor:
     def show(self, parameters: Any) -> None:
         show_table(self._ui.constraintsView, parameters.constraints)
         self._ui.constraintsSection.visible = parameters.constraints is not None
-
-
-def names_by_id(structures: Node | None) -> dict[str, str]:
-    segmentation = structures.GetSegmentation() if structures else None
-    return (
-        {each: segmentation.GetSegment(each).GetName() for each in segmentation.GetSegmentIDs()} if segmentation else {}
-    )
 
 
 def names_present(parameters: Any, name: str) -> tuple[str, ...]:

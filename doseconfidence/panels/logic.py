@@ -12,6 +12,7 @@ from doseconfidence.progress import Progress, silent
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.freshness import remember, remembered, stamps_of
 from doseconfidence.scene.jobs import Job, Outcome, run_here
+from doseconfidence.scene.nodes import names_by_id
 from doseconfidence.scene.runs import Run
 
 if TYPE_CHECKING:
@@ -65,23 +66,31 @@ class Logic(ScriptedLoadableModuleLogic):
     def job(self, parameters: Any) -> Job[Any]:
         raise NotImplementedError
 
-    def panel_job(self, job: Callable[[Any], Job[Any]] | None = None) -> Job[Any]:
+    def adopt(self, nodes: Any, parameters: Any) -> bool:
+        """Select a result as an input, if it is meant as one, and tell whether it was."""
+        return False
+
+    def panel_job(self, job: Callable[[Any], Job[Any]] | None = None, moves_views: bool = True) -> Job[Any]:
         """`job`, or else the main one, for the panel's parameters, which then count among its inputs."""
         parameters = self.getParameterNode()
         settings = stamps_of([parameters.parameterNode])
         nodes = yield from (job or self.job)(parameters)
+        if self.adopt(nodes, parameters):
+            settings = stamps_of([parameters.parameterNode])
         remember(nodes.run, remembered(nodes.run) | settings)
-        self.show(nodes)
+        (self.show if moves_views else self._show_in_panel)(nodes)
         return nodes
 
-    def install_dependencies(self) -> None:
+    def install_dependencies(self, needs_torch: bool | None = None) -> None:
         """Asks first, and does nothing if they are there. Every job calls this."""
         from doseconfidence.panels.dependencies import ensure
 
-        ensure(self.needs_torch)
+        ensure(self.needs_torch if needs_torch is None else needs_torch)
 
-    def _run(self, make_job: Callable[[], Job[Outcome]], progress: Progress) -> Outcome:
-        self.install_dependencies()
+    def _run(
+        self, make_job: Callable[[], Job[Outcome]], progress: Progress, needs_torch: bool | None = None
+    ) -> Outcome:
+        self.install_dependencies(needs_torch)
         return run_here(make_job(), progress)
 
     def apply(self, progress: Progress = silent) -> Any:
@@ -93,6 +102,9 @@ class Logic(ScriptedLoadableModuleLogic):
     def show(self, nodes: "ResultNodes", layer: str | None = None) -> None:
         """In the panel and the views. `layer` is a key of `nodes.run.layers`."""
         nodes.run.show(layer)
+        self._show_in_panel(nodes)
+
+    def _show_in_panel(self, nodes: "ResultNodes") -> None:
         node = super().getParameterNode()
         node.SetNodeReferenceID(_LAST_RUN_ROLE, nodes.run.node.GetID())
         node.Modified()
@@ -108,8 +120,11 @@ class Logic(ScriptedLoadableModuleLogic):
 
         return run_here(export_job(nodes, folder), silent)
 
-    def load_constraints(self, file: "FileName | None" = None) -> Node:
-        """A table node with the file's constraints, or an empty one to fill in."""
+    def load_constraints(self, file: "FileName | None" = None, structures: Node | None = None) -> Node:
+        """A table node with a file's or a protocol's constraints, or an empty one to fill in.
+
+        With `structures`, each name that matches one segment is replaced by that segment's.
+        """
         from doseconfidence.panels.dependencies import ensure
 
         ensure(with_workbooks=Path(file or "").suffix.lower() in (".xlsx", ".xlsm"))
@@ -117,7 +132,7 @@ class Logic(ScriptedLoadableModuleLogic):
         from doseconfidence.scene.tables import constraints_node
 
         name, constraints = (Path(file).stem, read_constraints(file)) if file else ("Constraints", [])
-        return constraints_node(slicer.mrmlScene, name, constraints)
+        return constraints_node(slicer.mrmlScene, name, constraints, list(names_by_id(structures).values()))
 
     def load_phantom(self, voxel_mm: float = 2.0) -> "PhantomNodes":
         """The sample data."""

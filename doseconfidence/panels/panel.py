@@ -29,7 +29,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """The last result of Apply, as the logic returns it."""
         self._parameters: Any = None
         self._is_entered = self._is_preparing = False
-        self._problem = self._message = ""
+        self.problem = self._message = ""
         self._watched: list[Node] = []
         self._seen_values: list[Any] = []
         self._filled: object = None
@@ -40,6 +40,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def headings(self) -> dict[str, str]:
         """For the result table's columns."""
+        return {}
+
+    def detail_headings(self) -> dict[str, str]:
+        """For the table under it, whose rows are edits, places or checks."""
         return {}
 
     def controls(self) -> list[Callable[[Any], None]]:
@@ -58,7 +62,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
                 widget.setMRMLScene(slicer.mrmlScene)
         self.logic = self.logic_type()
         self.background = Background(self._on_progress, self._on_end)
-        self._results, self._controls = Results(self.ui, self.headings()), self.controls()
+        self._results, self._controls = Results(self.ui, self.headings(), self.detail_headings()), self.controls()
         self.ui.applyButton.connect("clicked()", lambda: self.start_job())
         self.ui.cancelButton.connect("clicked()", self._on_cancel)
         self.ui.exportButton.connect("clicked()", self._on_export)
@@ -113,7 +117,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self._kept_settings = {name: self._parameters.getValue(name) for name in self.logic.method_settings}
         self._release()
         self.nodes = None
-        self._problem = self._message = ""
+        self.problem = self._message = ""
 
     def _on_scene_closed(self, *event: object) -> None:
         parameters = self.logic.getParameterNode()
@@ -138,14 +142,14 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._after_nodes_changed.start()
 
     def _suggest_if_entered(self) -> None:
-        problem = self._problem
+        problem = self.problem
         if self._parameters and self._is_entered:
             self.logic.suggest_inputs(self._parameters)
         self.report_problem(problem)
 
     def _on_parameters_modified(self, *event: object) -> None:
         if (values := self._values()) != self._seen_values:
-            self._problem, self._message, self._seen_values = "", "", values
+            self.problem, self._message, self._seen_values = "", "", values
         self._refresh()
 
     def _values(self) -> list[Any]:
@@ -169,7 +173,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         reason = _("Wait for the job, or cancel it.") if is_busy else self.logic.why_not_ready(self._parameters)
         ui.applyButton.enabled, ui.applyButton.toolTip = not reason, reason or _("Run in the background.")
         ui.progressFrame.visible = is_busy
-        problem = self._problem and _("Stopped: {problem}").format(problem=self._problem)
+        problem = self.problem and _("Stopped: {problem}").format(problem=self.problem)
         ui.statusLabel.text = "" if is_busy else problem or reason or self._message
         ui.statusLabel.visible = bool(ui.statusLabel.text)
         run = self.logic.last_run(self._parameters)
@@ -182,28 +186,30 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.exportButton.toolTip = _("Write the report, volumes and tables.") if is_ours else _("Apply again first.")
 
     def report_problem(self, problem: str) -> None:
-        self._problem = problem
+        self.problem = problem
         self._refresh()
 
     def _start(self, make_job: Callable[[], Job[Any]], on_done: Callable[[Any], None], watched: list[Node]) -> None:
-        self._problem = self._message = ""
+        self.problem = self._message = ""
         self._watched = watched
         self._on_progress(0, _("Starting"))
         qt.QApplication.setOverrideCursor(qt.Qt.WaitCursor)
         try:
             self.background.start(make_job, on_done)
         except OSError as error:
-            self._problem = problem_text(error)
+            self.problem = problem_text(error)
         finally:
             qt.QApplication.restoreOverrideCursor()
         self._refresh()
 
-    def start_job(self, job: Callable[[Any], Job[Any]] | None = None) -> None:
+    def start_job(
+        self, job: Callable[[Any], Job[Any]] | None = None, moves_views: bool = True, needs_torch: bool | None = None
+    ) -> None:
         """As `Logic.panel_job`, in the background."""
         self._is_preparing = True  # an installation lets Qt deliver more clicks
         self._refresh()
         try:
-            self.logic.install_dependencies()
+            self.logic.install_dependencies(needs_torch)
         except Exception as error:
             self._is_preparing = False
             self.report_problem(problem_text(error))
@@ -214,7 +220,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.nodes, self._filled = nodes, remembered(nodes.run)
             self.ui.layerComboBox.currentIndex = 0
 
-        self._start(lambda: self.logic.panel_job(job), on_done, self._input_nodes())
+        self._start(lambda: self.logic.panel_job(job, moves_views), on_done, self._input_nodes())
 
     def _on_export(self) -> None:
         from doseconfidence.scene.jobs.export import export_job

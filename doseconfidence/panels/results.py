@@ -5,10 +5,10 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from doseconfidence.scene.nodes import cells_of
+from doseconfidence.scene.nodes import records_of
 from doseconfidence.scene.runs import Run
 
-_ALARMS = {"violated", "new breach", "not evaluated"}
+_ALARMS = {"violated", "new breach", "not evaluated", "worse", "mixed"}
 
 
 def _shown(text: str, limit: str) -> str | float:
@@ -17,20 +17,46 @@ def _shown(text: str, limit: str) -> str | float:
         value = float(text)
     except ValueError:
         return text
-    return value if round(value, 2) in (0, 1, float(limit)) else round(value, 2)
+    return float(f"{value:.6g}") if round(value, 2) in (0, 1, float(limit)) else round(value, 2)
+
+
+def _fill(widget: Any, headings: list[str], rows: list[tuple[list[str | float], bool]]) -> None:
+    """Each row comes with whether it is alarming, and remembers its number through sorting."""
+    widget.sortingEnabled = False
+    widget.rowCount, widget.columnCount = len(rows), len(headings)
+    widget.setHorizontalHeaderLabels(headings)
+    for number, (values, is_alarming) in enumerate(rows):
+        for column, value in enumerate(values):
+            item = qt.QTableWidgetItem()
+            item.setData(qt.Qt.DisplayRole, value)
+            item.setData(qt.Qt.UserRole, number)
+            font = item.font()
+            font.setBold(is_alarming)
+            item.setFont(font)
+            widget.setItem(number, column, item)
+    widget.horizontalHeader().setSortIndicator(-1, qt.Qt.AscendingOrder)
+    widget.sortingEnabled = True
+    widget.resizeColumnsToContents()
+    widget.resizeRowsToContents()
+    widget.visible = bool(rows)
 
 
 class Results:
-    def __init__(self, ui: Any, headings: dict[str, str]) -> None:
-        """`headings` names the result table's columns that follow the constraint."""
-        self._ui, self._headings = ui, headings
+    def __init__(self, ui: Any, headings: dict[str, str], detail_headings: dict[str, str]) -> None:
+        """`headings` names the result table's columns that follow the constraint; the others, those of the details."""
+        self._ui, self._headings = ui, {"table": headings, "details": detail_headings}
         self._run: Run | None = None
-        self._cells: list[list[str]] = []
+        self._records: dict[str, list[dict[str, str]]] = {}
         ui.layerComboBox.connect("activated(int)", self._on_layer_chosen)
+        ui.detailsTable.connect("cellClicked(int,int)", self._on_row_clicked)
 
     def _on_layer_chosen(self, index: int) -> None:
         if self._run and (layer := self._ui.layerComboBox.itemText(index)) in self._run.layers:
             self._run.show(layer)
+
+    def _on_row_clicked(self, row: int, column: int) -> None:
+        if self._run and self._run.output("details"):
+            self._run.show_row(self._ui.detailsTable.item(row, 0).data(qt.Qt.UserRole))
 
     def show(self, run: Run | None) -> None:
         ui, table, self._run = self._ui, run.output("table") if run else None, run
@@ -44,30 +70,17 @@ class Results:
         if layers != [ui.layerComboBox.itemText(n) for n in range(ui.layerComboBox.count)]:
             ui.layerComboBox.clear()
             ui.layerComboBox.addItems(layers)
-        cells = cells_of(table) if table else []
-        if cells != self._cells:
-            self._cells = cells
-            self._fill_table()
-        ui.resultsTable.visible = bool(cells)
+        for key, widget in (("table", ui.resultsTable), ("details", ui.detailsTable)):
+            records = records_of(node) if run and (node := run.output(key)) else []
+            if records != self._records.get(key):
+                self._records[key] = records
+                self._show_table(key, widget)
 
-    def _fill_table(self) -> None:
-        widget = self._ui.resultsTable
-        rows = [dict(zip(self._cells[0], row, strict=True)) for row in self._cells[1:]]
-        headings = {name: heading for name, heading in self._headings.items() if any(row.get(name) for row in rows)}
-        widget.sortingEnabled = False
-        widget.rowCount, widget.columnCount = len(rows), 1 + len(headings)
-        widget.setHorizontalHeaderLabels([_("Constraint"), *headings.values()])
-        for number, row in enumerate(rows):
+    def _show_table(self, key: str, widget: Any) -> None:
+        records, has_constraints, rows = self._records[key], key == "table", []
+        headings = {name: text for name, text in self._headings[key].items() if any(row.get(name) for row in records)}
+        for row in records:
             constraint = " ".join(row.get(name, "") for name in ("structure", "metric", "relation", "limit"))
-            for column, value in enumerate([constraint, *(_shown(row[name], row["limit"]) for name in headings)]):
-                item = qt.QTableWidgetItem()
-                item.setData(qt.Qt.DisplayRole, value)
-                if _ALARMS & {row.get("status"), row.get("change")}:
-                    font = item.font()
-                    font.setBold(True)
-                    item.setFont(font)
-                widget.setItem(number, column, item)
-        widget.horizontalHeader().setSortIndicator(-1, qt.Qt.AscendingOrder)
-        widget.sortingEnabled = True
-        widget.resizeColumnsToContents()
-        widget.resizeRowsToContents()
+            values = [*[constraint] * has_constraints, *(_shown(row[name], row.get("limit", "0")) for name in headings)]
+            rows.append((values, bool(_ALARMS & {row.get(name) for name in ("status", "change", "verdict")})))
+        _fill(widget, [*[_("Constraint")] * has_constraints, *headings.values()], rows)

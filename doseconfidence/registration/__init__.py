@@ -1,6 +1,18 @@
 """Deformable registration after QueryPhi. torch is imported only when `register` runs."""
 
+from doseconfidence.registration.guidance import Counterparts, Start
 from doseconfidence.registration.job import Registration, register
-from doseconfidence.settings import RegistrationSettings
+from doseconfidence.registration.quality import Check, Quality, check
+from doseconfidence.settings import Guided, RegistrationSettings
 
-__all__ = ["Registration", "RegistrationSettings", "register"]
+__all__ = [
+    "Check",
+    "Counterparts",
+    "Guided",
+    "Quality",
+    "Registration",
+    "RegistrationSettings",
+    "Start",
+    "check",
+    "register",
+]

@@ -54,7 +54,7 @@ def best_shift(fixed: Scan, moving: Scan, level: Level) -> Affine:
 
 
 def _refined(fixed: Scan, moving: Scan, affine: Affine, level: Level, rigid: bool, steps: int, step: float) -> Affine:
-    similarity = Similarity(fixed, moving, affine, level)
+    similarity = Similarity.of(fixed, moving, affine, level)
     indices = level.grid.to_index(level.grid.points_mm())
     weights = similarity.fixed_weight.numpy().ravel() + 1e-9
     centre = np.average(indices, 0, weights)
@@ -75,9 +75,11 @@ def _refined(fixed: Scan, moving: Scan, affine: Affine, level: Level, rigid: boo
     return Affine(affine.matrix @ centred.index_to_lps @ found @ centred.lps_to_index)
 
 
-def align(fixed: Scan, moving: Scan, levels: list[Level], rigid: bool, progress: Progress) -> Affine:
+def align(
+    fixed: Scan, moving: Scan, levels: list[Level], rigid: bool, progress: Progress, start: Affine | None = None
+) -> Affine:
     progress(0, "Aligning")
-    affine = _refined(fixed, moving, best_shift(fixed, moving, levels[0]), levels[0], True, 40, 0.4)
+    affine = _refined(fixed, moving, start or best_shift(fixed, moving, levels[0]), levels[0], True, 40, 0.4)
     for number, level in enumerate(levels[:2]):
         progress((number + 1) / 3, "Aligning")
         if level.grid.voxel_count <= _MAX_VOXELS:

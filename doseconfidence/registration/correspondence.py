@@ -16,6 +16,11 @@ TEMPERATURE = 0.05
 _CHARBONNIER_VOXELS = 0.5
 
 
+def charbonnier(vectors: torch.Tensor, softness: float) -> torch.Tensor:
+    """Their lengths, rounded off below `softness`."""
+    return (vectors.square().sum(-1) + softness**2).sqrt()
+
+
 class Matches(NamedTuple):
     """For each block of 2x2x2 voxels, from a softmax over its MIND cost volume."""
 
@@ -51,4 +56,4 @@ class Correspondence:
 
     def __call__(self, at_blocks: torch.Tensor) -> torch.Tensor:
         """The loss for a displacement in voxels at the block centres."""
-        return (self.precision * ((at_blocks - self.target).square().sum(3) + _CHARBONNIER_VOXELS**2).sqrt()).sum()
+        return (self.precision * charbonnier(at_blocks - self.target, _CHARBONNIER_VOXELS)).sum()

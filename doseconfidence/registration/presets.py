@@ -9,6 +9,7 @@ class Preset:
     """The most voxels that the finest level spends on the anatomy."""
     iterations: tuple[int, ...]
     """For each level from the finest; the last also holds for all coarser ones."""
+    net: int = 0
 
 
 PRESETS = {

@@ -12,6 +12,7 @@ from doseconfidence.space import Array, Grid
 from doseconfidence.space.interpolation import cubic_weights
 
 VOXELS_PER_KNOT = 2
+COST_VOLUME_MAX_VOXELS = 400_000
 _COARSEST_VOXELS = 6_000
 _FINEST_SPACING_PER_VOXEL = 0.75
 _MARGIN_VOXELS = 3
@@ -31,6 +32,10 @@ class Level:
         """A B-spline lattice whose second knots lie on the grid's faces."""
         shape = tuple(size // VOXELS_PER_KNOT + 3 for size in self.grid.shape)
         return self.grid.window(-0.5 - VOXELS_PER_KNOT, shape, VOXELS_PER_KNOT)
+
+    def knot_positions(self) -> torch.Tensor:
+        """(k, j, i, 3), in voxels."""
+        return torch.from_numpy(self.grid.to_index(self.knots.points_mm())).float().view(*self.knots.shape, 3)
 
     def padded(self, voxels: int) -> Grid:
         return self.grid.window(-voxels, tuple(size + 2 * voxels for size in self.grid.shape))
@@ -56,6 +61,11 @@ class Level:
 
         sizes = zip(self.knots.shape, coarser_coefficients.shape, strict=False)
         return 2 * Separable([taps_matrix(fine, coarse, taps) for fine, coarse in sizes])(coarser_coefficients)
+
+
+def matching_level(levels: list[Level]) -> Level:
+    """The finest at which cost volumes are affordable."""
+    return [levels[0], *(each for each in levels if each.grid.voxel_count <= COST_VOLUME_MAX_VOXELS)][-1]
 
 
 def levels_for(fixed: Scan, working_voxels: int) -> list[Level]:

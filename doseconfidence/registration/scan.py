@@ -71,7 +71,8 @@ def _upright(volume: Volume) -> tuple[Array, Grid]:
 
 
 class Scan:
-    def __init__(self, volume: Volume) -> None:
+    def __init__(self, volume: Volume, mask: Structure | None = None) -> None:
+        """Only what lies in `mask` is matched."""
         if min(volume.grid.shape) < _MIN_VOXELS_ACROSS:
             raise InputError(f"it is too thin to register: it needs {_MIN_VOXELS_ACROSS} voxels along each axis")
         values, grid = _upright(volume)
@@ -89,6 +90,13 @@ class Scan:
         bright = coarse.values > low + 0.1 * (coarse.values.max() - low)
         high = float(np.percentile(coarse.values[bright], 99))
         inside = ndimage.binary_fill_holes(coarse.values > low + _ANATOMY_ABOVE * (high - low))
+        self._mask = mask
+        if mask:
+            centres = np.rint(coarse.grid.to_index(mask.points_mm()[::7])).astype(int)
+            masked = np.zeros_like(inside)
+            masked[tuple(centres[((centres >= 0) & (centres < coarse.grid.size)).all(1)].T[::-1])] = True
+            if not (inside := inside & masked).any():
+                raise InputError("its mask is empty, or holds none of its anatomy")
         self.anatomy = Structure("anatomy", inside, coarse.grid)
         self._near_anatomy = Volume(ndimage.maximum_filter(inside, 3), coarse.grid)
         if self._cylinder:
@@ -105,8 +113,8 @@ class Scan:
             self._blurred[key] = _coarsened(self._blurred_for(spacing_mm / 2) if is_coarse else self._full, spacing_mm)
         return self._blurred[key]
 
-    def features(self, grid: Grid, affine: Affine = IDENTITY, anatomy_only: bool = False) -> torch.Tensor:
-        """On an isotropic `grid`, whose points `affine` maps into this scan."""
+    def sampled(self, grid: Grid, affine: Affine = IDENTITY, anatomy_only: bool = False) -> tuple[Array, Array]:
+        """Intensity and weight on an isotropic `grid`, whose points `affine` maps into this scan."""
         spacing_mm = float(grid.spacing_mm[0])
         source = self._blurred_for(spacing_mm)
         # Rounded, so that a file and its node, whose geometries differ in the last digit, give the same samples.
@@ -116,8 +124,17 @@ class Scan:
         if self._cylinder:
             depth_mm = grid.moved(affine.matrix).evaluate(self._cylinder.depth_mm)
             weight *= torch.from_numpy((depth_mm / spacing_mm - 0.5).clip(0, 1))
+        if self._mask:
+            weight *= torch.from_numpy(self._mask.mask_on(grid, affine))
         if anatomy_only:
             weight *= torch.from_numpy(self._near_anatomy.resampled(grid, affine, outside=0).values > 0.01)
-        # A CBCT's shading or an MR's bias would drown the detail that this level is meant to match.
-        shading = ndimage.gaussian_filter(intensity.numpy(), _SHADING_VOXELS, mode="nearest", truncate=2.5)
-        return image_features(intensity.numpy() - shading, weight.numpy(), NOISE)
+        return intensity.numpy(), weight.numpy()
+
+    def features(self, grid: Grid, affine: Affine = IDENTITY, anatomy_only: bool = False) -> torch.Tensor:
+        return features_of(*self.sampled(grid, affine, anatomy_only))
+
+
+def features_of(intensity: Array, weight: Array) -> torch.Tensor:
+    # A CBCT's shading or an MR's bias would drown the detail that this level is meant to match.
+    shading = ndimage.gaussian_filter(intensity, _SHADING_VOXELS, mode="nearest", truncate=2.5)
+    return image_features(intensity - shading, weight, NOISE)

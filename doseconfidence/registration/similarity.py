@@ -22,17 +22,22 @@ _REACH_MM = 40
 class Similarity:
     """MIND-SSC, multi-window local correlation and the normalised gradient field, at one level."""
 
-    def __init__(self, fixed: Scan, moving: Scan, affine: Affine, level: Level) -> None:
-        self.fixed = fixed.features(level.grid, anatomy_only=True)
-        self.moving = moving.features(level.padded(min(int(_REACH_MM / level.spacing_mm) + 2, 16)), affine)
+    def __init__(self, fixed: torch.Tensor, moving: torch.Tensor) -> None:
+        """Of two images' features. The moving ones have the same margin on every side."""
+        self.fixed, self.moving = fixed, moving
         # Displacements past the margin then read a weight of 0 from the repeated border.
         for axis in range(3):
             self.moving[..., WEIGHT].index_fill_(axis, torch.tensor([0, self.moving.shape[axis] - 1]), 0)
         self.fixed_weight = self.fixed[..., WEIGHT].contiguous()
         self._fixed_intensity = self.fixed[..., INTENSITY].contiguous()
         self.total_weight = max(float(self.fixed_weight.sum()), 1.0)
-        blocks = [size // 2 for size in level.grid.shape]
+        blocks = [size // 2 for size in fixed.shape[:3]]
         self._windows = [Separable.convolution(blocks, np.full(width, 1 / width)) for width in WINDOW_BLOCKS]
+
+    @classmethod
+    def of(cls, fixed: Scan, moving: Scan, affine: Affine, level: Level) -> "Similarity":
+        margin = min(int(_REACH_MM / level.spacing_mm) + 2, 16)
+        return cls(fixed.features(level.grid, anatomy_only=True), moving.features(level.padded(margin), affine))
 
     def __call__(self, displacement: torch.Tensor) -> torch.Tensor:
         """The loss for a displacement in voxels, as a mean over the fixed anatomy."""

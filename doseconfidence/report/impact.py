@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from doseconfidence.impact import ConstraintChange, Edit, Impact
+from doseconfidence.impact import ConstraintChange, Impact
+from doseconfidence.impact.edits import Piece
 from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
-from doseconfidence.report.pictures import Framing, Wash, central_point_mm, slices
-from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data
+from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Wash, grey, slices
+from doseconfidence.report.tables import pieces_table
+from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data, impact_sentences
 from doseconfidence.space import Volume
 
-_MOST_PICTURES = 6
+_MOST_PICTURES = 4
+_ESTIMATE = (
+    "The estimate keeps the plan and adds the change that a fast model of coplanar photon beams finds for the edit. "
+    "Its intervals are calibrated on automatic head-and-neck re-plans with unchanged objectives; a planner who "
+    "changes objectives can move a dose farther."
+)
 
 
 def _change_data(each: ConstraintChange) -> dict[str, Any]:
@@ -24,59 +31,99 @@ def _change_data(each: ConstraintChange) -> dict[str, Any]:
         "margin": each.margin,
         "change": each.change,
         "note": each.note,
+        **(asdict(each.spread) if each.spread else dict.fromkeys(("lower", "upper", "p_violated"))),
+        "matched_to": each.constraint.structure,
         "is_target": each.is_target,
         "uncovered_share_before": before.uncovered_share,
         "uncovered_share_after": after.uncovered_share,
     }
 
 
-def _picture(edit: Edit, wash: Wash) -> Html:
-    before_mm, after_mm = edit.before.points_mm(), edit.after.points_mm()
-    changed_mm = np.concatenate([after_mm[~edit.before.contains(after_mm)], before_mm[~edit.after.contains(before_mm)]])
-    if not len(changed_mm):  # the change is smaller than a sample
-        changed_mm = np.concatenate([after_mm, before_mm, [edit.before.grid.centre_mm]])
-    framing = Framing(central_point_mm(changed_mm), max(1.5 * float(np.ptp(changed_mm, axis=0).max()), 150))
+def _spread_text(each: ConstraintChange) -> str:
+    return f"{each.spread.lower:.2f} to {each.spread.upper:.2f}; {each.spread.p_violated:.2f}" if each.spread else "–"
+
+
+def _ranking(result: Impact) -> list[Html]:
+    rows = [
+        (
+            f"{rank}. {each.piece.edit.before.name}",
+            badge(each.verdict),
+            each.most_affected or "",
+            f"+{each.piece.added.volume_cc:.2f} / −{each.piece.removed.volume_cc:.2f}",
+            number(each.piece.overlap.dice, 3),
+            f"{number(each.piece.overlap.mean_mm)} / {number(each.piece.overlap.max_mm, 1)}",
+        )
+        for rank, each in enumerate(result.pieces, 1)
+    ]
+    columns = ("Edit", "Alone", "Most affected", "Volume (cc)", "Dice", "Mean / greatest distance (mm)")
+    return [tag("h2", "Each connected edit"), table(columns, rows)] * bool(rows)
+
+
+def _picture(rank: int, piece: Piece, wash: Wash) -> Html:
+    edit, changed_mm = piece.edit, np.concatenate([piece.added.points_mm(), piece.removed.points_mm()])
+    framing = Framing(piece.centre_mm, max(1.5 * float(np.ptp(changed_mm, axis=0).max()), 150))
     outlined = [
         replace(edit.after, name=f"edited ({edit.after.volume_cc:.1f} cc)", colour=(1, 0.2, 1)),
         replace(edit.before, name=f"original ({edit.before.volume_cc:.1f} cc)", colour=(0.85, 0.85, 0.85)),
     ]
-    return slices(wash, framing, f"{edit.before.name}, over the dose after the edit: ", wash.scale, outlined=outlined)
+    return slices(
+        wash, framing, f"{rank}. {edit.before.name}, over the dose after the edit: ", wash.scale, outlined=outlined
+    )
+
+
+def _change_picture(result: Impact, ct: Volume | None) -> list[Html]:
+    change = (result.dose_change or [None])[0]
+    if change is None or not (size_gy := np.abs(change.values)).any():
+        return []
+    wash = Wash(grey(ct), change, float(size_gy.max()), "Gy", CHANGE_COLOURS, is_signed=True)
+    peak_mm = change.grid.to_lps(np.unravel_index(size_gy.argmax(), size_gy.shape)[::-1])[0]
+    outlined = [each.after for each in result.edits]
+    return [slices(wash, Framing(peak_mm, 250), "The change in dose: ", wash.scale, outlined=outlined)]
 
 
 def impact_report(result: Impact, ct: Volume | None = None) -> Report:
     """`ct` is the pictures' backdrop."""
+    has_spread = any(each.spread for each in result.changes)
     rows = [
         (
             replace(each.constraint, structure=each.structure),
             number(each.before.measurement.value),
             number(each.after.measurement.value),
+            *[_spread_text(each)] * has_spread,
             number(each.margin),
             badge(each.change),
             each.note,
         )
         for each in result.changes
     ]
-    dose = result.dose_after
+    dose, pieces = result.dose_after, pieces_table(result)
     wash, structures = Wash.of_dose(dose, ct), [after.structure for _, after in result.curves]
-    pictures = [_picture(edit, wash) for edit in result.edits[:_MOST_PICTURES]] or [
+    pictures = [_picture(n, each.piece, wash) for n, each in enumerate(result.pieces[:_MOST_PICTURES], 1)] or [
         slices(wash, Framing.on_dose(dose), "The dose after the edit: ", wash.scale, outlined=structures)
     ]
     traces = [Trace(after, dashed_percent=before.percent) for before, after in result.curves]
     body = [
-        *cautions(dose.delivery),
+        *cautions(result.planned_delivery),
         tag("p", tag("strong", "Verdict: ", badge(result.verdict)), " ", result.reason),
-        tag("p", f"The dose after the edit is {result.dose_source}."),
-        table(("Constraint", "Before", "After", "Margin", "Outcome", ""), rows),
+        tag("p", " ".join(impact_sentences(result))),
+        table(
+            ("Constraint", "Before", "After", *["90% interval; P(violated)"] * has_spread, "Margin", "Outcome", ""),
+            rows,
+        ),
         tag(
             "p",
             f"By the contour-edit study's rules: {result.constraint_rule} by the summed score ({result.score:+d}), "
             f"and {result.relative_rule} by a 10% change in an organ's maximum.",
             class_="note",
         ),
+        *_ranking(result),
         *dvh_chart(traces, "Solid: after the edit. Dashed: before."),
         tag("h2", "Dose"),
         *pictures,
-        *assumptions(dvh_assumptions(result.prescriptions_gy, dose.delivery)),
+        *_change_picture(result, ct),
+        *assumptions(
+            [_ESTIMATE] * bool(result.beam_angles_deg) + dvh_assumptions(result.prescriptions_gy, dose.delivery)
+        ),
         *settings_table(asdict(result.settings)),
     ]
     data = {
@@ -87,6 +134,10 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
         "dose_source": result.dose_source.name.lower(),
         "organs": list(map(_change_data, result.changes)),
         "absent": result.absent,
+        "trimmed": list(map(asdict, result.trimmings)),
+        "ranked_edits": [dict(zip(pieces.columns, row, strict=True)) for row in pieces.rows],
+        "unranked_edits": result.unlisted_pieces,
+        "beam_angles_deg": result.beam_angles_deg,
         "edits": [
             {
                 "structure": edit.before.name,

@@ -28,6 +28,8 @@ _VIEWS = {
 _PALETTE = ("#e6550d", "#3182bd", "#31a354", "#b450c8", "#d6a800", "#17becf", "#e377c2", "#8c564b")
 _LIGHTEST, _ALIKE = 0.72, 0.2
 DOSE_COLOURS = ("#2040c0", "#20b0d0", "#40c040", "#f0e020", "#f08020", "#e02020")
+CHANGE_COLOURS = ("#1040c0", "#70b0f0", "#ffffff", "#f0a070", "#c01010")
+LEEWAY_COLOURS = ("#d01010", "#f08020", "#f0e060", "#80c0d0", "#3060c0")
 SPREAD_COLOURS = ("#402080", "#c03880", "#f89040", "#fff0a0")
 
 
@@ -83,6 +85,8 @@ class Wash:
     unit: str
     colours: Sequence[str]
     coverage: Array | None = None
+    is_signed: bool = False
+    """Its colours then run from `-top`."""
 
     @classmethod
     def of_dose(cls, dose: Dose, backdrop: Volume | None) -> "Wash":
@@ -90,11 +94,11 @@ class Wash:
 
     def __call__(self, points_mm: Array) -> Array:
         shares = np.nan_to_num(self.volume.at(points_mm)) / (self.top or 1)
-        stops = np.linspace(0, 1, len(self.colours))
+        stops = np.linspace(-self.is_signed, 1, len(self.colours))
         colours = np.stack(
             [np.interp(shares, stops, channel) for channel in np.transpose([_rgb(c) for c in self.colours])], 1
         )
-        opacity = np.where(shares > 0.05, 0.55, 0)[:, None]
+        opacity = np.where(np.abs(shares) > 0.05, 0.55, 0)[:, None]
         painted = self.backdrop(points_mm) * (1 - opacity) + colours * opacity
         if self.coverage is not None:
             unknown = nearest(self.coverage, self.volume.grid.to_index(points_mm)) == 0
@@ -105,7 +109,7 @@ class Wash:
     def scale(self) -> Html:
         bar = tag("span", class_="scale", style=f"background:linear-gradient(90deg,{','.join(self.colours)})")
         hatching = " (hatched: unknown)" if self.coverage is not None else ""
-        return tag("span", "0", bar, f"{self.top:.3g} {self.unit}{hatching}")
+        return tag("span", f"{-self.top:.3g}" if self.is_signed else "0", bar, f"{self.top:.3g} {self.unit}{hatching}")
 
 
 @dataclass(frozen=True, eq=False)

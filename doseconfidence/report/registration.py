@@ -1,16 +1,17 @@
-"""The report of a registration."""
+"""The reports of a registration, and of the checks of any transform."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from doseconfidence.dvh import Status
-from doseconfidence.registration import Registration
+from doseconfidence.registration import Check, Quality, Registration
+from doseconfidence.registration.instruments import STEPS_VOXELS
 from doseconfidence.report.certainty import radius_picture
 from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
-from doseconfidence.report.pictures import Framing, Painter, grey, slices
-from doseconfidence.space import IDENTITY, LandmarkPairs, Volume
+from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Painter, Wash, grey, slices
+from doseconfidence.space import CertaintyMap, Volume
 
 _ASSUMPTIONS = (
     "The transform leads from each point of the fixed image to its partner in the moving one, and is unknown beyond "
@@ -22,63 +23,109 @@ _ASSUMPTIONS = (
 )
 
 
-def _outcome(is_met: bool) -> Html:
-    return badge(Status.MET if is_met else Status.VIOLATED)
-
-
 def _overlay(fixed: Painter, moving: Painter) -> Painter:
     return lambda points_mm: fixed(points_mm) * [1, 0, 1] + moving(points_mm) * [0, 1, 0]
 
 
-def _landmark_checks(
-    result: Registration, landmarks: LandmarkPairs, voxel_mm: float
-) -> tuple[list[tuple[object, ...]], list[dict[str, Any]]]:
-    before_mm, after_mm = landmarks.errors_mm(IDENTITY), landmarks.errors_mm(result.deformation)
-    radii_mm, keys = result.certainty.at(landmarks.fixed_mm), ("before_mm", "after_mm", "radius_mm")
-    pairs: list[dict[str, Any]] = [
+def _framing(fixed: Volume) -> Framing:
+    return Framing.around(fixed.values > fixed.values.mean(dtype=np.float64), fixed.grid)
+
+
+def _landmark_data(quality: Quality, certainty: CertaintyMap | None) -> list[dict[str, Any]]:
+    if not (own := quality.landmarks):
+        return []
+    radii_mm = certainty.at(own.pairs.fixed_mm) if certainty else own.after_mm * np.nan
+    keys = ("before_mm", "after_mm", "radius_mm")
+    return [
         {"label": label} | {key: None if np.isnan(mm) else float(mm) for key, mm in zip(keys, row, strict=True)}
-        for label, *row in zip(landmarks.labels, before_mm, after_mm, radii_mm, strict=True)
+        for label, *row in zip(own.pairs.labels, own.before_mm, own.after_mm, radii_mm, strict=True)
     ]
-    expected = f"at most {voxel_mm:.2g} mm, the largest voxel side"
-    if beyond := int(np.isnan(after_mm).sum()):
-        found = f"{beyond} of {len(pairs)} lie beyond the fixed image"
-        return [("Mean landmark error", found, expected, badge(Status.NOT_EVALUATED))], pairs
-    found = f"{after_mm.mean():.2f} mm (worst {after_mm.max():.2f}; unregistered {before_mm.mean():.2f})"
-    return [("Mean landmark error", found, expected, _outcome(after_mm.mean() <= voxel_mm))], pairs
 
 
-def registration_report(
-    result: Registration, fixed: Volume, moving: Volume, landmarks: LandmarkPairs | None = None
-) -> Report:
-    least, greatest = result.jacobian_range
-    framing = Framing.around(fixed.values > fixed.values.mean(dtype=np.float64), fixed.grid)
-    voxel_mm = float(max(fixed.grid.spacing_mm.max(), moving.grid.spacing_mm.max()))
-    unchecked = [("Mean landmark error", "no landmarks were given", "", badge(Status.NOT_EVALUATED))]
-    checks, pairs = _landmark_checks(result, landmarks, voxel_mm) if landmarks else (unchecked, [])
-    folds = [
-        ("Folded voxels", result.folded_voxels, "none", _outcome(not result.folded_voxels)),
-        ("Jacobian determinant", f"{least:.2f} to {greatest:.2f}", "above 0", _outcome(least > 0)),
-    ]
-    rows = [
-        (each["label"], number(each["before_mm"]), number(each["after_mm"]), number(each["radius_mm"]))
-        for each in pairs
-    ]
-    body = [
-        tag("h2", "Checks"),
-        table(("Check", "Result", "Expected, after AAPM TG-132", ""), [*folds, *checks]),
-        slices(_overlay(grey(fixed), grey(moving)), framing, "Before: fixed in magenta, moving in green."),
-        slices(_overlay(grey(fixed), grey(result.warped)), framing, "After. Where like scans agree, they are grey."),
-        radius_picture(result.certainty, grey(fixed), framing),
-        *[table(("Landmark", "Unregistered (mm)", "Registered (mm)", "Radius (mm)"), rows)] * bool(rows),
-        *assumptions(_ASSUMPTIONS),
-        *settings_table(asdict(result.settings)),
-    ]
-    data = {
-        "settings": asdict(result.settings),
-        "affine_lps": result.deformation.affine.matrix.tolist(),
-        "folded_voxels": result.folded_voxels,
-        "jacobian_min": least,
-        "jacobian_max": greatest,
-        "landmarks": pairs,
+def _quality_data(quality: Quality, certainty: CertaintyMap | None = None) -> dict[str, Any]:
+    return {
+        "checks": list(map(asdict, quality.findings)),
+        "folded_voxels": quality.folded_voxels,
+        "jacobian_min": quality.jacobian_range[0],
+        "jacobian_max": quality.jacobian_range[1],
+        "structures": list(map(asdict, quality.structures)),
+        "landmarks": _landmark_data(quality, certainty),
+        "continuity": asdict(quality.continuity),
     }
+
+
+def _checks(quality: Quality) -> list[Html]:
+    def shown(value: float | None) -> object:
+        return value if isinstance(value, int) else number(value)
+
+    rows = [
+        (each.check, each.subject, shown(each.before), shown(each.after), each.tolerance, badge(each.status), each.note)
+        for each in quality.findings
+    ]
+    return [tag("h2", "Checks"), table(("Check", "Of", "Before", "After", "After AAPM TG-132", "", ""), rows)]
+
+
+def _before_and_after(fixed: Volume, moving: Volume, warped: Volume, framing: Framing) -> list[Html]:
+    backdrop = grey(fixed)
+    return [
+        slices(_overlay(backdrop, grey(moving)), framing, "Before: fixed in magenta, moving in green."),
+        slices(_overlay(backdrop, grey(warped)), framing, "After. Where like scans agree, they are grey."),
+    ]
+
+
+def _details(quality: Quality, pairs: list[dict[str, Any]]) -> list[Html]:
+    surfaces = [
+        (
+            each.name,
+            number(each.before and each.before.percentile_95_mm),
+            number(each.after.percentile_95_mm),
+            number(each.after.max_mm),
+        )
+        for each in quality.structures
+        if each.after
+    ]
+    points = [(each["label"], *map(number, list(each.values())[1:])) for each in pairs]
+    found = quality.continuity
+    instruments = [
+        ("Divergence from the interpolation of its own voxel values", f"{found.divergence_mm:.2g} mm"),
+        ("Energy above the grid's Nyquist frequency", f"{found.super_nyquist_share:.2g}"),
+        *(
+            (f"Error of the Jacobian by differences over ±{step:g} voxels", f"{error:.2g}")
+            for step, error in zip(STEPS_VOXELS, found.jacobian_errors or (), strict=False)
+        ),
+    ]
+    return [
+        *[table(("Structure", "95% distance before (mm)", "After (mm)", "Greatest after (mm)"), surfaces)]
+        * bool(surfaces),
+        *[table(("Landmark", "Unregistered (mm)", "Registered (mm)", "Radius (mm)"), points)] * bool(points),
+        table(("Continuity", ""), instruments),
+    ]
+
+
+def registration_report(result: Registration, fixed: Volume, moving: Volume) -> Report:
+    framing, weights = _framing(fixed), result.settings.weights
+    settings = asdict(replace(result.settings, weights=weights and Path(weights).name))
+    data = {"settings": settings, "affine_lps": result.deformation.affine.matrix.tolist()}
+    data |= _quality_data(result.quality, result.certainty)
+    body = [
+        *_checks(result.quality),
+        *_before_and_after(fixed, moving, result.warped, framing),
+        radius_picture(result.certainty, grey(fixed), framing),
+        *_details(result.quality, _landmark_data(result.quality, result.certainty)),
+        *assumptions(_ASSUMPTIONS),
+        *settings_table(settings),
+    ]
     return Report("register", "Registration", data, body)
+
+
+def check_report(result: Check, fixed: Volume, moving: Volume) -> Report:
+    framing, data, known = _framing(fixed), _quality_data(result.quality), result.known and result.known.values
+    growth = Volume(np.where(True if known is None else known > 0, result.jacobian.values - 1, 0), fixed.grid)
+    wash = Wash(grey(fixed), growth, 1, "", CHANGE_COLOURS, known, is_signed=True)
+    body = [
+        *_checks(result.quality),
+        *_before_and_after(fixed, moving, result.warped, framing),
+        slices(wash, framing, "The Jacobian determinant less 1; at −1, tissue folds: ", wash.scale),
+        *_details(result.quality, data["landmarks"]),
+    ]
+    return Report("check", "Checks of a transform", data, body)

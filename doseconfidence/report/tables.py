@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from doseconfidence.dvh import Curve, Evaluation
-from doseconfidence.impact import Impact
+from doseconfidence.impact import Impact, ImpactMap
 from doseconfidence.io.tables import Cell
+from doseconfidence.registration import Quality
+from doseconfidence.settings import POSITION_COLUMNS
 from doseconfidence.uncertainty import Propagation
 
 
@@ -53,10 +55,39 @@ def changes_table(result: Impact) -> Table:
             each.margin,
             str(each.change),
             each.note,
+            *(astuple(each.spread) if each.spread else [None] * 3),
+            each.constraint.structure,
         ]
         for each in result.changes
     ]
-    return Table(["structure", "metric", "relation", "limit", "before", "after", "margin", "change", "note"], rows)
+    columns = ["structure", "metric", "relation", "limit", "before", "after", "margin", "change", "note"]
+    return Table([*columns, "lower", "upper", "p_violated", "matched_to"], rows)
+
+
+def pieces_table(result: Impact) -> Table:
+    rows: list[list[Cell]] = []
+    for rank, each in enumerate(result.pieces, 1):
+        piece, overlap = each.piece, each.piece.overlap
+        finding: list[Cell] = [rank, piece.edit.before.name, str(each.verdict), str(each.most_affected or "")]
+        sizes = [piece.added.volume_cc, piece.removed.volume_cc, overlap.dice, overlap.mean_mm, overlap.max_mm]
+        rows.append([*finding, *sizes, each.dose_source.name.lower(), each.reason, *piece.centre_mm.tolist()])
+    columns = ["rank", "structure", "verdict", "most_affected", "added_cc", "removed_cc", "dice"]
+    return Table([*columns, "mean_distance_mm", "max_distance_mm", "dose_source", "reason", *POSITION_COLUMNS], rows)
+
+
+def patches_table(result: ImpactMap) -> Table:
+    rows: list[list[Cell]] = [
+        [each.leeway_mm, str(each.constraint or ""), *each.centre_mm.tolist()] for each in result.patches
+    ]
+    return Table(["leeway_mm", "first_crossed", *POSITION_COLUMNS], rows)
+
+
+def findings_table(quality: Quality) -> Table:
+    rows: list[list[Cell]] = [
+        [each.check, each.subject, each.before, each.after, each.tolerance, str(each.status), each.note]
+        for each in quality.findings
+    ]
+    return Table(["check", "structure", "before", "after", "tolerance", "status", "note"], rows)
 
 
 def values_table(result: Evaluation) -> Table:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from doseconfidence.dvh import Constraint
+from doseconfidence.impact import Impact
+from doseconfidence.impact.beams.directions import ARC_ANGLES_DEG
 from doseconfidence.report.document import Html, tag
 from doseconfidence.space import Delivery, Structure
 from doseconfidence.space.contours import Contours
@@ -20,6 +22,27 @@ def caution_sentences(delivery: Delivery) -> list[str]:
 
 def cautions(delivery: Delivery) -> list[Html]:
     return [tag("p", each, class_="caution") for each in caution_sentences(delivery)]
+
+
+def impact_sentences(result: Impact) -> list[str]:
+    """What stands behind its numbers."""
+    sentences = [f"The dose after the edit is {result.dose_source}."]
+    if angles_deg := result.beam_angles_deg:
+        is_arc = angles_deg == ARC_ANGLES_DEG.tolist()
+        beams = "an arc" if is_arc else f"beams from {', '.join(f'{each:.0f}°' for each in angles_deg)}"
+        sentences.append(f"The plan was fitted with {beams}.")
+    if result.has_dose_bounds:
+        sentences.append("The intervals include the uncertainty of the mapped dose.")
+    if result.unlisted_pieces:
+        sentences.append(f"{result.unlisted_pieces} smaller differences count in the verdict, but are not ranked.")
+    renamed = {
+        each.constraint.structure: each.structure
+        for each in result.changes
+        if each.constraint.structure != each.structure
+    }
+    return sentences + [f"Matched: {', '.join(f'{wanted} to {name}' for wanted, name in renamed.items())}."] * bool(
+        renamed
+    )
 
 
 def waiver_sentences(result: Propagation) -> list[str]:

@@ -21,7 +21,7 @@ from doseconfidence.worker.tasks import PlacedMapping
 Radius = float | Node | Sequence[float | Node]
 
 
-def _landmarks(node: Node, to_local: Transform) -> Landmarks:
+def landmarks_of(node: Node, to_local: Transform) -> Landmarks:
     require_node(node, "vtkMRMLMarkupsNode", "landmarks")
     numbers = range(node.GetNumberOfControlPoints())
     with concerning(node.GetName()):
@@ -92,8 +92,8 @@ class CourseNodes:
             moving = replace(moving, placement=Placement(self._into(self.moving_structures)))
         if self.landmarks:
             fixed_node, moving_node = self.landmarks
-            fixed = _landmarks(fixed_node, mapping_through(ancestry(fixed_node.GetParentTransformNode())))
-            pairs = LandmarkPairs.of(fixed, _landmarks(moving_node, self._into(moving_node)))
+            fixed = landmarks_of(fixed_node, mapping_through(ancestry(fixed_node.GetParentTransformNode())))
+            pairs = LandmarkPairs.of(fixed, landmarks_of(moving_node, self._into(moving_node)))
         transform = mapping_through([*ancestry(self.transform), *self._warps()])
         return PlacedMapping(transform, list(map(certainty_of, self.radii)), moving, pairs)
 

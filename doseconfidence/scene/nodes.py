@@ -26,11 +26,23 @@ def with_parents(nodes: Sequence[Node | None]) -> list[Node]:
     return [*given, *filter(None, coverages), *(node for parent in parents for node in ancestry(parent))]
 
 
+def names_by_id(structures: Node | None) -> dict[str, str]:
+    segmentation = structures.GetSegmentation() if structures else None
+    return (
+        {each: segmentation.GetSegment(each).GetName() for each in segmentation.GetSegmentIDs()} if segmentation else {}
+    )
+
+
 def cells_of(table: Node) -> list[list[str]]:
     """With the header first."""
     columns = range(table.GetNumberOfColumns())
     rows = [[table.GetCellText(row, column) for column in columns] for row in range(table.GetNumberOfRows())]
     return [[table.GetColumnName(column) for column in columns], *rows]
+
+
+def records_of(table: Node) -> list[dict[str, str]]:
+    header, *rows = cells_of(table)
+    return [dict(zip(header, row, strict=True)) for row in rows]
 
 
 def append_row(table: Node, cells: dict[str, str]) -> None:

@@ -16,9 +16,10 @@ from doseconfidence.scene.geometry import FLIP_VECTORS, image_of
 from doseconfidence.scene.nodes import named_in, nodes_of_class
 from doseconfidence.scene.overlays import Look, dose_look
 from doseconfidence.scene.runs import Run
+from doseconfidence.scene.segments import store_segments
 from doseconfidence.scene.tables import store_table
 from doseconfidence.scene.volumes import save_with_attributes, store_header, store_image
-from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Volume
+from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Structure, Volume
 
 
 def _item_of(node: Node) -> int:
@@ -150,6 +151,12 @@ class Outputs:
         )
         self.later(node.SetAttribute, CONTAINMENT_KEY, str(certainty.containment))
         self.later(save_with_attributes, node)
+        return node
+
+    def segmentation(self, key: str, label: str, structures: Sequence[Structure]) -> Node:
+        node = self.node("vtkMRMLSegmentationNode", key, label)
+        self.later(node.SetAttribute, marks.LAYER_ATTRIBUTE, label)
+        self.later(store_segments, node, structures)
         return node
 
     def show_first(self, *layers: Node) -> None:

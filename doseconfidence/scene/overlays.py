@@ -6,7 +6,7 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from doseconfidence.report.pictures import DOSE_COLOURS, SPREAD_COLOURS
+from doseconfidence.report.pictures import CHANGE_COLOURS, DOSE_COLOURS, LEEWAY_COLOURS, SPREAD_COLOURS
 from doseconfidence.scene import Node
 from doseconfidence.scene.nodes import nodes_of_class
 
@@ -17,7 +17,8 @@ _CLEAR_SHARE = 0.02
 _PALETTES = {
     "dose": (DOSE_COLOURS, 0.0),
     "spread": (SPREAD_COLOURS, 0.0),
-    "change": (("#1040c0", "#70b0f0", "#ffffff", "#f0a070", "#c01010"), 0.5),
+    "change": (CHANGE_COLOURS, 0.5),
+    "leeway": (LEEWAY_COLOURS, 0.0),
 }
 
 
@@ -63,10 +64,22 @@ class Look:
         display.AutoWindowLevelOff()
         display.SetWindowLevelMinMax(self.low, self.high if self.high > self.low else self.low + 1)
         if self.palette:
-            display.SetAndObserveColorNodeID(_colour_table(node.GetScene(), self.palette).GetID())
-            legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
-            legend.SetTitleText(self.title)
-            legend.SetLabelFormat("%.3g")
+            self._colour(node, self.palette)
+
+    def apply_to_model(self, node: Node, scalars: str) -> None:
+        node.CreateDefaultDisplayNodes()
+        display = node.GetDisplayNode()
+        display.SetActiveScalarName(scalars)
+        display.SetScalarRangeFlag(display.UseManualScalarRange)
+        display.SetScalarRange(self.low, self.high)
+        display.ScalarVisibilityOn()
+        self._colour(node, self.palette or "spread")
+
+    def _colour(self, node: Node, palette: str) -> None:
+        node.GetDisplayNode().SetAndObserveColorNodeID(_colour_table(node.GetScene(), palette).GetID())
+        legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+        legend.SetTitleText(self.title)
+        legend.SetLabelFormat("%.3g")
 
 
 def dose_look(top_gy: float) -> Look:

@@ -7,7 +7,8 @@ import slicer
 
 from doseconfidence.errors import InputError
 from doseconfidence.scene import Node, marks
-from doseconfidence.scene.nodes import nodes_of_class
+from doseconfidence.scene.nodes import nodes_of_class, records_of
+from doseconfidence.settings import POSITION_COLUMNS
 
 _JOB_ATTRIBUTE = "DoseConfidence.Job"
 _OPACITY = 0.5
@@ -69,6 +70,20 @@ class Run:
     def layers(self) -> dict[str, Node]:
         """The volumes that can be shown, by what they show. The first is the one to start with."""
         return {node.GetAttribute(marks.LAYER_ATTRIBUTE): node for node in self.referred("Layer")}
+
+    def show_row(self, number: int) -> None:
+        """Jump to the place in a row of its details, and show only that row's tissue."""
+        row = records_of(self.output("details"))[number]
+        if not all(row.get(name) for name in POSITION_COLUMNS):
+            return
+        if self.layers:
+            self.show(next(iter(self.layers)))
+        left_mm, posterior_mm, superior_mm = (float(row[name]) for name in POSITION_COLUMNS)
+        slicer.vtkMRMLSliceNode.JumpAllSlices(self.node.GetScene(), -left_mm, -posterior_mm, superior_mm)
+        if tissue := self.output("tissue"):
+            for each in tissue.GetSegmentation().GetSegmentIDs():
+                is_own = tissue.GetSegmentation().GetSegment(each).GetName().startswith(f"{row.get('rank')}:")
+                tissue.GetDisplayNode().SetSegmentVisibility(each, is_own)
 
     def show(self, layer: str | None = None) -> None:
         """Put a layer over the run's backdrop in the slice views, and its chart into a plot view."""

@@ -1,12 +1,14 @@
 """Segmentation nodes as structures."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import slicer
 from vtk.util.numpy_support import vtk_to_numpy
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.scene import Node
-from doseconfidence.scene.geometry import FLIP_VECTORS, filled_matrix, has_voxels, voxels_of
+from doseconfidence.scene.geometry import FLIP, FLIP_VECTORS, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
 from doseconfidence.scene.transforms import placement_of
 from doseconfidence.scene.volumes import require_node
 from doseconfidence.space import Array, Structure
@@ -24,6 +26,18 @@ def placed_structures(node: Node, role: str) -> Placed[list[Structure]]:
     with concerning(node.GetName()):
         local = _local_structures(node.GetSegmentation())
     return Placed(node.GetName(), local, placement_of(node))
+
+
+def store_segments(node: Node, structures: Sequence[Structure]) -> None:
+    """In place of those that it has."""
+    node.CreateDefaultDisplayNodes()
+    node.GetSegmentation().RemoveAllSegments()
+    for structure in structures:
+        labelmap = slicer.vtkOrientedImageData()
+        labelmap.ShallowCopy(image_of(structure.mask_on(structure.grid).astype(np.uint8)))
+        labelmap.SetImageToWorldMatrix(vtk_matrix(FLIP @ structure.grid.index_to_lps))
+        segment = node.GetSegmentation().AddEmptySegment("", structure.name, list(structure.colour or ()) or None)
+        slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, node, segment)
 
 
 def _local_structures(segmentation: Node) -> list[Structure]:

@@ -5,7 +5,7 @@ from os import PathLike
 
 import vtk
 
-from doseconfidence.dvh import Constraint
+from doseconfidence.dvh import Constraint, sole_match
 from doseconfidence.errors import concerning
 from doseconfidence.io.constraints import COLUMNS, constraints_from_rows, read_constraints
 from doseconfidence.io.images import FileName
@@ -14,6 +14,7 @@ from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node
 from doseconfidence.scene.nodes import cells_of
 from doseconfidence.scene.volumes import require_node
+from doseconfidence.space import Structure
 
 Constraints = list[Constraint] | tuple[Constraint, ...] | FileName | Node
 """As objects, as a CSV file, or as a table node with that file's columns."""
@@ -31,11 +32,15 @@ def _constraints_in(source: Node) -> list[Constraint]:
         return constraints_from_rows(cells_of(source))
 
 
-def constraints_node(scene: Node, name: str, constraints: Sequence[Constraint]) -> Node:
-    """All text, so that a limit can be typed with its unit."""
+def constraints_node(scene: Node, name: str, constraints: Sequence[Constraint], segments: Sequence[str] = ()) -> Node:
+    """All text, so that a limit can be typed with its unit. Structures are spelt as among the `segments`."""
+
+    def spelt(name: str) -> str:
+        return name if isinstance(found := sole_match(name, list(map(Structure.empty, segments))), str) else found.name
+
     node = scene.AddNewNodeByClass("vtkMRMLTableNode", scene.GenerateUniqueName(name))
     rows: list[list[Cell]] = [
-        [each.structure, str(each.metric), each.relation, f"{each.limit:.10g}"] for each in constraints
+        [spelt(each.structure), str(each.metric), each.relation, f"{each.limit:.10g}"] for each in constraints
     ]
     store_table(node, Table(list(COLUMNS), rows or [[""] * len(COLUMNS)]))
     return node

@@ -3,9 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 
-from doseconfidence.space.grid import Array, Grid
-from doseconfidence.space.transform import Affine, BSpline, Transform
+from doseconfidence.compute import in_blocks
+from doseconfidence.space.grid import Array, Grid, as_points
+from doseconfidence.space.interpolation import cubic_spline_slopes, cubic_weights
+from doseconfidence.space.transform import Affine, BSpline, DisplacementField, Inverse, Transform
+
+
+def _spline_matrix(indices: Array, knots: int) -> sparse.csr_array:
+    weights = np.empty((len(indices), 4))
+    firsts = np.array([cubic_weights(index, knots, row) for index, row in zip(indices, weights, strict=True)])
+    columns = (firsts[:, None] + np.arange(4)).ravel()
+    return sparse.csr_array((weights.ravel(), columns, 4 * np.arange(len(indices) + 1)), (len(indices), knots))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +49,59 @@ class Deformation(Transform):
         mapped_mm = self.affine.map_points(self.displacement.map_points(points_mm))
         mapped_mm[~self.domain.contains(points_mm)] = np.nan
         return mapped_mm
+
+    def as_field(self, grid: Grid) -> DisplacementField:
+        """On a grid along the knots' axes the spline is separable, which is many times faster."""
+        knots = self.displacement.knots
+        steps = knots.lps_to_index @ grid.index_to_lps
+        is_aligned = np.abs(steps[:3, :3] * (1 - np.eye(3)) * grid.size).max() < 1e-4
+        if not (is_aligned and self.domain.contains(grid.to_lps([(0, 0, 0), grid.size - 1])).all()):
+            return super().as_field(grid)
+        along_i, along_j, along_k = (
+            _spline_matrix(steps[axis, 3] + steps[axis, axis] * np.arange(grid.size[axis]), knots.size[axis])
+            for axis in range(3)
+        )
+        # A spline reproduces linear functions, so the affine part can join its coefficients.
+        knots_mm = knots.points_mm()
+        whole_mm = self.affine.map_points(knots_mm + self.displacement.coefficients_mm.reshape(-1, 3)) - knots_mm
+        slices_mm = (along_k @ whole_mm.reshape(knots.shape[0], -1)).reshape(-1, *knots.shape[1:], 3)
+        field_mm = np.empty((*grid.shape, 3), np.float32)
+
+        def fill(start: int, stop: int) -> None:
+            for k in range(start, stop):
+                rows_mm = along_i @ slices_mm[k].transpose(1, 0, 2).reshape(knots.shape[2], -1)
+                rows_mm = rows_mm.reshape(-1, knots.shape[1], 3).transpose(1, 0, 2).reshape(knots.shape[1], -1)
+                field_mm[k] = (along_j @ rows_mm).reshape(*grid.shape[1:], 3)
+
+        in_blocks(fill, len(field_mm), 8)
+        return DisplacementField(field_mm, grid)
+
+    def velocity_mm(self, points_mm: ArrayLike) -> Array:
+        """Before the affine part. Here and below, the answer is NaN beyond the domain."""
+        points_mm = as_points(points_mm)
+        return np.where(
+            self.domain.contains(points_mm)[:, None], self.velocity.continued(points_mm) - points_mm, np.nan
+        )
+
+    def displacement_mm(self, points_mm: ArrayLike) -> Array:
+        """With the affine part."""
+        return self.map_points(as_points(points_mm)) - as_points(points_mm)
+
+    def jacobian(self, points_mm: ArrayLike) -> Array:
+        """(n, 3, 3) derivatives of `map_points`: exact ones, not differences."""
+        knots, coefficients_mm = self.displacement.knots, self.displacement.coefficients_mm
+        indices = np.nan_to_num(knots.to_index(points_mm)).clip(1, knots.size - 2)
+        slopes = np.concatenate(
+            in_blocks(lambda start, stop: cubic_spline_slopes(coefficients_mm, indices[start:stop]), len(indices), 8192)
+            or [np.empty((0, 3, 3))]
+        )
+        whole = self.affine.matrix[:3, :3] @ (np.eye(3) + slopes @ knots.lps_to_index[:3, :3])
+        return np.where(self.domain.contains(points_mm)[:, None, None], whole, np.nan)
+
+    @property
+    def inverse(self) -> Transform:
+        """From the moving image to the fixed one."""
+        return Inverse(self)
 
     def continued(self, points_mm: Array) -> Array:
         return self.affine.map_points(self.displacement.continued(points_mm))

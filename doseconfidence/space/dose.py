@@ -34,6 +34,8 @@ class Delivery:
     """Such as "voxelwise 5% bound", for a volume that no single error would give."""
     scale: str = ""
     """Of an effective dose, where it is known: EQD2 or BED."""
+    predicted_by: str = ""
+    """Such as "a network", for a dose that no planning system made."""
 
     def __post_init__(self) -> None:
         check_prescription(self.prescription_gy)
@@ -55,7 +57,10 @@ class Delivery:
         label = self.bound or self.derived
         derived = [f"this is no planned dose, but one derived from it: the {label}"] * bool(label)
         effective = f"the dose is {self.scale or 'biologically effective'}, not physical"
-        return partial + derived + [effective] * self.is_effective
+        predicted = (
+            f"no plan was made: {self.predicted_by} predicted this dose, and an organ's may be off by several Gy"
+        )
+        return partial + derived + [effective] * self.is_effective + [predicted] * bool(self.predicted_by)
 
 
 @dataclass(frozen=True, eq=False)

@@ -128,6 +128,12 @@ class Grid:
         step = 1 / np.asarray(parts)
         return self.window((step - 1) / 2, tuple((self.size * np.asarray(parts))[::-1]), step)
 
+    def with_spacing(self, spacing_mm: ArrayLike) -> "Grid":
+        """The same box, in whole voxels of at most about this size."""
+        size = np.ceil(self.size * self.spacing_mm / spacing_mm - 1e-3).clip(min=1)
+        step = self.size / size
+        return self.window((step - 1) / 2, tuple(size[::-1]), step)
+
     def moved(self, matrix: Array) -> "Grid":
         """It leaves its frame of reference."""
         return Grid(self.shape, matrix @ self.index_to_lps)

@@ -124,6 +124,18 @@ def cubic_weights(index: float, size: int, weights: Array) -> int:
     return knot - 1
 
 
+def cubic_spline_slopes(coefficients: Array, indices: Array) -> Array:
+    """(n, 3, 3) exact derivatives of `cubic_spline`, of each component by i, j and k. `indices` must have support."""
+    knots = indices.astype(int).clip(1, np.array(coefficients.shape[2::-1]) - 3)
+    t = (indices - knots)[..., None]
+    weights = np.concatenate([(1 - t) ** 3, 3 * t**3 - 6 * t**2 + 4, 1 + 3 * (t + t**2 - t**3), t**3], 2) / 6
+    slopes = np.concatenate([-((1 - t) ** 2), 3 * t**2 - 4 * t, 1 + 2 * t - 3 * t**2, t**2], 2) / 2
+    i, j, k = np.moveaxis(knots[..., None] + np.arange(-1, 3), 1, 0)
+    near = coefficients[k[:, :, None, None], j[:, None, :, None], i[:, None, None]]
+    factors = ([(slopes if own == axis else weights)[:, own] for own in range(3)] for axis in range(3))
+    return np.stack([np.einsum("nkjic,ni,nj,nk->nc", near, *each, optimize=True) for each in factors], 2)
+
+
 @compiled
 def cubic_spline(coefficients: Array, indices: Array) -> Array:
     """(n, 3) values of the spline with `coefficients` shaped (k, j, i, 3), where it has its full support."""

@@ -8,7 +8,8 @@ from scipy import ndimage, spatial
 from doseconfidence.dvh import matching, named
 from doseconfidence.errors import InputError
 from doseconfidence.settings import MAX_RADIUS_MM
-from doseconfidence.space import Array, Grid, Structure, Transform, Volume
+from doseconfidence.space import Grid, Structure, Transform, Volume
+from doseconfidence.space.overlap import faces
 
 GROWTH_MM = 15.0
 """At this distance from the nearest boundary, the radius has grown 39% of the way to its maximum; at twice it, 86%."""
@@ -17,21 +18,11 @@ _MOST_VOXELS = 3_000_000
 _FINEST_MM = 1.0
 
 
-def _faces(inside: Array, known: Array) -> tuple[Array, Array]:
-    """The (k, j, i) of the voxels on either side of each face between a known one inside and a known one outside."""
-    below = []
-    for axis in range(3):
-        first, second = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
-        below.append(np.argwhere((inside[first] != inside[second]) & known[first] & known[second]))
-    return np.concatenate(below), np.concatenate([each + np.eye(3, dtype=int)[n] for n, each in enumerate(below)])
-
-
 def _working_grid(reference: Grid) -> Grid:
     """Its box, in about cubic voxels."""
-    extent_mm = reference.size * reference.spacing_mm
-    size = np.ceil(extent_mm / max(_FINEST_MM, np.cbrt(extent_mm.prod() / _MOST_VOXELS)) - 1e-3)
-    step = reference.size / size
-    return reference.window((step - 1) / 2, tuple(size[::-1]), step)
+    return reference.with_spacing(
+        max(_FINEST_MM, np.cbrt(1000 * reference.voxel_cc * reference.voxel_count / _MOST_VOXELS))
+    )
 
 
 def mismatch_radius(
@@ -52,9 +43,9 @@ def mismatch_radius(
     for structure in paired:
         counterpart = named(structure.name, moving_structures, "boundary mismatch", "moving structures")
         masks = structure.contains(points_mm), counterpart.contains(mapped_mm)
-        faces = [_faces(mask.reshape(grid.shape), known) for mask in masks]
-        surfaces_mm = [grid.to_lps((below + above)[:, ::-1] / 2) for below, above in faces]
-        for sides, own_mm, other_mm in zip(faces, surfaces_mm, surfaces_mm[::-1], strict=True):
+        sides_of = [faces(mask.reshape(grid.shape), known) for mask in masks]
+        surfaces_mm = [grid.to_lps((below + above)[:, ::-1] / 2) for below, above in sides_of]
+        for sides, own_mm, other_mm in zip(sides_of, surfaces_mm, surfaces_mm[::-1], strict=True):
             apart_mm = spatial.KDTree(other_mm).query(own_mm)[0] if len(other_mm) else np.full(len(own_mm), most_mm)
             for side in sides:
                 np.maximum.at(on_boundaries_mm, tuple(side.T), apart_mm.clip(max(least_mm, 1e-3), MAX_RADIUS_MM))

@@ -4,17 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
-import numpy as np
-
 from doseconfidence import export
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import concerning
-from doseconfidence.impact import Impact, assess_edits
 from doseconfidence.io import Source
 from doseconfidence.phantom import PelvicCase, pelvic_case
 from doseconfidence.progress import Progress
-from doseconfidence.registration import Registration, register
-from doseconfidence.settings import AccumulationSettings, ImpactSettings, PropagationSettings, RegistrationSettings
+from doseconfidence.settings import AccumulationSettings, PropagationSettings
 from doseconfidence.space import IDENTITY, CertaintyMap, Dose, LandmarkPairs, Structure, Transform, Volume
 from doseconfidence.space.placement import Placement
 from doseconfidence.uncertainty import Course, Propagation, accumulate, certainty_map, on_grid, propagate
@@ -49,26 +45,13 @@ class Placed(Generic[Content]):
         return placed
 
 
-def _sources(inputs: dict[str, object]) -> list[Source]:
+def sources_of(inputs: dict[str, object]) -> list[Source]:
     """A node's name may be the patient's, so it stays out of the checksum too."""
     unnamed = {role: replace(each, name="") if isinstance(each, Placed) else each for role, each in inputs.items()}
     return [Source.of(role, each) for role, each in unnamed.items() if each]
 
 
-@dataclass(frozen=True, eq=False)
-class RegistrationTask:
-    fixed: Placed[Volume]
-    moving: Placed[Volume]
-    settings: RegistrationSettings
-
-    def run(self, progress: Progress) -> Registration:
-        return register(self.fixed.in_world(), self.moving.in_world(), self.settings, progress)
-
-    def write(self, folder: Path, result: Registration) -> None:
-        export.write_registration(folder, result, self.fixed.in_world(), self.moving.in_world())
-
-
-def _in_world(structures: Placed[list[Structure]] | None) -> list[Structure]:
+def structures_in(structures: Placed[list[Structure]] | None) -> list[Structure]:
     return structures.in_world() if structures else []
 
 
@@ -95,13 +78,13 @@ class CertaintyTask:
     def run(self, progress: Progress) -> CertaintyMap:
         progress(0, "Making the certainty map")
         grid, own = self.reference.placement.grid(self.reference.local.grid), self.mapping
-        inputs = own.certainties, own.transform, _in_world(self.structures), self.settings
-        return on_grid(certainty_map(grid, *inputs, _in_world(own.moving_structures), own.landmarks), grid)
+        inputs = own.certainties, own.transform, structures_in(self.structures), self.settings
+        return on_grid(certainty_map(grid, *inputs, structures_in(own.moving_structures), own.landmarks), grid)
 
     def write(self, folder: Path, result: CertaintyMap) -> None:
-        sources = _sources(self.mapping.inputs() | {"reference": self.reference, "structures": self.structures})
+        sources = sources_of(self.mapping.inputs() | {"reference": self.reference, "structures": self.structures})
         export.write_certainty(
-            folder, result, self.settings, self.reference.in_world(), _in_world(self.structures), sources
+            folder, result, self.settings, self.reference.in_world(), structures_in(self.structures), sources
         )
 
 
@@ -117,9 +100,9 @@ class PropagationTask:
     settings: PropagationSettings
 
     def run(self, progress: Progress) -> Propagation:
-        grid, structures = self.reference.placement.grid(self.reference.local.grid), _in_world(self.structures)
+        grid, structures = self.reference.placement.grid(self.reference.local.grid), structures_in(self.structures)
         courses = [
-            Course(dose, own.certainties, own.transform, _in_world(own.moving_structures), own.landmarks, weight)
+            Course(dose, own.certainties, own.transform, structures_in(own.moving_structures), own.landmarks, weight)
             for dose, own, weight in self.courses
         ]
         if isinstance(self.settings, AccumulationSettings):
@@ -134,48 +117,7 @@ class PropagationTask:
             role = f"dose {number}" if result.terms else "dose"
             inputs |= {role: dose} | mapping.inputs(f" of {role}" * bool(result.terms))
         inputs |= {"reference": self.reference, "structures": self.structures, "constraints": self.constraints}
-        export.write_propagation(folder, result, self.reference.in_world(), sources=_sources(inputs))
-
-
-@dataclass(frozen=True, eq=False)
-class ImpactTask:
-    dose: Placed[Dose]
-    structures: Placed[list[Structure]]
-    edited: Placed[list[Structure]] | None
-    constraints: list[Constraint]
-    replanned_dose: Placed[Dose] | None
-    backdrop: Placed[Volume] | None
-    settings: ImpactSettings
-
-    def run(self, progress: Progress) -> tuple[Impact, Volume | None, Volume | None]:
-        """With a re-plan, also the dose's change, and its coverage if that is incomplete."""
-        dose = self.dose.in_world()
-        result = assess_edits(
-            dose,
-            self.structures.in_world(),
-            _in_world(self.edited),
-            self.constraints,
-            self.replanned_dose.in_world() if self.replanned_dose else None,
-            self.settings,
-            progress,
-        )
-        if not self.replanned_dose:
-            return result, None, None
-        known = np.ones(dose.grid.shape, np.float32)
-        for each in (dose, result.dose_after):
-            known *= True if each.coverage is None else each.coverage == 1
-        change = Volume((result.dose_after.gy - dose.gy) * known, dose.grid)
-        return result, change, None if known.all() else Volume(known, dose.grid)
-
-    def write(self, folder: Path, result: Impact) -> None:
-        inputs = {
-            "dose": self.dose,
-            "structures": self.structures,
-            "edited structures": self.edited,
-            "CT": self.backdrop,
-        }
-        sources = _sources(inputs | {"re-planned dose": self.replanned_dose, "constraints": self.constraints})
-        export.write_impact(folder, result, self.backdrop.in_world() if self.backdrop else None, sources)
+        export.write_propagation(folder, result, self.reference.in_world(), sources=sources_of(inputs))
 
 
 @dataclass(frozen=True, eq=False)

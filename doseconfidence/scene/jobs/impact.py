@@ -1,24 +1,32 @@
-"""Contour impact, from nodes to nodes."""
+"""Contour impact, its map and a predicted dose, from nodes to nodes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from slicer.i18n import tr as _
 
-from doseconfidence.impact import Impact
-from doseconfidence.report.tables import changes_table
-from doseconfidence.report.wording import caution_sentences
+from doseconfidence.impact import Impact, ImpactMap, Prediction
+from doseconfidence.impact.leeway import FARTHEST_MM, LEAST_SHOWN_MM
+from doseconfidence.io.bounds import intervals_in
+from doseconfidence.report.leeway import leeway_summary
+from doseconfidence.report.tables import changes_table, patches_table, pieces_table
+from doseconfidence.report.wording import caution_sentences, impact_sentences
 from doseconfidence.scene import Node
 from doseconfidence.scene.freshness import stamps_of
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.jobs.export import ResultNodes
+from doseconfidence.scene.nodes import records_of
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
+from doseconfidence.scene.runs import Run
 from doseconfidence.scene.segments import placed_structures
+from doseconfidence.scene.surfaces import coloured_surface
 from doseconfidence.scene.tables import Constraints, constraints_of
-from doseconfidence.scene.volumes import placed_backdrop, placed_dose
-from doseconfidence.settings import ImpactSettings
-from doseconfidence.worker.tasks import ImpactTask
+from doseconfidence.scene.volumes import placed_backdrop, placed_dose, placed_volume
+from doseconfidence.settings import ImpactSettings, PredictionSettings
+from doseconfidence.worker.impact import ImpactMapTask, ImpactTask, Patient, PredictionTask
+
+_ADDED, _REMOVED = (1.0, 0.85, 0.0), (0.0, 0.85, 1.0)
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,40 @@ class ImpactNodes(ResultNodes):
     """A table, with the verdict and its reason as attributes."""
     dose_after: Node
     dose_change: Node | None
-    """The re-plan less the plan."""
+    """The re-plan or the estimate, less the plan."""
+    ranking: Node | None
+    """A table of the connected edits."""
+    tissue: Node | None
+    """A segmentation of what each of those adds and removes."""
+
+
+@dataclass(frozen=True)
+class ImpactMapNodes(ResultNodes):
+    result: ImpactMap = field(repr=False)
+    leeway: Node
+    surface: Node
+    places: Node
+
+
+@dataclass(frozen=True)
+class PredictionNodes(ResultNodes):
+    result: Prediction = field(repr=False)
+    dose: Node
+
+
+def _patient(
+    dose: Node, structures: Node, constraints: Constraints, ct: Node | None, settings: ImpactSettings
+) -> Patient:
+    placed, bounds = placed_dose(dose, "dose"), None
+    for run in Run.all_of(dose.GetScene()):
+        lower, upper, table = map(run.output, ("lower", "upper", "table"))
+        if lower and upper and dose in (run.output("nominal"), run.output("mean")):
+            both = (replace(placed_dose(each, "bound"), placement=placed.placement) for each in (lower, upper))
+            bounds = next(both), next(both), intervals_in(records_of(table) if table else [])
+    backdrop = placed_backdrop(ct, "CT") if ct is not None else None
+    return Patient(
+        placed, placed_structures(structures, "structures"), constraints_of(constraints), backdrop, bounds, settings
+    )
 
 
 def _summary(result: Impact) -> str:
@@ -38,10 +79,8 @@ def _summary(result: Impact) -> str:
         )
         for edit in result.edits
     )
-    summary = _("{reason} Edited: {edits}. The dose after the edit is {source}.").format(
-        reason=result.reason, edits=edits or _("no segment differs"), source=result.dose_source
-    )
-    return " ".join([summary, *caution_sentences(result.dose_after.delivery)])
+    summary = _("{reason} Edited: {edits}.").format(reason=result.reason, edits=edits or _("no segment differs"))
+    return " ".join([summary, *impact_sentences(result), *caution_sentences(result.planned_delivery)])
 
 
 def impact_job(
@@ -55,28 +94,79 @@ def impact_job(
     update: bool,
 ) -> Job[ImpactNodes]:
     task = ImpactTask(
-        placed_dose(dose, "dose"),
-        placed_structures(structures, "structures"),
+        _patient(dose, structures, constraints, ct, settings),
         placed_structures(edited, "edited structures") if edited is not None else None,
-        constraints_of(constraints),
         placed_dose(replanned_dose, "re-planned dose") if replanned_dose is not None else None,
-        placed_backdrop(ct, "CT") if ct is not None else None,
-        settings,
     )
     read = stamps_of([dose, structures, constraints, edited, replanned_dose, ct])
-    result, change_gy, change_coverage = yield task
+    result, dose_change = yield task
     with Outputs("impact", [dose, structures], read, update) as outputs:
-        focus_mm = result.edits[0].before.grid.centre_mm if result.edits else None
+        focus_mm = result.pieces[0].piece.centre_mm if result.pieces else None
         outputs.describe(_("Contour impact on {dose}").format(dose=dose.GetName()), _summary(result), ct, focus_mm)
         changes = outputs.table("table", _("edit impact"), changes_table(result))
         outputs.later(changes.SetAttribute, "DoseConfidence.Verdict", str(result.verdict))
         outputs.later(changes.SetAttribute, "DoseConfidence.Reason", result.reason)
         after = outputs.dose("after", _("after the edit"), result.dose_after, float(result.dose_after.gy.max()))
-        change = None
-        if change_gy:
-            coverage = change_coverage and outputs.coverage("known", _("change, coverage"), change_coverage)
+        change = ranking = tissue = None
+        if dose_change:
+            change_gy, known = dose_change
+            coverage = known and outputs.coverage("known", _("change, coverage"), known)
             most_gy = float(np.abs(change_gy.values).max()) or 1
             look = Look("change", -most_gy, most_gy, _("Dose change (Gy)"))
             change = outputs.volume("change", _("change"), change_gy, look, coverage)
             outputs.show_first(change)
-        return ImpactNodes(outputs.run, task, result, changes, after, change)
+        if result.pieces:
+            ranking = outputs.table("details", _("ranked edits"), pieces_table(result))
+            parts = [
+                replace(part, name=f"{rank}: {part.name}", colour=colour)
+                for rank, each in enumerate(result.pieces, 1)
+                for part, colour in ((each.piece.added, _ADDED), (each.piece.removed, _REMOVED))
+                if part.volume_cc
+            ]
+            tissue = outputs.segmentation("tissue", _("added and removed tissue"), parts)
+        return ImpactNodes(outputs.run, task, result, changes, after, change, ranking, tissue)
+
+
+def impact_map_job(
+    dose: Node,
+    structures: Node,
+    constraints: Constraints,
+    ct: Node | None,
+    target: str | None,
+    settings: ImpactSettings,
+    update: bool,
+) -> Job[ImpactMapNodes]:
+    task = ImpactMapTask(_patient(dose, structures, constraints, ct, settings), target)
+    read = stamps_of([dose, structures, constraints, ct])
+    result: ImpactMap = yield task
+    with Outputs("impact-map", [dose, structures], read, update) as outputs:
+        summary = " ".join([leeway_summary(result), *caution_sentences(result.dose.delivery)])
+        outputs.describe(
+            _("Impact map of {name}").format(name=result.target.name), summary, ct, result.patches[0].centre_mm
+        )
+        look, surface = (
+            Look("leeway", 0, FARTHEST_MM, _("Leeway (mm)")),
+            outputs.node("vtkMRMLModelNode", "surface", _("impact map")),
+        )
+        mesh = coloured_surface(
+            result.shares, lambda points_mm: result.leeway_mm(points_mm).clip(min=LEAST_SHOWN_MM), "Leeway"
+        )
+        outputs.later(surface.SetAndObservePolyData, mesh)
+        outputs.later(look.apply_to_model, surface, "Leeway")
+        leeway = outputs.volume("leeway", _("leeway"), result.volume, look)
+        return ImpactMapNodes(
+            outputs.run, task, result, leeway, surface, outputs.table("details", _("places"), patches_table(result))
+        )
+
+
+def prediction_job(ct: Node, structures: Node, settings: PredictionSettings, update: bool) -> Job[PredictionNodes]:
+    task = PredictionTask(placed_volume(ct, "CT"), placed_structures(structures, "structures"), settings)
+    read = stamps_of([ct, structures])
+    result: Prediction = yield task
+    with Outputs("predict", [ct, structures], read, update) as outputs:
+        summary = " ".join([result.reason, *caution_sentences(result.dose.delivery)])
+        outputs.describe(
+            _("Prediction on {ct}").format(ct=ct.GetName()), summary, ct, next(iter(result.targets_gy)).grid.centre_mm
+        )
+        dose = outputs.dose("predicted", _("predicted dose"), result.dose, float(result.dose.gy.max()))
+        return PredictionNodes(outputs.run, task, result, dose)

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
 from doseconfidence.phantom import PelvicCase
 from doseconfidence.scene import Node
-from doseconfidence.scene.geometry import FLIP, image_of, vtk_matrix
+from doseconfidence.scene.geometry import image_of
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.overlays import Look, dose_look
+from doseconfidence.scene.segments import store_segments
 from doseconfidence.scene.tables import constraints_node
 from doseconfidence.scene.volumes import store_image
 from doseconfidence.space import Structure, Volume
@@ -40,14 +40,8 @@ def _volume(scene: Node, name: str, volume: Volume, look: Look) -> Node:
 def _segmentation(name: str, structures: Sequence[Structure], ct: Node) -> Node:
     node = ct.GetScene().AddNewNodeByClass("vtkMRMLSegmentationNode", ct.GetScene().GenerateUniqueName(name))
     node.SetReferenceImageGeometryParameterFromVolumeNode(ct)
-    node.CreateDefaultDisplayNodes()
+    store_segments(node, structures)
     node.GetDisplayNode().SetVisibility2DFill(False)
-    for structure in structures:
-        labelmap = slicer.vtkOrientedImageData()
-        labelmap.ShallowCopy(image_of(structure.mask_on(structure.grid).astype(np.uint8)))
-        labelmap.SetImageToWorldMatrix(vtk_matrix(FLIP @ structure.grid.index_to_lps))
-        segment = node.GetSegmentation().AddEmptySegment("", structure.name, list(structure.colour or ()))
-        slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, node, segment)
     return node
 
 

@@ -1,0 +1,55 @@
+"""A plan from nothing: equally spaced beams and generic objectives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from doseconfidence.impact.beams.beamlets import Beamlets, Window
+from doseconfidence.impact.beams.optimiser import optimised
+from doseconfidence.impact.beams.rays import Rays
+from doseconfidence.space import Array, Grid
+
+BEAM_COUNT = 9
+_APERTURE_MARGIN_MM = 8.0
+_STEPS = 40
+# Weights are for each voxel, relative to one of a target.
+_TISSUE_WEIGHT = 0.015
+_TISSUE_ALLOWANCE = 0.4
+"""Of the highest prescription."""
+
+
+class Planner:
+    """`aims` is the prescription in each voxel, 0 outside the targets. Doses come in its unit."""
+
+    def __init__(self, lattice: Grid, density: Array, body: Array, aims: Array) -> None:
+        self._body, self._aims = body, aims[body].astype(np.float32)
+        isocentre_mm = lattice.to_lps(np.argwhere(aims > 0).mean(0)[::-1])[0]
+        angles_deg = np.arange(BEAM_COUNT) * 360 / BEAM_COUNT
+        rays = Rays.through(density, lattice, np.flatnonzero(body), isocentre_mm, angles_deg)
+        window = Window.around(rays[self._aims > 0], _APERTURE_MARGIN_MM)
+        self._beamlets, self._aperture = (
+            Beamlets(rays, window),
+            window.aperture(rays[self._aims > 0], _APERTURE_MARGIN_MM),
+        )
+        self._fluence = self._aperture.astype(np.float32)
+        self._fluence *= self._aims[self._aims > 0].mean() / self._beamlets.dose(self._fluence)[self._aims > 0].mean()
+
+    @property
+    def dose(self) -> Array:
+        """Of open fields at first, then of the last optimisation."""
+        dose = np.zeros(self._body.shape, np.float32)
+        dose[self._body] = self._beamlets.dose(self._fluence)
+        return dose
+
+    def optimise(self, organs: Sequence[Array], organ_weight: float) -> Array:
+        """Go on from the present plan, sparing the `organs` (occupancies) outside the targets. Returns its dose."""
+        is_target = self._aims > 0
+        spared = np.max([np.zeros_like(self._aims), *(each[self._body] for each in organs)], 0)
+        held = np.where(is_target, 1, organ_weight * spared).astype(np.float32)
+        capped, cap = np.float32(_TISSUE_WEIGHT) * ~is_target, np.float32(_TISSUE_ALLOWANCE) * self._aims.max()
+
+        def slope(dose: Array) -> Array:
+            return held * (dose - self._aims) + capped * np.maximum(dose - cap, 0)
+
+        self._fluence = optimised(self._beamlets, slope, held + capped, self._fluence, self._aperture, _STEPS)
+        return self.dose

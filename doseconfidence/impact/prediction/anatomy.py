@@ -1,0 +1,84 @@
+"""A patient as the beam model and the network see it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from doseconfidence.errors import InputError
+from doseconfidence.impact.beams.lattice import body_in, box_corners_mm, density_on, lattice_over, occupancy
+from doseconfidence.impact.beams.planning import Planner
+from doseconfidence.space import Array, Grid, Structure, Volume
+
+REACH_MM = 80.0
+"""Above and below the targets. Farther out, only leakage and scatter arrive, and nothing is predicted."""
+ORGAN_WEIGHTS = (0.01, 0.08)
+"""Of the beam model's two plans: one that hardly spares the organs, and one that does."""
+GENERAL_CHANNELS = 12
+PLANNED_CHANNEL = 0
+_MOST_VOXELS = 1_500_000
+_TISSUE_HU = -750
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    lattice: Grid
+    density: Array
+    body: Array
+    aims: Array
+    """The prescription in each voxel, as a share of the highest."""
+    top_gy: float
+
+    @classmethod
+    def of(cls, ct: Volume, targets_gy: Mapping[Structure, float], mask: Structure | None = None) -> "Anatomy":
+        """`mask` adds to the body that the CT shows."""
+        regions = [*targets_gy, *([mask] if mask else [])]
+        corners_mm = [each.grid.corners_mm for each in regions] + [box_corners_mm(ct.values > _TISSUE_HU, ct.grid)]
+        points_mm, heights_mm = np.concatenate(corners_mm), np.concatenate(corners_mm[: len(targets_gy)])[:, 2]
+        points_mm[:, 2] = points_mm[:, 2].clip(heights_mm.min() - REACH_MM, heights_mm.max() + REACH_MM)
+        lattice, top_gy = lattice_over(ct.grid, points_mm, _MOST_VOXELS), max(targets_gy.values())
+        density = density_on(lattice, ct)
+        aims = np.max(
+            [(occupancy(each, lattice) >= 0.5) * np.float32(gy / top_gy) for each, gy in targets_gy.items()], 0
+        )
+        body = body_in(density)
+        if not (body & (aims > 0)).any():
+            raise InputError("the targets lie outside the body that the CT shows, or are under 3 mm across")
+        return cls(
+            lattice, density, body | (aims > 0) | (occupancy(mask, lattice) > 0 if mask else False), aims, top_gy
+        )
+
+    def plans(self, organs: Sequence[Array]) -> list[Array]:
+        """Of open fields, then with each of the `ORGAN_WEIGHTS`."""
+        planner = Planner(self.lattice, self.density, self.body, self.aims)
+        return [planner.dose, *(planner.optimise(organs, weight) for weight in ORGAN_WEIGHTS)]
+
+    def channels(self, organs: Sequence[Structure | None]) -> Array:
+        """(k, j, i, channels): the general ones, then one for each organ."""
+        masks = [occupancy(each or Structure.empty(""), self.lattice) for each in organs]
+        open_fields, loose, sparing = self.plans(masks)
+        spacing_mm = self.lattice.spacing_mm[::-1]
+        to_any_mm, to_top_mm = (
+            ndimage.distance_transform_edt(~each, spacing_mm) for each in (self.aims > 0, self.aims == 1)
+        )
+        heights_mm = np.arange(len(self.aims)) * spacing_mm[0]
+        treated_mm = heights_mm[self.aims.any((1, 2))]
+        general = [
+            (loose + sparing) / 2,
+            4 * (loose - sparing),
+            open_fields,
+            self.density,
+            self.aims > 0,
+            np.where(self.aims > 0, 5 * (self.aims - 0.9), 0),
+            np.exp(-to_any_mm / 20),
+            np.exp(-to_top_mm / 20),
+            np.tanh((heights_mm - treated_mm[0]) / 50)[:, None, None],
+            np.tanh((heights_mm - treated_mm[-1]) / 50)[:, None, None],
+            spacing_mm[1] / 2 - 2,
+            spacing_mm[0] - 2.5,
+        ]
+        channels = np.empty((*self.lattice.shape, GENERAL_CHANNELS + len(masks)), np.float16)
+        for number, values in enumerate([*general, *masks]):
+            channels[..., number] = values
+        return channels

@@ -1,0 +1,105 @@
+"""The prediction job."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from doseconfidence.dvh import as_capped, is_target, named, prescriptions_gy_of
+from doseconfidence.errors import InputError
+from doseconfidence.impact.beams.lattice import occupancy, require_hounsfield
+from doseconfidence.impact.prediction.anatomy import Anatomy
+from doseconfidence.impact.prediction.site import mirrored, organs_named
+from doseconfidence.progress import Progress, silent
+from doseconfidence.settings import PredictionSettings
+from doseconfidence.space import Array, Delivery, Dose, Structure, Volume
+from doseconfidence.space.grid import require_same_frame
+
+WEIGHTS_FILE = Path(__file__).with_name("head_and_neck.safetensors")
+_BODY_SHARE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    settings: PredictionSettings
+    dose: Dose
+    """On the CT's grid."""
+    method: str
+    """`network` or `beams`."""
+    reason: str
+    targets_gy: dict[Structure, float]
+
+
+def prescribed_targets(structures: Sequence[Structure], settings: PredictionSettings) -> dict[Structure, float]:
+    """Those with a stated dose and the PTVs; without any PTV, all targets."""
+    stated = {named(name, structures, "a target's dose"): gy for name, gy in settings.target_doses_gy}
+    targets = [each for each in structures if each.volume_cc and is_target(each.name)]
+    targets = [each for each in targets if "ptv" in each.name.lower()] or targets
+    doses_gy = {each: prescriptions_gy_of([each], None, settings.prescription_gy)[each] for each in targets} | stated
+    if not doses_gy:
+        raise InputError("a prediction needs a target, such as PTV70")
+    if unknown := [each.name for each, gy in doses_gy.items() if gy is None]:
+        raise InputError(
+            f"the dose of {unknown[0]} is unknown: state the prescription, or put it in the name, as in PTV70"
+        )
+    return {each: gy for each, gy in doses_gy.items() if gy}
+
+
+def _by_network(anatomy: Anatomy, structures: Sequence[Structure], settings: PredictionSettings) -> Array | str:
+    """The dose, or why the network does not apply."""
+    import torch
+
+    from doseconfidence.impact.prediction.network import read_network
+    from doseconfidence.learning.devices import best_device
+
+    network, site = read_network(Path(settings.weights or WEIGHTS_FILE))
+    channels = anatomy.channels(organs_named(site.organs, structures))
+    if settings.method != "network" and (objection := site.objection(anatomy, channels)):
+        return objection
+    network.to(device := best_device(), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    both = channels, np.ascontiguousarray(mirrored(channels, site.organs))
+    straight, flipped = (network.dose(torch.from_numpy(each).to(device)).cpu().numpy() for each in both)
+    return (straight + flipped[:, :, ::-1]) / 2
+
+
+def predict(
+    ct: Volume,
+    structures: Sequence[Structure],
+    mask: Structure | None = None,
+    settings: PredictionSettings = PredictionSettings(),
+    progress: Progress = silent,
+) -> Prediction:
+    """The dose is 0 outside `mask`, or without one, outside the body."""
+    require_hounsfield(ct)
+    structures = as_capped(structures, settings)
+    for each in [*structures, *([mask] if mask else [])]:
+        require_same_frame(ct.grid, each.grid, f"the CT and {each.name}")
+    if mask and not mask.volume_cc:
+        raise InputError("the mask is empty")
+    progress(0, "Predicting the dose")
+    targets_gy = prescribed_targets(structures, settings)
+    anatomy = Anatomy.of(ct, targets_gy, mask)
+    shares = "it was not asked for" if settings.method == "beams" else _by_network(anatomy, structures, settings)
+    method, reason = "network", "The network predicted this dose."
+    if isinstance(shares, str):
+        method, reason = "beams", f"The beam model planned this dose from scratch. The network was not used: {shares}."
+        most_cc = _BODY_SHARE * anatomy.body.sum() * anatomy.lattice.voxel_cc
+        organs = [
+            each
+            for each in structures
+            if not is_target(each.name) and each not in targets_gy and each.volume_cc < most_cc
+        ]
+        spared = reduce(np.maximum, (occupancy(each, anatomy.lattice) for each in organs), 0 * anatomy.density)
+        shares = np.mean(anatomy.plans([spared])[1:], 0)
+    progress(0.9, "Predicting the dose")
+    gy = Volume(shares.clip(min=0) * anatomy.body * np.float32(anatomy.top_gy), anatomy.lattice).resampled(
+        ct.grid, outside=0
+    )
+    delivery = Delivery(
+        anatomy.top_gy, settings.fractions, predicted_by="a network" if method == "network" else "a beam model"
+    )
+    progress(1, "Done")
+    dose = Dose(gy.values * mask.mask_on(ct.grid) if mask else gy.values, ct.grid, None, delivery)
+    return Prediction(settings, dose, method, reason, targets_gy)

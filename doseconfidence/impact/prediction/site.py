@@ -1,0 +1,62 @@
+"""What a network was trained on, and whether a patient is like that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from doseconfidence.dvh import sole_match
+from doseconfidence.dvh.naming import are_mirrored
+from doseconfidence.impact.prediction.anatomy import GENERAL_CHANNELS, Anatomy
+from doseconfidence.space import Array, Structure
+
+_LEAST_ORGANS = 2
+_PRESCRIPTION_TOLERANCE = 0.06
+_PLACE_TOLERANCE_MM = 25.0
+
+
+def organs_named(names: Sequence[str], structures: Sequence[Structure]) -> list[Structure | None]:
+    return [None if isinstance(found := sole_match(name, structures), str) else found for name in names]
+
+
+def mirrored(channels: Array, organs: Sequence[str]) -> Array:
+    """The patient with left and right exchanged."""
+    partners = [
+        next((n for n, other in enumerate(organs) if are_mirrored(own, other)), m) for m, own in enumerate(organs)
+    ]
+    return channels[:, :, ::-1][..., [*range(GENERAL_CHANNELS), *(GENERAL_CHANNELS + each for each in partners)]]
+
+
+def places_mm(anatomy: Anatomy, channels: Array) -> Array:
+    """(organs, 3): from the targets' centre to each organ's. NaN for an organ that is absent."""
+
+    def centre_mm(mask: Array) -> Array:
+        return anatomy.lattice.to_lps(np.argwhere(mask).mean(0)[::-1])[0] if mask.any() else np.full(3, np.nan)
+
+    organs = np.moveaxis(channels[..., GENERAL_CHANNELS:], 3, 0)
+    return np.reshape([centre_mm(each > 0) for each in organs], (-1, 3)) - centre_mm(anatomy.aims > 0)
+
+
+@dataclass(frozen=True)
+class Site:
+    organs: list[str]
+    prescriptions_gy: list[float]
+    """The least and the greatest of the patients' highest prescriptions."""
+    places_mm: list[list[list[float]]]
+    """The least and the greatest of `places_mm`."""
+
+    def objection(self, anatomy: Anatomy, channels: Array) -> str:
+        """Why the patient is not of this site; empty if they are."""
+        least_gy, greatest_gy = self.prescriptions_gy
+        if (
+            not least_gy * (1 - _PRESCRIPTION_TOLERANCE)
+            <= anatomy.top_gy
+            <= greatest_gy * (1 + _PRESCRIPTION_TOLERANCE)
+        ):
+            trained = " to ".join(dict.fromkeys(f"{gy:g}" for gy in self.prescriptions_gy))
+            return f"it was trained on prescriptions of {trained} Gy, not {anatomy.top_gy:g} Gy"
+        found_mm, (least_mm, greatest_mm) = places_mm(anatomy, channels), np.array(self.places_mm)
+        if np.isfinite(found_mm[:, 0]).sum() < (needed := min(_LEAST_ORGANS, len(self.organs))):
+            return f"it needs at least {needed} of {', '.join(self.organs)}"
+        astray = ((found_mm < least_mm - _PLACE_TOLERANCE_MM) | (found_mm > greatest_mm + _PLACE_TOLERANCE_MM)).any(1)
+        return f"the targets lie elsewhere, seen from {self.organs[astray.argmax()]}" if astray.any() else ""

@@ -1,0 +1,211 @@
+"""One patient, made ready to judge any number of edits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from doseconfidence.dvh import (
+    Constraint,
+    Dvh,
+    Measurement,
+    as_capped,
+    as_fractionated,
+    is_target,
+    judge,
+    matching,
+    prescriptions_gy_of,
+    sole_match,
+)
+from doseconfidence.errors import InputError
+from doseconfidence.impact.beams.lattice import occupancy, require_hounsfield
+from doseconfidence.impact.edits import Edit
+from doseconfidence.impact.intervals import DoseBounds, Probe, Reach, Spread, estimate_reach
+from doseconfidence.impact.replanning.replanner import Estimate, Replanner
+from doseconfidence.impact.verdict import ConstraintChange
+from doseconfidence.progress import Progress, silent
+from doseconfidence.settings import ImpactSettings
+from doseconfidence.space import Dose, Structure, Volume
+from doseconfidence.space.grid import require_same_frame
+
+_CALIBRATED_UP_TO_CC = 30.0
+_MOST_UNKNOWN_SHARE = 0.05
+"""Of an edited target."""
+
+
+class DoseSource(StrEnum):
+    SAME = "the same dose"
+    REPLAN = "a supplied re-plan"
+    ESTIMATE = "an estimate from the plan's own beams"
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The dose after some edits."""
+
+    source: DoseSource
+    dose: Dose
+    estimate: Estimate | None = None
+    assumptions: tuple[str, ...] = ()
+    obstacle: str = ""
+    """Why there is no such dose. `dose` is then unknown everywhere."""
+
+
+def targets_among(
+    structures: Sequence[Structure], constraints: Sequence[Constraint], named: Sequence[str]
+) -> list[Structure]:
+    if unknown := [name for name in named if not matching(name, structures)]:
+        raise InputError(f"no structure is named '{unknown[0]}', so it cannot be a target")
+    names = [*named, *(constraint.structure for constraint in constraints if constraint.demands_dose)]
+    stated = {each for name in names for each in matching(name, structures)}
+    return [each for each in structures if each in stated or is_target(each.name)]
+
+
+class Review:
+    """The beams are fitted at the first target edit, or by `replanner`."""
+
+    def __init__(
+        self,
+        dose: Dose,
+        structures: Sequence[Structure],
+        constraints: Sequence[Constraint],
+        settings: ImpactSettings = ImpactSettings(),
+        ct: Volume | None = None,
+        bounds: DoseBounds | None = None,
+    ) -> None:
+        if not constraints:
+            raise InputError("there are no constraints to judge the edit by")
+        self.dose, self.structures = as_fractionated(dose, settings), as_capped(structures, settings)
+        self.settings, self.ct, self._bounds = settings, ct, bounds
+        for each in self.structures:
+            require_same_frame(dose.grid, each.grid, f"the dose and {each.name}")
+        if not any(map(self.reaches, self.structures)):
+            raise InputError("the structures do not overlap the dose")
+        self.targets = targets_among(self.structures, constraints, settings.targets)
+        names = [dict(settings.matches).get(each.structure, each.structure) for each in constraints]
+        for wanted, name in settings.matches:
+            if wanted not in (each.structure for each in constraints) or not matching(name, self.structures):
+                raise InputError(f"{wanted}={name} must name the structure of a constraint, and then one of the case")
+        pairs = list(zip(constraints, names, strict=True))
+        self.matches = [
+            (each, sole_match(name, self.structures)) for each, name in pairs if matching(name, self.structures)
+        ]
+        self.absent = list(dict.fromkeys(name for name in names if not matching(name, self.structures)))
+        self.prescriptions_gy = prescriptions_gy_of(
+            self.structures, settings.prescription_gy, self.dose.delivery.prescription_gy
+        )
+        self.constrained = list(dict.fromkeys(match for _, match in self.matches if isinstance(match, Structure)))
+        self.dvhs = {each: Dvh.of(self.dose, each) for each in self.constrained}
+        self._replanner: Replanner | None = None
+
+    def reaches(self, structure: Structure) -> bool:
+        return bool(self.dose.at(structure.points_mm())[1].any())
+
+    def replanner(self, progress: Progress = silent) -> Replanner:
+        if self.dose.delivery.is_effective or self.dose.delivery.bound or self.dose.delivery.is_of_beams:
+            raise InputError("only a physical dose of whole fractions can be planned again")
+        if not self._replanner:
+            if self.ct:
+                require_hounsfield(self.ct)
+            organs = dict.fromkeys([*self.constrained, *self.structures], False)
+            for each in self.constrained:
+                organs[each] = all(own.metric.is_of_hot_spot for own, match in self.matches if match is each)
+            organs = {each: is_serial for each, is_serial in organs.items() if each not in self.targets}
+            self._replanner = Replanner(self.dose, self.ct, self.targets, organs, progress)
+        return self._replanner
+
+    def original_of(self, edit: Edit) -> Structure:
+        return edit.before if edit.before in self.structures else matching(edit.before.name, self.structures)[0]
+
+    def outcome(self, edits: Sequence[Edit], progress: Progress = silent) -> Outcome:
+        """Without a re-plan. A target edit is never judged on the unchanged dose."""
+        if not any(each.is_target for each in edits):
+            return Outcome(DoseSource.SAME, self.dose)
+        try:
+            return self._estimated(edits, progress)
+        except InputError as error:
+            nothing = np.zeros(self.dose.grid.shape, np.float32)
+            return Outcome(
+                DoseSource.ESTIMATE, Dose(nothing, self.dose.grid, nothing, self.dose.delivery), obstacle=str(error)
+            )
+
+    def _estimated(self, edits: Sequence[Edit], progress: Progress) -> Outcome:
+        moved = [each for each in edits if each.is_target]
+        for each in moved:
+            if not (each.before.volume_cc and each.after.volume_cc):
+                raise InputError(
+                    f"{each.before.name} is empty {'after' if each.before.volume_cc else 'before'} the edit"
+                )
+            before, after = (float(np.mean(self.dose.at(own.points_mm())[1] == 0)) for own in (each.before, each.after))
+            if before > _MOST_UNKNOWN_SHARE or after > before + 0.002:
+                raise InputError(f"part of {each.before.name} lies where the plan's dose is unknown")
+        replanner, edited = self.replanner(progress), {}
+        planned = {own for each in replanner.targets for own in (each.structure, *each.inner_margins_mm)}
+        for each in edits:
+            if each.is_target and self.original_of(each) not in planned:
+                raise InputError(f"the plan gives no dose to {each.before.name}")
+            if (original := self.original_of(each)) in replanner.shares:
+                change = occupancy(each.after, replanner.tissue.lattice) - occupancy(
+                    each.before, replanner.tissue.lattice
+                )
+                edited[original] = (replanner.shares[original] + change).clip(0, 1)
+        estimate = replanner.estimate(edited)
+        changed_cc = replanner.tissue.lattice.voxel_cc * sum(
+            float(np.abs(edited[own] - replanner.shares[own]).sum()) for own in map(self.original_of, moved)
+        )
+        assumptions = [sentence for each in replanner.targets for sentence in each.assumptions(edited)]
+        if changed_cc > _CALIBRATED_UP_TO_CC:
+            assumptions.append(
+                f"The edit moves {changed_cc:.0f} cc, more than the estimate was calibrated on: re-plan it."
+            )
+        if replanner.misfit_ratio > 1.5:
+            misfit = f"{replanner.plan.misfit_gy:.2g} Gy"
+            assumptions.append(
+                f"Coplanar photon beams fit this plan poorly (to {misfit}), so the intervals are widened."
+            )
+        return Outcome(DoseSource.ESTIMATE, replanner.applied(estimate), estimate, tuple(assumptions))
+
+    def dvh_pairs(self, edits: Sequence[Edit], outcome: Outcome) -> dict[Structure, tuple[Dvh, Dvh]]:
+        """Before and after, for each constrained structure."""
+        by_original, pairs = {self.original_of(each): each for each in edits}, {}
+        for each in self.constrained:
+            edit = by_original.get(each)
+            before = Dvh.of(self.dose, edit.before) if edit and edit.before is not each else self.dvhs[each]
+            is_same = edit is None and outcome.dose is self.dose
+            pairs[each] = before, before if is_same else Dvh.of(outcome.dose, edit.after if edit else each)
+        return pairs
+
+    def has_bounds(self, outcome: Outcome) -> bool:
+        return self._bounds is not None and outcome.source is not DoseSource.REPLAN
+
+    def changes(
+        self, edits: Sequence[Edit], outcome: Outcome, dvhs: dict[Structure, tuple[Dvh, Dvh]]
+    ) -> list[ConstraintChange]:
+        after_edit, changes, probes = {self.original_of(each): each.after for each in edits}, [], {}
+        # A predicted plan is off by more than either interval says.
+        has_spread = (outcome.estimate or self.has_bounds(outcome)) and not self.dose.delivery.predicted_by
+        for constraint, match in self.matches:
+            if isinstance(match, str):
+                unjudged = judge(constraint, Measurement(None, match))
+                changes.append(ConstraintChange(constraint, constraint.structure, False, unjudged, unjudged))
+                continue
+            prescription_gy = self.prescriptions_gy[match]
+            before, after = (constraint.metric.measure(each, prescription_gy) for each in dvhs[match])
+            if outcome.obstacle:
+                after = Measurement(None, "there is no dose")
+            change = ConstraintChange(
+                constraint, match.name, match in self.targets, judge(constraint, before), judge(constraint, after)
+            )
+            if has_spread and after.value is not None:
+                if match not in probes:
+                    probes[match] = Probe.of(after_edit.get(match, match), outcome.dose, prescription_gy)
+                reaches: list[Reach] = []
+                if outcome.estimate:
+                    reaches.append(estimate_reach(probes[match], constraint.metric, outcome.estimate))
+                if self._bounds:
+                    planned = Probe.of(match, self.dose, prescription_gy)
+                    reaches.append(self._bounds.reach(constraint, before.value or 0, planned, probes[match], self.dose))
+                change = replace(change, spread=Spread.of(constraint, after.value, reaches))
+            changes.append(change)
+        return changes

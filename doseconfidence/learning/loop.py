@@ -1,0 +1,92 @@
+"""Training that resumes, uses a GPU where there is one, and shares its work under torchrun."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+
+from doseconfidence.errors import InputError
+from doseconfidence.learning.devices import best_device
+from doseconfidence.learning.optimiser import Optimiser
+from doseconfidence.learning.weights import Card, fill, read_tensors, write_tensors, write_weights
+from doseconfidence.progress import Progress
+from doseconfidence.settings import TrainingSettings
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+WEIGHTS_FILE = "weights.safetensors"
+_CHECKPOINT_EVERY_S = 120
+_WARM_UP_STEPS = 100
+_DECAYING_SHARE = 0.6
+"""Of the steps. The rate is constant before them, so a run can be lengthened until then as if planned so."""
+
+Loss = Callable[[np.random.Generator, torch.device], Tensor]
+"""Of one randomly drawn example."""
+
+
+@contextmanager
+def _team(device: torch.device) -> Iterator[tuple[int, int]]:
+    """This process's rank, and how many there are."""
+    if not distributed.is_available() or not distributed.is_torchelastic_launched():
+        yield 0, 1
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield distributed.get_rank(), distributed.get_world_size()
+    finally:
+        distributed.destroy_process_group()
+
+
+def _resumed(path: Path, kind: str, network: nn.Module, optimiser: Optimiser, card: Card) -> int:
+    """The number of steps done."""
+    if not path.exists():
+        return 0
+    tensors, stored = read_tensors(path, kind)
+    if any(stored.get(key) != value for key, value in card.items()):
+        raise InputError(f"{path.parent} holds a run on other data or from other weights; choose another folder")
+    fill(network, {name: each for name, each in tensors.items() if name not in optimiser.state}, path)
+    for name, each in optimiser.state.items():
+        each.copy_(tensors[name])
+    return int(stored["steps_done"])
+
+
+def train(
+    network: nn.Module, loss: Loss, kind: str, card: Card, folder: Path, settings: TrainingSettings, progress: Progress
+) -> Path:
+    """Go on from the folder's checkpoint, if any. Returns the file of weights that it writes there."""
+    device = best_device()
+    precision = torch.bfloat16 if settings.bfloat16 or device.type == "cuda" else torch.float32
+    network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    optimiser, checkpoint, unfinished = (
+        Optimiser(network, precision),
+        folder / CHECKPOINT_FILE,
+        f"a checkpoint of {kind}",
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    with _team(device) as (rank, processes):
+        done, saved_s, mean_loss = _resumed(checkpoint, unfinished, network, optimiser, card), time.monotonic(), 0.0
+        for count, step in enumerate(range(done + 1, settings.steps + 1), 1):
+            with torch.autocast(device.type, torch.bfloat16, enabled=precision is torch.bfloat16):
+                value = loss(np.random.default_rng([settings.seed, step, rank]), device)
+            value.backward()
+            for parameter in network.parameters() if processes > 1 else ():
+                distributed.all_reduce(parameter.grad)
+            if not nn.utils.clip_grad_norm_(network.parameters(), float(processes)).isfinite():
+                raise InputError(f"training diverged at step {step}; resume it with a lower rate")
+            left = (settings.steps + 1 - step) / (_DECAYING_SHARE * settings.steps)
+            optimiser.step(step, settings.rate * min(step / _WARM_UP_STEPS, 1, left))
+            done, mean_loss = step, mean_loss + (value.item() - mean_loss) / min(count, 200)
+            if rank == 0 and (step == settings.steps or time.monotonic() - saved_s > _CHECKPOINT_EVERY_S):
+                write_tensors(
+                    checkpoint, unfinished, network.state_dict() | optimiser.state, card | {"steps_done": step}
+                )
+                saved_s = time.monotonic()
+            progress(step / settings.steps, f"Step {step}, loss {mean_loss:.4f}")
+        if rank == 0:
+            run = asdict(settings) | {"steps": done, "device": device.type, "processes": processes}
+            write_weights(folder / WEIGHTS_FILE, kind, network, card | {"training": run})
+    return folder / WEIGHTS_FILE

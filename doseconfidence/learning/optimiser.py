@@ -1,0 +1,50 @@
+"""Orthogonalised momentum (Muon) for weight matrices, and Adam for the rest. Its state is plain tensors."""
+
+import torch
+from torch import Tensor, nn
+
+_MOMENTUM, _SCALE_MEMORY = 0.9, 0.99
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+_DECAY = 0.05
+_LEAST_ORTHOGONAL_SIZE = 8
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    matrix, (a, b, c) = matrix / (matrix.norm() + 1e-12), _NEWTON_SCHULZ
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+    return matrix
+
+
+class Optimiser:
+    def __init__(self, network: nn.Module, precision: torch.dtype) -> None:
+        self._precision = precision
+        self.parameters = dict(network.named_parameters())
+        self.state = {
+            f"{kind}/{name}": torch.zeros_like(each)
+            for name, each in self.parameters.items()
+            for kind in ("momentum", "scale")
+        }
+
+    @torch.no_grad()
+    def step(self, number: int, rate: float) -> None:
+        """`number` counts from 1."""
+        for name, parameter in self.parameters.items():
+            if (gradient := parameter.grad) is None:
+                continue
+            momentum = self.state[f"momentum/{name}"].lerp_(gradient, 1 - _MOMENTUM)
+            rows, columns = len(parameter), parameter[0].numel()
+            if min(rows, columns) >= _LEAST_ORTHOGONAL_SIZE:
+                # Scaled to the size of a typical Adam step, so that one rate serves both.
+                change = _orthogonalised(gradient.lerp(momentum, _MOMENTUM).reshape(rows, columns).to(self._precision))
+                parameter.mul_(1 - rate * _DECAY).sub_(
+                    change.reshape(parameter.shape), alpha=0.2 * rate * max(rows, columns) ** 0.5
+                )
+            else:
+                scale = self.state[f"scale/{name}"].lerp_(gradient.square(), 1 - _SCALE_MEMORY)
+                root = (scale / (1 - _SCALE_MEMORY**number)).sqrt_().add_(1e-10)
+                parameter.addcdiv_(momentum, root, value=-rate / (1 - _MOMENTUM**number))
+            parameter.grad = None

@@ -1,0 +1,40 @@
+"""Values on a coarser lattice, read at any position."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    values: Tensor
+    """(k, j, i, channels)."""
+    stride: int
+    """Input voxels for each of its own."""
+
+    def centres(self) -> Tensor:
+        """(k, j, i, 3)."""
+        axes = [
+            (torch.arange(size, device=self.values.device) + 0.5) * self.stride - 0.5 for size in self.values.shape[:3]
+        ]
+        return torch.stack(torch.meshgrid(*axes, indexing="ij")[::-1], 3)
+
+    def at(self, positions: Tensor) -> Tensor:
+        """Trilinear, with the border repeated. As a weighted lookup: `grid_sample` is slow on a CPU."""
+        depth, rows, columns, channels = self.values.shape
+        last = positions.new_tensor([columns - 1, rows - 1, depth - 1])
+        own = ((positions.detach().reshape(-1, 3) + 0.5) / self.stride - 0.5).clamp_(min=0).minimum(last)
+        low = own.floor()
+        (i, j, k) = torch.stack([low, (low + 1).minimum(last)], 2).long().unbind(1)
+        (x, y, z) = torch.stack([1 - own + low, own - low], 2).unbind(1)
+        corners = ((k[:, :, None, None] * rows + j[:, None, :, None]) * columns + i[:, None, None]).flatten(1)
+        weights = (z[:, :, None, None] * y[:, None, :, None] * x[:, None, None]).flatten(1)
+        table = self.values.reshape(-1, channels).float()
+        found = functional.embedding_bag(corners, table, per_sample_weights=weights, mode="sum")
+        return found.view(*positions.shape[:-1], channels)
+
+    def flow_from(self, positions: Tensor) -> Tensor:
+        """Of a velocity: the displacement in unit time, by the midpoint rule."""
+        return self.at(positions + self.at(positions).detach() / 2)

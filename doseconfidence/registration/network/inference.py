@@ -1,0 +1,68 @@
+"""The trained network's answer for one pair."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+from torch.nn import functional
+
+from doseconfidence.compute import in_blocks
+from doseconfidence.learning.devices import best_device
+from doseconfidence.registration.network.fields import Field
+from doseconfidence.registration.network.model import QueryPhi, read_network
+from doseconfidence.registration.pyramid import VOXELS_PER_KNOT, Level
+from doseconfidence.registration.scan import Scan
+from doseconfidence.space import Affine
+
+WEIGHTS_FILE = Path(__file__).with_name("queryphi.safetensors")
+
+
+@lru_cache(maxsize=1)
+def _loaded(path: Path, modified_ns: int) -> QueryPhi:
+    return read_network(path).to(best_device(), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+
+def network_in(name: str | None) -> QueryPhi:
+    """The shipped one for None."""
+    path = Path(name) if name else WEIGHTS_FILE
+    return _loaded(path, path.stat().st_mtime_ns if path.is_file() else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """At the knots of `level`."""
+
+    level: Level
+    velocity: torch.Tensor
+    """In knot units, with four channels."""
+    log_precision: torch.Tensor
+    """Of the displacement, in 1 / voxel."""
+    inconsistency_voxels: torch.Tensor
+    """How far from its start a point ends that the network sends there and, from the scans exchanged, back."""
+
+    @classmethod
+    def of(
+        cls, network: QueryPhi, fixed: Scan, moving: Scan, affine: Affine, level: Level, decodes: bool = True
+    ) -> "Guess":
+        """`decodes` is for the ablation of the SIREN."""
+        device, positions = best_device(), level.knot_positions()
+        features = fixed.features(level.grid, anatomy_only=True), moving.features(level.grid, affine, True)
+
+        # The two images, and then the two directions, are work for one core each.
+        @torch.no_grad()
+        def encoded(number: int, _: int) -> list[Field]:
+            return network.encoder(features[number].to(device))
+
+        @torch.no_grad()
+        def answered(number: int, _: int) -> tuple[Field, torch.Tensor, torch.Tensor]:
+            answer = network(encodings[number], encodings[1 - number], positions.to(device))
+            velocity = answer.velocity if decodes else answer.stages[-1].at(positions.to(device))
+            coarse = Field(answer.stages[-1].values.cpu(), answer.stages[-1].stride)
+            return coarse, velocity.cpu(), answer.log_precision.cpu()
+
+        encodings = in_blocks(encoded, 2, 1)
+        (forth, velocity, log_precision), (back, _, _) = in_blocks(answered, 2, 1)
+        there = forth.flow_from(positions)
+        inconsistency = (there + back.flow_from(positions + there)).norm(dim=3)
+        return cls(level, functional.pad(velocity / VOXELS_PER_KNOT, (0, 1)), log_precision, inconsistency)

@@ -1,0 +1,266 @@
+"""Checks of any transform, after AAPM TG-132. They need no torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from doseconfidence.dvh import Status, matching
+from doseconfidence.errors import InputError
+from doseconfidence.progress import Progress, silent
+from doseconfidence.registration.folding import jacobian_determinants
+from doseconfidence.registration.guidance import Counterparts
+from doseconfidence.registration.instruments import Continuity
+from doseconfidence.settings import Guided
+from doseconfidence.space import IDENTITY, Array, DisplacementField, Grid, LandmarkPairs, Structure, Transform, Volume
+from doseconfidence.space.overlap import Overlap, grid_around
+from doseconfidence.space.structure import bounding_box
+from doseconfidence.space.transform import Inverse
+
+LEAST_DICE = 0.8
+_MOST_POINTS = 100_000
+
+
+@dataclass(frozen=True)
+class StructureCheck:
+    name: str
+    is_independent: bool
+    before: Overlap | None
+    after: Overlap | None
+    """Both are taken where the two scans overlap. None where they cannot be; `note` then says why."""
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkCheck:
+    pairs: LandmarkPairs
+    is_independent: bool
+    before_mm: Array
+    after_mm: Array
+    """NaN where the mapping is unknown."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One figure against its tolerance."""
+
+    check: str
+    subject: str
+    before: float | None
+    after: float | None
+    tolerance: str
+    status: Status
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    tolerance_mm: float
+    """The largest side of a voxel of either scan."""
+    jacobian_range: tuple[float, float]
+    folded_voxels: int
+    unknown_share: float
+    """Of the fixed scan, where the mapping is unknown."""
+    structures: list[StructureCheck]
+    landmarks: LandmarkCheck | None
+    round_trip_mm: tuple[float, float] | None
+    """The mean and the 95th percentile of inverse consistency, with a second transform that leads back."""
+    continuity: Continuity
+
+    @property
+    def findings(self) -> list[Finding]:
+        def within(
+            check: str, subject: str, values: Sequence[float | None], note: str = "", is_judged: bool = True
+        ) -> Finding:
+            is_dice, (before, after) = check == "Dice", values
+            status = Status.NOT_EVALUATED
+            if after is not None and is_judged:
+                status = (
+                    Status.MET if (after >= LEAST_DICE if is_dice else after <= self.tolerance_mm) else Status.VIOLATED
+                )
+            return Finding(
+                check,
+                subject,
+                before,
+                after,
+                f"≥ {LEAST_DICE}" if is_dice else f"≤ {self.tolerance_mm:.2g}",
+                status,
+                note,
+            )
+
+        folds = Status.VIOLATED if self.folded_voxels else Status.MET
+        unknown = f"the mapping is unknown in {self.unknown_share:.1%} of the fixed scan" * bool(self.unknown_share)
+        found = [
+            Finding("Folded voxels", "", None, self.folded_voxels, "0", folds, unknown),
+            Finding("Least Jacobian determinant", "", None, self.jacobian_range[0], "> 0", folds),
+        ]
+        dependent = "not independent: it guided the registration"
+        for each in self.structures:
+            for check, name in (("Dice", "dice"), ("Mean surface distance (mm)", "mean_mm")):
+                values = [own and getattr(own, name) for own in (each.before, each.after)]
+                found.append(
+                    within(
+                        check,
+                        each.name,
+                        values,
+                        each.note or dependent * (not each.is_independent),
+                        each.is_independent,
+                    )
+                )
+        if own := self.landmarks:
+            beyond = int(np.isnan(own.after_mm).sum())
+            note = (
+                f"{beyond} of {len(own.after_mm)} lie where the mapping is unknown"
+                if beyond
+                else dependent * (not own.is_independent)
+            )
+            values = [float(own.before_mm.mean()), None if beyond else float(own.after_mm.mean())]
+            found.append(within("Mean landmark error (mm)", "", values, note, own.is_independent))
+        else:
+            found.append(within("Mean landmark error (mm)", "", [None, None], "no landmarks were given"))
+        if self.round_trip_mm:
+            note = f"95% within {self.round_trip_mm[1]:.2f} mm"
+            return [*found, within("Mean inverse consistency (mm)", "", [None, self.round_trip_mm[0]], note)]
+        return [
+            *found,
+            within("Mean inverse consistency (mm)", "", [None, None], "it needs a registration the other way"),
+        ]
+
+
+def carried(structure: Structure, transform: Transform, grid: Grid) -> Structure:
+    """A moving structure on the fixed `grid`. Only the box that it lands in is mapped."""
+    points_mm = structure.points_mm()
+    if len(points_mm):
+        indices = grid.to_index(Inverse(transform).continued(points_mm[:: len(points_mm) // 2000 + 1]))
+        rim = 3 + 0.25 * np.ptp(indices, axis=0)
+        first, stop = np.floor(indices.min(0) - rim).clip(min=0), np.minimum(np.ceil(indices.max(0) + rim), grid.size)
+        if (stop > first).all():
+            mask = structure.mask_on(box := grid.window(first, tuple((stop - first)[::-1])), transform)
+            ends = [
+                (own.start == 0 and low > 0) or (own.stop == size and high < whole)
+                for own, size, low, high, whole in zip(
+                    bounding_box(mask), box.shape, first[::-1], stop[::-1], grid.shape, strict=True
+                )
+            ]
+            # A thin spur can slip between the points that found the box.
+            mask, box = (structure.mask_on(grid, transform), grid) if any(ends) else (mask, box)
+            return Structure(structure.name, mask, box, structure.colour)
+    return Structure.empty(structure.name, structure.colour, structure.fault)
+
+
+def _overlap(pair: tuple[Structure, Structure], transform: Transform, fixed: Grid, moving: Grid) -> Overlap | None:
+    grid = grid_around(
+        pair[0],
+        np.concatenate(
+            [each.grid.corners_mm for each in (pair[0], carried(pair[1], transform, fixed)) if each.volume_cc]
+        ),
+    )
+
+    def masks(points_mm: Array) -> Array:
+        mapped_mm = transform.map_points(points_mm)
+        return np.stack(
+            [
+                pair[0].contains(points_mm),
+                pair[1].contains(mapped_mm),
+                fixed.contains(points_mm) & moving.contains(mapped_mm),
+            ],
+            1,
+        )
+
+    own, other, known = np.moveaxis(grid.evaluate(masks, (3,)) > 0, 3, 0)
+    return Overlap.of(own, other, grid, known) if (own & known).any() else None
+
+
+def _structure_check(
+    name: str, counterparts: Counterparts, transform: Transform, grids: tuple[Grid, Grid], guided: Guided
+) -> StructureCheck:
+    try:
+        pair = counterparts.pair(name, "a check")
+    except InputError as error:
+        return StructureCheck(name, True, None, None, str(error))
+    before, after = (_overlap(pair, each, *grids) for each in (IDENTITY, transform))
+    is_independent = not any(matching(each, pair[:1]) for each in guided.guided_by)
+    return StructureCheck(
+        name, is_independent, before, after, "" if after else "it lies outside the view that the scans share"
+    )
+
+
+def _round_trip_mm(transform: Transform, reverse: Transform, fixed: Volume) -> tuple[float, float]:
+    """In the anatomy: air has no right answer."""
+    voxels = np.flatnonzero(fixed.values >= fixed.values.mean(dtype=float))
+    points_mm = fixed.grid.to_lps(
+        np.transpose(np.unravel_index(voxels[:: len(voxels) // _MOST_POINTS + 1], fixed.grid.shape)[::-1])
+    )
+    apart_mm = np.linalg.norm(reverse.map_points(transform.map_points(points_mm)) - points_mm, axis=1)
+    if np.isnan(apart_mm).all():
+        raise InputError("the reverse transform is unknown wherever the transform leads")
+    return float(np.nanmean(apart_mm)), float(np.nanpercentile(apart_mm, 95))
+
+
+def quality_of(
+    transform: Transform,
+    determinants: Array,
+    fixed: Volume,
+    moving: Grid,
+    counterparts: Counterparts,
+    guided: Guided,
+    reverse: Transform | None = None,
+    progress: Progress = silent,
+) -> Quality:
+    """`determinants` are those of the fixed voxels whose mapping is known."""
+    names, structures, landmarks = counterparts.shared_names(), [], None
+    for number, name in enumerate(names):
+        progress(number / len(names), "Comparing structures")
+        structures.append(_structure_check(name, counterparts, transform, (fixed.grid, moving), guided))
+    if pairs := counterparts.landmarks:
+        landmarks = LandmarkCheck(
+            pairs, not guided.guided_by_landmarks, pairs.errors_mm(IDENTITY), pairs.errors_mm(transform)
+        )
+    return Quality(
+        float(max(fixed.grid.spacing_mm.max(), moving.spacing_mm.max())),
+        (float(determinants.min()), float(determinants.max())),
+        int(np.count_nonzero(determinants <= 0)),
+        1 - determinants.size / fixed.grid.voxel_count,
+        structures,
+        landmarks,
+        _round_trip_mm(transform, reverse, fixed) if reverse else None,
+        Continuity.of(transform, fixed.grid),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    quality: Quality
+    jacobian: Volume
+    """The determinant, on the fixed grid."""
+    known: Volume | None
+    """Where the mapping is known, if not everywhere. `jacobian` holds 0 elsewhere."""
+    warped: Volume
+
+
+def check(
+    fixed: Volume,
+    moving: Volume,
+    transform: Transform,
+    counterparts: Counterparts = Counterparts(),
+    reverse: Transform | None = None,
+    guided: Guided = Guided(),
+    progress: Progress = silent,
+) -> Check:
+    """`reverse` leads from the moving scan to the fixed one. `guided` says what `transform` was fitted to."""
+    counterparts.require_on(fixed.grid, moving.grid)
+    progress(0, "Sampling the transform")
+    grid = fixed.grid
+    offsets_mm = grid.evaluate(lambda points_mm: transform.map_points(points_mm) - points_mm, (3,))
+    unknown = np.isnan(offsets_mm[..., 0])
+    # Differences would meet the edge of the unknown.
+    unknown = ndimage.binary_dilation(unknown) if unknown.any() else unknown
+    if unknown.all():
+        raise InputError("the transform does not cover the fixed scan")
+    determinants = (
+        jacobian_determinants(DisplacementField(np.nan_to_num(offsets_mm, copy=False), grid)).values * ~unknown
+    )
+    quality = quality_of(transform, determinants[~unknown], fixed, moving.grid, counterparts, guided, reverse, progress)
+    known = Volume((~unknown).astype(np.float32), grid) if unknown.any() else None
+    return Check(quality, Volume(determinants, grid), known, moving.resampled(grid, transform))

@@ -1,0 +1,74 @@
+"""How well two regions agree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from scipy import spatial
+
+from doseconfidence.space.grid import Array, Grid
+from doseconfidence.space.structure import Structure
+
+_MOST_VOXELS = 4_000_000
+_BETWEEN_CONTOURS_MM = 1.0
+
+
+def faces(inside: Array, known: Array) -> tuple[Array, Array]:
+    """The (k, j, i) of the voxels on either side of each face between a known one inside and a known one outside."""
+    below = []
+    for axis in range(3):
+        first, second = ((slice(None),) * axis + (part,) for part in (slice(-1), slice(1, None)))
+        below.append(np.argwhere((inside[first] != inside[second]) & known[first] & known[second]))
+    return np.concatenate(below), np.concatenate([each + np.eye(3, dtype=int)[n] for n, each in enumerate(below)])
+
+
+def grid_around(structure: Structure, points_mm: Array) -> Grid:
+    """Holds the structure and the points, with a rim. A mask keeps its own voxels unless they are too many."""
+    grid = structure.grid
+    indices = grid.to_index(np.concatenate([grid.corners_mm, points_mm]))
+    first, stop = np.floor(indices.min(0) + 0.501) - 1, np.ceil(indices.max(0) + 0.499) + 1
+    step = _BETWEEN_CONTOURS_MM / grid.spacing_mm if structure.is_contoured else np.ones(3)
+    step *= max(np.cbrt(np.prod((stop - first) / step) / _MOST_VOXELS), 1)
+    return grid.window(first, tuple(np.ceil((stop - first) / step).astype(int)[::-1]), step)
+
+
+def united(name: str, structures: Sequence[Structure]) -> Structure:
+    drawn = [each for each in structures if each.volume_cc]
+    if len(drawn) < 2:
+        return replace(drawn[0], name=name) if drawn else Structure.empty(name)
+    grid = grid_around(drawn[0], np.concatenate([each.grid.corners_mm for each in drawn]))
+    return Structure(name, reduce(np.logical_or, (each.mask_on(grid) for each in drawn)), grid)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Distances are between the two surfaces, in both directions; None if one has no surface."""
+
+    dice: float
+    mean_mm: float | None
+    percentile_95_mm: float | None
+    max_mm: float | None
+
+    @classmethod
+    def of(cls, first: Array, second: Array, grid: Grid, known: Array | None = None) -> "Overlap":
+        """Of two masks, where they are `known`."""
+        known = np.ones(grid.shape, bool) if known is None else known
+        counts = [np.count_nonzero(each & known) for each in (first & second, first, second)]
+        dice = 2 * counts[0] / max(counts[1] + counts[2], 1)
+        surfaces = [np.add(*faces(each, known)) for each in (first, second)]  # in half voxels
+        if not all(map(len, surfaces)):
+            return cls(dice, None, None, None)
+        keys, distances_mm = [np.ravel_multi_index(each.T, 2 * np.array(grid.shape)) for each in surfaces], []
+        for own, other in ((0, 1), (1, 0)):
+            apart_mm, differs = np.zeros(len(keys[own])), ~np.isin(keys[own], keys[other])
+            tree = spatial.KDTree(grid.to_lps(surfaces[other][:, ::-1] / 2), balanced_tree=False)
+            apart_mm[differs] = tree.query(grid.to_lps(surfaces[own][differs, ::-1] / 2))[0]
+            distances_mm.append(apart_mm)
+        both_mm = np.concatenate(distances_mm)
+        return cls(
+            dice,
+            float(both_mm.mean()),
+            float(max(np.percentile(each, 95) for each in distances_mm)),
+            float(both_mm.max()),
+        )
