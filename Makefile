@@ -8,7 +8,7 @@ demo: $(ENVIRONMENT)
 	$(BIN)/doseconfidence demo -o demo-output
 
 test: $(ENVIRONMENT)
-	$(BIN)/python -m pytest $(if $(ONLY),-k $(ONLY))
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(if $(ONLY),-k $(ONLY))
 
 lint: $(ENVIRONMENT)
 	$(BIN)/ruff check .

@@ -40,9 +40,8 @@ class ContourImpact(Module):
             translate("qSlicerAbstractCoreModule", "Radiotherapy"),
             _(
                 "Tells whether a contour edit crosses a dose limit. Clone the segmentation in the Data module, edit "
-                "the copy in Segment Editor, and select both here. An organ edit is judged on the same dose, and a target "
-                "edit on a re-plan or an estimate of it. To try it, "
-                "load PelvicPhantom in Sample Data."
+                "the copy in Segment Editor, and select both here. An organ edit is judged on the same dose, and a "
+                "target edit on a re-plan or an estimate of it. To try it, load PelvicPhantom in Sample Data."
             ),
             _("After Willmann et al. (2025)."),
         )

@@ -3,7 +3,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import DATA, ball, centred_grid, needs_data, oblique_grid, ramp_dose, rows_in
+from support import DATA, ball, centred_grid, needs_data, oblique_grid, positions_mm, ramp_dose, rows_in
 
 from doseconfidence import io
 from doseconfidence.dvh import Constraint
@@ -83,8 +83,9 @@ def test_a_replan_on_another_grid_judges_a_target_edit():
     ],
 )
 def test_a_target_edit_is_never_judged_on_the_unchanged_dose(edit, limits, settings):
-    with pytest.raises(InputError, match="is a target"):
-        assess_edits(DOSE, CASE, [edit], limits, settings=settings)
+    result = assess_edits(DOSE, CASE, [edit], limits, settings=settings)
+    assert result.dose_source is DoseSource.ESTIMATE
+    assert np.abs(result.dose_after.gy - DOSE.gy).max() > 0.01
 
 
 def test_an_unchanged_target_among_the_edited_structures_is_no_edit():
@@ -103,6 +104,59 @@ def test_an_unchanged_target_among_the_edited_structures_is_no_edit():
 def test_a_senseless_edit_is_an_input_error(edits, cause):
     with pytest.raises(InputError, match=cause):
         assess_edits(DOSE, CASE, edits, mean_limits("Cord"))
+
+
+def test_separate_edits_are_ranked_by_what_each_does_alone():
+    x, y, z = np.moveaxis(positions_mm(MASKS), 3, 0)
+    cord, hot_spur, cold_spur = (
+        (abs(x - centre) < half_x) & (abs(y) < half) & (abs(z) < half)
+        for centre, half_x, half in ((0, 4, 4), (7, 3, 1), (-8, 4, 3))
+    )
+    limits = [Constraint.of("Cord", "Max[Gy]", "<=", 53)]
+    result = assess_edits(
+        DOSE, [Structure("Cord", cord, MASKS)], [Structure("Cord", cord | hot_spur | cold_spur, MASKS)], limits
+    )
+    first, second = result.pieces
+    assert (first.verdict, second.verdict) == (Verdict.WORSE, Verdict.NO_CHANGE)
+    assert (first.piece.added.volume_cc, second.piece.added.volume_cc) == pytest.approx((0.024, 0.288))
+    assert first.piece.overlap.dice == pytest.approx(2 * 512 / (512 + 536))
+    assert first.piece.overlap.max_mm == pytest.approx(6)
+    assert first.most_affected.after.measurement.value == pytest.approx(50 + 9.5 / 2, abs=1e-3)
+    assert hot_spur[tuple(MASKS.to_index(first.piece.centre_mm)[0].round().astype(int)[::-1])]
+
+
+@pytest.mark.parametrize("replan", [None, ramp_dose(GRID, (0.5, 0, 0), 40)])
+def test_deleting_the_target_is_stated_and_never_better(replan):
+    result = assess_edits(DOSE, CASE, [at("PTV60", 15, 0)], mean_limits("Eye"), replan)
+    assert result.verdict is Verdict.NOT_EVALUATED
+    assert ("deletes PTV60" if replan else "PTV60 is empty after the edit") in result.reason
+
+
+def test_sparing_an_organ_by_trimming_the_target_shows_what_the_trimmed_tissue_gets():
+    replan = ramp_dose(GRID, (0.5, 0, 0), 40)
+    result = assess_edits(DOSE, CASE, [at("PTV60", 15, 2)], mean_limits("Eye"), replan)
+    (trimmed,) = result.trimmings
+    assert (trimmed.mean_before_gy, trimmed.mean_after_gy, trimmed.least_after_gy) == pytest.approx((57.5, 47.5, 45.75))
+    assert result.verdict is Verdict.BETTER
+    assert "47.5 Gy on average instead of 57.5" in result.reason
+
+
+def test_a_protocol_finds_other_spellings_but_never_a_side_or_a_margin():
+    names = ["BRAIN STEM", "Cord", "Lt Parotid", "Parotid", "Mandible_PRV03", "Oesophagus", "Gland 7"]
+    case, limits = [at(name, 0) for name in names], io.read_constraints("Head and neck")
+    result = assess_edits(
+        DOSE, case, [at("Cord", 1)], limits, settings=ImpactSettings(matches={"Parotid_R": "Gland 7"})
+    )
+    assert {each.constraint.structure: each.structure for each in result.changes} == {
+        "Brainstem": "BRAIN STEM",
+        "SpinalCord": "Cord",
+        "Parotid_L": "Lt Parotid",
+        "Parotid_R": "Gland 7",
+        "Esophagus": "Oesophagus",
+    }
+    assert result.absent[:2] == ["Bone_Mandible", "Larynx"]
+    with pytest.raises(InputError, match="the protocols are glioblastoma"):
+        io.read_constraints("lung")
 
 
 @needs_data
@@ -124,26 +178,13 @@ def test_real_replans_give_the_recorded_metrics():
 
 @needs_data
 def test_the_contour_edit_studys_published_verdicts():
-    limits = {
-        "brainstem": 54,
-        "chiasm": 54,
-        "optic": 54,
-        "eye": 10,
-        "cochlea": 45,
-        "pituitary": 45,
-        "hippocampus": 30,
-        "lacrimal": 25,
-    }
+    constraints = io.read_constraints("glioblastoma")
     results, grid = {}, Grid.of((13, 1, 1000))
     for key, group in itertools.groupby(
         rows_in(DATA / "gbm-edits/organ_doses.csv"), lambda row: (row["case"], row["edit"])
     ):
-        rows, organs, constraints, doses = list(group), [], [], []
-        for number, row in enumerate(rows):
-            kind = next(kind for kind in limits if row["organ"].lower().startswith(kind))
-            metric = "Max[Gy]" if kind in ("brainstem", "chiasm", "optic", "eye") else "Mean[Gy]"
-            organs.append(Structure(row["organ"], np.indices(grid.shape)[0] == number, grid))
-            constraints.append(Constraint.of(row["organ"], metric, "<=", limits[kind]))
+        rows, doses = list(group), []
+        organs = [Structure(row["organ"], np.indices(grid.shape)[0] == n, grid) for n, row in enumerate(rows)]
         for when in ("before", "after"):  # one hot voxel an organ, and the rest at what gives the published mean
             top, mean = (np.array([[float(row[f"plan_{what}_{when}"])] for row in rows]) for what in ("max", "mean"))
             doses.append(Dose(np.hstack([top, ((1000 * mean - top) / 999).repeat(999, 1)])[:, None], grid))
@@ -155,4 +196,6 @@ def test_the_contour_edit_studys_published_verdicts():
         "no change": 45,
         "better": 4,
     }
+    assert sum(each.constraint_rule is each.relative_rule for each in results.values()) == 18
+    assert all(len(each.changes) == 13 for each in results.values())
     assert results["76", "1"].verdict is Verdict.MIXED

@@ -304,15 +304,14 @@ def test_a_transform_is_not_used_quietly_where_it_does_not_apply(app, phantom):
     assert panel.logic.apply()
 
 
-def test_a_target_edit_asks_for_a_replan_and_then_shows_the_signed_change(app, phantom):
+def test_a_target_edit_is_estimated_and_a_replan_shows_the_signed_change(app, phantom):
     panel, structures = app.open("ContourImpact"), phantom.structures.GetSegmentation()
     panel.ui.targetsSelector.setSelectedSegmentIDs([structures.GetSegmentIdBySegmentName("Rectum")])
     for node in (None, phantom.structures):
         panel.ui.structuresSelector.setCurrentNode(node)
-    before = node_ids(app)
     app.click(panel)
-    assert "Rectum is a target" in panel.ui.statusLabel.text
-    assert node_ids(app) == before
+    assert "is an estimate" in panel.ui.summaryLabel.text
+    assert "P(violated)" in [panel.ui.resultsTable.horizontalHeaderItem(n).text() for n in range(7)]
 
     replan = slicer.vtkSlicerVolumesLogic.CloneVolume(app.scene, phantom.dose, "Re-plan")
     slicer.util.updateVolumeFromArray(replan, 0.9 * voxels(phantom.dose))

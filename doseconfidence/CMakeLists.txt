@@ -9,8 +9,11 @@ slicerMacroBuildScriptedModule(
     cli/commands.py
     cli/demo.py
     cli/evaluation.py
+    cli/impact.py
     cli/main.py
+    cli/registration.py
     cli/session.py
+    cli/training.py
     cli/uncertainty.py
     compute.py
     dvh/__init__.py
@@ -25,10 +28,32 @@ slicerMacroBuildScriptedModule(
     export.py
     header_keys.py
     impact/__init__.py
+    impact/beams/__init__.py
+    impact/beams/beamlets.py
+    impact/beams/directions.py
+    impact/beams/lattice.py
+    impact/beams/optimiser.py
+    impact/beams/planning.py
+    impact/beams/rays.py
     impact/edits.py
+    impact/intervals.py
     impact/job.py
+    impact/leeway.py
+    impact/prediction/__init__.py
+    impact/prediction/anatomy.py
+    impact/prediction/job.py
+    impact/prediction/network.py
+    impact/prediction/site.py
+    impact/prediction/training.py
+    impact/replanning/__init__.py
+    impact/replanning/objectives.py
+    impact/replanning/plan.py
+    impact/replanning/replanner.py
+    impact/replanning/targets.py
+    impact/review.py
     impact/verdict.py
     io/__init__.py
+    io/bounds.py
     io/constraints.py
     io/courses.py
     io/deformation.py
@@ -54,10 +79,17 @@ slicerMacroBuildScriptedModule(
     io/transforms.py
     io/volumes.py
     lanes.py
+    learning/__init__.py
+    learning/devices.py
+    learning/layers.py
+    learning/loop.py
+    learning/optimiser.py
+    learning/weights.py
     panels/__init__.py
     panels/background.py
     panels/dependencies.py
     panels/inputs.py
+    panels/live.py
     panels/logic.py
     panels/module.py
     panels/panel.py
@@ -75,6 +107,9 @@ slicerMacroBuildScriptedModule(
     registration/evidence.py
     registration/field_of_view.py
     registration/fit.py
+    registration/folding.py
+    registration/guidance.py
+    registration/instruments.py
     registration/job.py
     registration/kernels/__init__.py
     registration/kernels/cost_volume.py
@@ -86,8 +121,18 @@ slicerMacroBuildScriptedModule(
     registration/kernels/separable.py
     registration/kernels/trilinear.py
     registration/kernels/warp.py
+    registration/likeness.py
+    registration/loss.py
+    registration/network/__init__.py
+    registration/network/fields.py
+    registration/network/inference.py
+    registration/network/model.py
+    registration/network/simulation.py
+    registration/network/training.py
     registration/presets.py
+    registration/pull.py
     registration/pyramid.py
+    registration/quality.py
     registration/radius.py
     registration/refinement.py
     registration/scan.py
@@ -98,7 +143,9 @@ slicerMacroBuildScriptedModule(
     report/dvh_chart.py
     report/evaluation.py
     report/impact.py
+    report/leeway.py
     report/pictures.py
+    report/prediction.py
     report/propagation.py
     report/registration.py
     report/tables.py
@@ -122,6 +169,7 @@ slicerMacroBuildScriptedModule(
     scene/runs.py
     scene/segments.py
     scene/suggestions.py
+    scene/surfaces.py
     scene/tables.py
     scene/thin_plate.py
     scene/transforms.py
@@ -137,6 +185,7 @@ slicerMacroBuildScriptedModule(
     space/interpolation.py
     space/landmarks.py
     space/outlines.py
+    space/overlap.py
     space/partial_field.py
     space/placement.py
     space/stacking.py
@@ -167,11 +216,18 @@ slicerMacroBuildScriptedModule(
     worker/__init__.py
     worker/__main__.py
     worker/codec.py
+    worker/impact.py
     worker/process.py
+    worker/registration.py
     worker/tasks.py
   RESOURCES
+    impact/prediction/head_and_neck.safetensors
+    io/protocols/glioblastoma.csv
+    io/protocols/head-and-neck.csv
+    io/protocols/prostate.csv
     panels/Run.ui
     panels/phantom.png
+    registration/network/queryphi.safetensors
     registration/radius_weights.npy
     report/style.css
     uncertainty/offsets.npy

@@ -80,7 +80,7 @@ def write_registration(
     if grid and grid is not fixed.grid:
         field = replace(deformation.as_field(grid), moving_frame=field.moving_frame)
     _side_by_side(
-        partial(io.write_volume, folder / "warped.nrrd", result.warped),
+        partial(io.write_volume, folder / "warped.nrrd", result.warped, compress=False),  # noise hardly shrinks
         partial(io.write_field, folder / "transform.nrrd", field),
         partial(io.write_certainty, folder / "radius.nrrd", result.certainty),
         partial(write_deformation, folder / "deformation.safetensors", deformation),
@@ -100,9 +100,7 @@ def write_registration(
 
 
 def write_check(folder: Path, result: Check, fixed: Volume, moving: Volume, sources: Sequence[Source] = ()) -> Report:
-    io.write_volume(
-        folder / "jacobian.nrrd", result.jacobian, result.known and result.known.values, quantity="jacobian"
-    )
+    io.write_volume(folder / "jacobian.nrrd", result.jacobian, result.known, quantity="jacobian")
     _write_table(folder / "checks.csv", tables.findings_table(result.quality))
     return write_report(folder, replace(check_report(result, fixed, moving), sources=sources))
 

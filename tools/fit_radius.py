@@ -1,6 +1,6 @@
-"""Fit the weights of registration/radius.py: `python -m tools.fit_radius CT... --mr T1...`, in 20 minutes.
+"""Fit the weights of registration/radius.py: `python -m tools.fit_radius CT... --mr T1...`, in 10 minutes.
 
-The shipped ones are from the first 90 of OpenKBP's training patients that we have, by name, and two IXI brains.
+The shipped ones are from the first 60 of OpenKBP's training patients that we have, by name, and two IXI brains.
 """
 
 import argparse
@@ -63,8 +63,8 @@ if __name__ == "__main__":
     parser.add_argument("ct", nargs="+")
     parser.add_argument("--mr", nargs="*", default=[])
     options = parser.parse_args()
-    images = [*map(io.read_volume, options.ct), *[like_ct(io.read_volume(each)) for each in options.mr] * 3]
-    images += [pelvic_case().planning_ct] * 12
+    images = [*map(io.read_volume, options.ct), *[like_ct(io.read_volume(each)) for each in options.mr] * 2]
+    images += [pelvic_case().planning_ct] * 6
     cases = [(image, False) for image in images] + [(image, True) for image in images[: len(options.ct) // 3]]
     rows = np.concatenate([signs_and_errors(image, seed, is_clean) for seed, (image, is_clean) in enumerate(cases)])
     np.save(WEIGHTS_FILE, quantile_regression(rows).astype(np.float32))

@@ -1,5 +1,6 @@
 """The entry point: bad input is one line on stderr and exit status 2."""
 
+import gc
 import io
 import os
 import signal
@@ -52,5 +53,9 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a terminated job removes its scratch folder too
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # as our files are, whatever the locale
+    # Importing torch and numba makes a million objects; collecting among them, and again at exit, took a second.
+    gc.set_threshold(100_000)
     with _without_itk_chatter():
-        return run()
+        status = run()
+    gc.freeze()
+    return status

@@ -50,7 +50,7 @@ def landmarks_from(options: Namespace, read: Inputs) -> LandmarkPairs | None:
 
 def region_from(read: Inputs, name: Path | None, role: str) -> Structure | None:
     """All that a file's structures cover."""
-    return name and united(role, read.structures(name, role))
+    return united(role, read.structures(name, role)) if name else None
 
 
 def backdrop_from(read: Inputs, name: Path | None, dose: Dose) -> Volume | None:

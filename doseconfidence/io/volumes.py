@@ -97,6 +97,7 @@ def write_volume(
     coverage_name: str = "",
     delivery: Delivery = Delivery(),
     quantity: str = "",
+    compress: bool = True,
 ) -> None:
     """A partly unknown volume names its coverage: the file `coverage_name`, or else one that this writes beside it."""
     path, header = Path(name), {FORMAT_KEY: FORMAT_VERSION, QUANTITY_KEY: quantity} if quantity else {}
@@ -113,7 +114,7 @@ def write_volume(
         }
     if text := delivery_text(delivery):
         header |= {FORMAT_KEY: FORMAT_VERSION, DELIVERY_KEY: text}
-    write_image(path, as_image(volume.values, volume.grid), header)
+    write_image(path, as_image(volume.values, volume.grid), header, compress)
 
 
 def write_dose(name: FileName, dose: Dose) -> None:

@@ -8,10 +8,10 @@ import slicer
 from slicer.i18n import tr as _
 
 from doseconfidence.errors import InputError
-from doseconfidence.panels.inputs import names_by_id, names_present, show_table
+from doseconfidence.panels.inputs import names_present, show_table
 from doseconfidence.panels.logic import Logic, dvh_settings_of
 from doseconfidence.scene import Node
-from doseconfidence.scene.nodes import append_row, cells_of
+from doseconfidence.scene.nodes import append_row, cells_of, names_by_id
 from doseconfidence.settings import COURSE_COLUMNS, RADIUS_SEPARATOR, AccumulationSettings, ByName, PropagationSettings
 
 _PLAIN = (

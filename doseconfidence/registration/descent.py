@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-_MOMENTUM, _SCALE_MEMORY = 0.85, 0.99
+_MOMENTUM, _SCALE_MEMORY = 0.78, 0.99
 _SCALE_FLOOR = 0.3
 
 

@@ -1,5 +1,6 @@
 """What a finished registration shows about its own error, for each block of eight voxels of one level."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,11 @@ from scipy import ndimage
 from doseconfidence.registration.correspondence import REACH_VOXELS, match_statistics
 from doseconfidence.registration.kernels.features import INTENSITY, WEIGHT
 from doseconfidence.registration.kernels.warp import warped_features
+from doseconfidence.registration.network.inference import Guess
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import NOISE
 from doseconfidence.registration.similarity import Similarity
-from doseconfidence.space import Array, Grid, Transform
+from doseconfidence.space import Array, Grid, Transform, Volume
 
 _NEIGHBOURHOODS_MM = (5.0, 15.0)
 
@@ -22,6 +24,8 @@ class Evidence:
     signs: Array
     """(k, j, i, n): the logarithms of quantities that grow or fall with the error."""
     grid: Grid
+    anatomy_mm: Array
+    """The centres of the blocks that both scans show."""
 
 
 def _block_means(values: torch.Tensor) -> Array:
@@ -37,8 +41,10 @@ def _warped(similarity: Similarity, level: Level, found: Transform) -> torch.Ten
     return warped_features(similarity.moving, torch.nn.functional.pad(torch.from_numpy(in_voxels), (0, 1)))
 
 
-def evidence_of(similarity: Similarity, level: Level, found: Transform, rougher: Transform) -> Evidence:
-    """`found` is the deformation without its affine part, and `rougher` what it was before its last level."""
+def evidence_of(
+    level: Level, similarity: Similarity, found: Transform, earlier: Sequence[Transform], guess: Guess
+) -> Evidence:
+    """`found` is the deformation without its affine part; `earlier`, that before its last level and the network's."""
     blocks, voxel_mm = level.grid.window(0.5, tuple(size // 2 for size in level.grid.shape), 2), level.spacing_mm
     warped = _warped(similarity, level, found)
     matches = match_statistics(similarity.fixed, warped)
@@ -53,7 +59,8 @@ def evidence_of(similarity: Similarity, level: Level, found: Transform, rougher:
         (matches.spread.clip(min=0).sqrt().numpy() / REACH_VOXELS, 0.02),
         (matches.offset.norm(dim=3).numpy() * voxel_mm, 0.05),
         (matches.cost_share.numpy(), 0.02),
-        (np.linalg.norm(offsets_mm - _offsets_mm(rougher, blocks), axis=3), 0.05),
+        *((np.linalg.norm(offsets_mm - _offsets_mm(each, blocks), axis=3), 0.05) for each in earlier),
+        *((Volume(each.numpy(), guess.level.knots).resampled(blocks).values, 0.05) for each in guess.doubts_mm),
         (np.linalg.norm(offsets_mm, axis=3), 1.0),
         (np.linalg.norm(slopes, axis=3), 0.02),
         (bending_per_mm, 0.0005),
@@ -75,4 +82,6 @@ def evidence_of(similarity: Similarity, level: Level, found: Transform, rougher:
         np.average(each, weights=weights) for weights in (in_view + 1e-6, edges) for each in signs[1 : 3 + len(local)]
     ]
     signs += [np.full(blocks.shape, each) for each in (np.log(voxel_mm), *overall)]
-    return Evidence(np.stack(signs, 3, dtype=np.float32), blocks)
+    return Evidence(
+        np.stack(signs, 3, dtype=np.float32), blocks, blocks.points_mm()[in_view.ravel() >= in_view.max() / 2]
+    )

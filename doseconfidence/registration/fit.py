@@ -14,10 +14,9 @@ from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.network.inference import Guess, network_in
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.registration.pull import Guides, Surface
-from doseconfidence.registration.pyramid import levels_for, matching_level
+from doseconfidence.registration.pyramid import Level, levels_for
 from doseconfidence.registration.refinement import refine
 from doseconfidence.registration.scan import Scan
-from doseconfidence.registration.similarity import Similarity
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import IDENTITY, Affine, Deformation, Volume
 
@@ -44,7 +43,7 @@ def fit(
     counterparts: Counterparts = Counterparts(),
     start: Start = Start(),
 ) -> tuple[Deformation, Evidence]:
-    preset = PRESETS[settings.preset]
+    preset, network = PRESETS[settings.preset], network_in(settings.weights)
     with concerning("the fixed image"):
         fixed = Scan(fixed_image, start.fixed_mask)
     with concerning("the moving image"):
@@ -58,24 +57,15 @@ def fit(
     if settings.alignment != "none":
         affine = align(fixed, moving, levels, settings.alignment == "rigid", span(progress, 0, 0.15), initial)
     require_common_anatomy(fixed, moving, affine, levels[0])
-    level = matching_level(levels)
-    if preset.net:
-        progress(0.15, "Running the network")
-        own = level if preset.net == 1 else levels[0]
-        guess = Guess.of(network_in(settings.weights), fixed, moving, affine, own)
-        levels, velocity = levels[levels.index(own) :], guess.velocity
-    else:
-        velocity = torch.zeros(*levels[0].knots.shape, 4)
-    velocities = refine(fixed, moving, affine, levels, velocity, preset.iterations, guides, span(progress, 0.25, 0.95))
-    rougher, found = (
-        Deformation.on_knots(
-            affine,
-            each.numpy()[..., :3],
-            exponential(each, SQUARINGS).numpy()[..., :3],
-            levels[-1].knots,
-            fixed_image.grid,
-        )
-        for each in velocities
-    )
+    progress(0.15, "Running the network")
+    guess = Guess.of(network, fixed, moving, affine, levels[0])
+    refined = refine(fixed, moving, affine, levels, guess.velocity, preset, guides, span(progress, 0.2, 0.95))
+
+    def deformation(velocity: torch.Tensor, level: Level, squarings: int) -> Deformation:
+        coefficients = (each.numpy()[..., :3] for each in (velocity, exponential(velocity, squarings)))
+        return Deformation.on_knots(affine, next(coefficients), next(coefficients), level.knots, fixed_image.grid)
+
     progress(0.95, "Estimating the error")
-    return found, evidence_of(Similarity.of(fixed, moving, affine, level), level, found.displacement, rougher.displacement)
+    found = deformation(refined.velocity, levels[-1], SQUARINGS)
+    earlier = deformation(refined.rougher, levels[-1], 3), deformation(guess.velocity, levels[0], 3)
+    return found, evidence_of(*refined.matched, found.displacement, [each.displacement for each in earlier], guess)

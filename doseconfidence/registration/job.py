@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from doseconfidence.progress import Progress, silent, span
 from doseconfidence.registration.folding import jacobian_determinants
 from doseconfidence.registration.guidance import Counterparts, Start
+from doseconfidence.registration.likeness import unlikeness
 from doseconfidence.registration.quality import Quality, carried, quality_of
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import CertaintyMap, Deformation, DisplacementField, Structure, Volume
@@ -58,6 +59,7 @@ def register(
     quality = quality_of(deformation, determinants, fixed, moving.grid, counterparts, settings, progress=checking)
     del determinants
     structures = [carried(each, field, fixed.grid) for each in counterparts.moving_structures]
-    warped, certainty = moving.resampled(fixed.grid, field), radius_from(evidence, fixed.grid)
+    certainty = radius_from(evidence, fixed.grid, unlikeness(fixed, moving, field, evidence.anatomy_mm))
+    warped = moving.resampled(fixed.grid, field)
     progress(1, "Done")
     return Registration(settings, deformation, field, certainty, warped, structures, quality)

@@ -20,17 +20,23 @@ _SQUARINGS = 5
 class PairLoss:
     """Velocities and displacements are coefficients on the level's knots, in knot units."""
 
-    def __init__(self, similarity: Similarity, level: Level) -> None:
-        self.similarity = similarity
+    def __init__(self, similarity: Similarity, level: Level, stiffness: float = 1) -> None:
+        """`stiffness` scales the bending energy."""
+        self.similarity, self._stiffness = similarity, stiffness
         self.at_voxels, self.at_blocks = level.spline_at_voxels(), level.spline_at_voxels(stride=2)
         anatomy = torch.nn.functional.avg_pool3d(similarity.fixed_weight[None], 2)[0]
-        outside = 1 - torch.nn.functional.pad(anatomy, (1, 2) * 3)[..., None]
-        self._kinetic = outside * KINETIC_WEIGHT_PER_MM2 * (VOXELS_PER_KNOT * level.spacing_mm) ** 2
+        self.anatomy = torch.nn.functional.pad(anatomy, (1, 2) * 3)
+        self._kinetic = (
+            (1 - self.anatomy[..., None]) * KINETIC_WEIGHT_PER_MM2 * (VOXELS_PER_KNOT * level.spacing_mm) ** 2
+        )
 
     def __call__(self, velocity: Tensor) -> tuple[Tensor, Tensor]:
         """The image terms and penalties, and the displacement."""
         displacement = exponential(velocity, _SQUARINGS)
-        penalty = roughness(velocity, DIFFUSION_WEIGHT, BENDING_WEIGHT) + (self._kinetic * velocity * velocity).sum()
+        penalty = (
+            roughness(velocity, DIFFUSION_WEIGHT, self._stiffness * BENDING_WEIGHT)
+            + (self._kinetic * velocity * velocity).sum()
+        )
         penalty = penalty + BARRIER_WEIGHT * jacobian_barrier(displacement)
         per_knot = VOXELS_PER_KNOT**3 / self.similarity.total_weight
         return self.similarity(self.at_voxels(displacement)) + per_knot * penalty, displacement

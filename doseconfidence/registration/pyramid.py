@@ -63,11 +63,6 @@ class Level:
         return 2 * Separable([taps_matrix(fine, coarse, taps) for fine, coarse in sizes])(coarser_coefficients)
 
 
-def matching_level(levels: list[Level]) -> Level:
-    """The finest at which cost volumes are affordable."""
-    return [levels[0], *(each for each in levels if each.grid.voxel_count <= COST_VOLUME_MAX_VOXELS)][-1]
-
-
 def levels_for(fixed: Scan, working_voxels: int) -> list[Level]:
     """Coarsest first. All share a corner and cover the fixed scan's anatomy."""
     left, _, right = np.linalg.svd(fixed.grid.direction)

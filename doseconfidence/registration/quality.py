@@ -98,7 +98,7 @@ class Quality:
         dependent = "not independent: it guided the registration"
         for each in self.structures:
             for check, name in (("Dice", "dice"), ("Mean surface distance (mm)", "mean_mm")):
-                values = [own and getattr(own, name) for own in (each.before, each.after)]
+                values = [getattr(own, name, None) for own in (each.before, each.after)]
                 found.append(
                     within(
                         check,
@@ -234,7 +234,7 @@ class Check:
     quality: Quality
     jacobian: Volume
     """The determinant, on the fixed grid."""
-    known: Volume | None
+    known: Array | None
     """Where the mapping is known, if not everywhere. `jacobian` holds 0 elsewhere."""
     warped: Volume
 
@@ -262,5 +262,5 @@ def check(
         jacobian_determinants(DisplacementField(np.nan_to_num(offsets_mm, copy=False), grid)).values * ~unknown
     )
     quality = quality_of(transform, determinants[~unknown], fixed, moving.grid, counterparts, guided, reverse, progress)
-    known = Volume((~unknown).astype(np.float32), grid) if unknown.any() else None
+    known = (~unknown).astype(np.float32) if unknown.any() else None
     return Check(quality, Volume(determinants, grid), known, moving.resampled(grid, transform))

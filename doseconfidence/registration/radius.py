@@ -10,13 +10,18 @@ from doseconfidence.space import CertaintyMap, Grid, Volume
 CONTAINMENT = 0.9
 WEIGHTS_FILE = Path(__file__).with_name("radius_weights.npy")
 """A constant, then a weight for each sign: a quantile regression of the error's logarithm. See tools/fit_radius.py."""
+REAL_SCANS_MM = 2.7
+"""What simulation cannot teach: real tissue changes between scans, and is not marked more exactly than TG-132's 2 to 3 mm."""
+_UNLIKENESSES = (0.025, 0.11)
+"""From a deformed copy with added noise, which gets none of that, to two CTs of one patient, which get all of it."""
 _LARGEST_MM = 30.0
 _STEPS_PER_MM = 16
 
 
-def radius_from(evidence: Evidence, fixed: Grid) -> CertaintyMap:
+def radius_from(evidence: Evidence, fixed: Grid, unlikeness: float) -> CertaintyMap:
     weights = np.load(WEIGHTS_FILE)
     radius_mm = np.exp((weights[0] + evidence.signs @ weights[1:]).clip(max=np.log(_LARGEST_MM)))
+    radius_mm = np.hypot(radius_mm, REAL_SCANS_MM * np.interp(unlikeness, _UNLIKENESSES, (0, 1))).clip(max=_LARGEST_MM)
     on_fixed = Volume(radius_mm, evidence.grid).resampled(fixed, outside=_LARGEST_MM).values
     on_fixed *= _STEPS_PER_MM  # finer steps would mean nothing, and would slow the writing of its file
     np.ceil(on_fixed, out=on_fixed)

@@ -1,12 +1,16 @@
-"""Optimising the velocity field for one pair, coarse to fine."""
+"""Optimising the velocity field for one pair at one level, and from level to level."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from doseconfidence.progress import Progress, span
 from doseconfidence.registration.descent import descend
+from doseconfidence.registration.kernels.regularity import laplacian
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.loss import PairLoss
+from doseconfidence.registration.presets import Preset
 from doseconfidence.registration.pull import Guides, Pull
 from doseconfidence.registration.pyramid import COST_VOLUME_MAX_VOXELS, Level
 from doseconfidence.registration.scan import Scan
@@ -15,25 +19,54 @@ from doseconfidence.space import Affine
 
 CORRESPONDENCE_WEIGHT = 1.0
 STEP_KNOTS = 0.3
+USUAL_BENDING = 0.085
+"""The median Laplacian of the velocity, in knot units, that one patient's scans stay under."""
+BENDING_POWER = 6
+_SUPPLE_BELOW = 0.03
 
 
-def _refined_at(level: Level, similarity: Similarity, pull: Pull | None, start: torch.Tensor, steps: int, progress: Progress) -> torch.Tensor:
-    pair_loss = PairLoss(similarity, level)
+def _refined_at(
+    level: Level,
+    similarity: Similarity,
+    pull: Pull | None,
+    start: torch.Tensor,
+    stiffness: float,
+    steps: int,
+    progress: Progress,
+) -> tuple[torch.Tensor, float]:
+    """The better velocity, and the stiffness for the next level.
+
+    Two people's anatomies differ in far finer detail than two scans of one do. What bends much despite the stiffness
+    of this level will need to bend at the next.
+    """
+    pair_loss = PairLoss(similarity, level, stiffness)
     # Steps are taken in a smooth basis, so that neighbouring knots move together where the image is featureless.
-    smooth = Separable.convolution(level.knots.shape, np.array([1, 4, 6, 4, 1]) / 16)
-    correspondence = pair_loss.correspondence(start) if level.grid.voxel_count <= COST_VOLUME_MAX_VOXELS else None
+    weights = np.array([1, 4, 1] if stiffness < _SUPPLE_BELOW else [1, 4, 6, 4, 1])
+    smooth = Separable.convolution(level.knots.shape, weights / weights.sum())
+    has_matches = similarity.has_descriptors and level.grid.voxel_count <= COST_VOLUME_MAX_VOXELS
+    correspondence = pair_loss.correspondence(start) if has_matches else None
 
     def loss(change: torch.Tensor, share_done: float) -> torch.Tensor:
         progress(share_done, f"Deforming at {level.spacing_mm:.1f} mm")
         total, displacement = pair_loss(start + smooth(change))
         # Whole-voxel matches lead the way, then leave the last fraction of a voxel to the image terms.
         if correspondence is not None and share_done < 0.5:
-            total = total + CORRESPONDENCE_WEIGHT * (1 - 2 * share_done) * correspondence(
-                pair_loss.at_blocks(displacement)
-            )
+            matching = correspondence(pair_loss.at_blocks(displacement))
+            total = total + CORRESPONDENCE_WEIGHT * (1 - 2 * share_done) * matching
         return total + pull(pair_loss.at_blocks(displacement)) / similarity.total_weight if pull else total
 
-    return start + smooth(descend(loss, torch.zeros_like(start), steps, STEP_KNOTS))
+    velocity = start + smooth(descend(loss, torch.zeros_like(start), steps, STEP_KNOTS))
+    bending = float(laplacian(velocity)[pair_loss.anatomy >= pair_loss.anatomy.max() / 2].norm(dim=1).median())
+    return velocity, (USUAL_BENDING / max(bending, USUAL_BENDING)) ** BENDING_POWER
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    velocity: torch.Tensor
+    rougher: torch.Tensor
+    """Before the last level. Both are on that level's knots."""
+    matched: tuple[Level, Similarity]
+    """The finest level that had a cost volume."""
 
 
 def refine(
@@ -42,18 +75,32 @@ def refine(
     affine: Affine,
     levels: list[Level],
     velocity: torch.Tensor,
-    iterations: tuple[int, ...],
+    preset: Preset,
     guides: Guides | None,
     progress: Progress,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Improve `velocity`, on the first level's knots. Returns it on the last level's, before and after that level."""
-    steps = [iterations[min(finer, len(iterations) - 1)] for finer in reversed(range(len(levels)))]
+) -> Refinement:
+    """Improve `velocity`, which is on the first level's knots."""
+    steps, stiffness = preset.steps(len(levels)), 1.0
     work = np.cumsum([0] + [count * level.grid.voxel_count for count, level in zip(steps, levels, strict=True)])
+    similarity = Similarity.of(fixed, moving, affine, levels[0])
+    similarity.has_like_contrast = is_alike = similarity.shows_like_contrast()
+    matched = levels[0], similarity
     for number, level in enumerate(levels):
         if number:
-            velocity = level.subdivided(velocity)
-        similarity = Similarity.of(fixed, moving, affine, level)
-        stage = span(progress, work[number] / work[-1], work[number + 1] / work[-1])
-        pull = guides and Pull(guides, affine, level)
-        before, velocity = velocity, _refined_at(level, similarity, pull, velocity, steps[number], stage)
-    return before, velocity
+            velocity, is_plain = (
+                level.subdivided(velocity),
+                is_alike and level.grid.voxel_count > preset.descriptor_voxels,
+            )
+            similarity = Similarity.of(fixed, moving, affine, level, is_plain)
+            similarity.has_like_contrast = is_alike
+        if similarity.has_descriptors and level.grid.voxel_count <= COST_VOLUME_MAX_VOXELS:
+            matched = level, similarity
+        pull, stage = (
+            Pull(guides, affine, level) if guides else None,
+            span(progress, *work[number : number + 2] / work[-1]),
+        )
+        rougher, (velocity, stiffness) = (
+            velocity,
+            _refined_at(level, similarity, pull, velocity, stiffness, steps[number], stage),
+        )
+    return Refinement(velocity, rougher, matched)

@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from doseconfidence.registration.kernels.features import INTENSITY, WEIGHT
+from doseconfidence.registration.kernels.features import CHANNELS, INTENSITY, WEIGHT
 from doseconfidence.registration.kernels.intensity import block_moments, edge_alignment, squared_correlation
 from doseconfidence.registration.kernels.separable import Separable
-from doseconfidence.registration.kernels.warp import compare
+from doseconfidence.registration.kernels.warp import compare, resample
 from doseconfidence.registration.pyramid import Level
-from doseconfidence.registration.scan import NOISE, Scan
+from doseconfidence.registration.scan import NOISE, Scan, features_of
 from doseconfidence.space import Affine
 
 MIND_WEIGHT = 4.0
@@ -16,33 +16,67 @@ CORRELATION_WEIGHT = 3.0
 EDGE_WEIGHT = 1.5
 WINDOW_BLOCKS = (2, 4)
 """Correlation windows, in blocks of two voxels."""
+PLAIN_WEIGHT = 6.0
+"""Of the correlation in the first window, where it stands alone."""
 _REACH_MM = 40
+_LIKE_CONTRAST_SHARE = 0.7
 
 
 class Similarity:
     """MIND-SSC, multi-window local correlation and the normalised gradient field, at one level."""
 
     def __init__(self, fixed: torch.Tensor, moving: torch.Tensor) -> None:
-        """Of two images' features. The moving ones have the same margin on every side."""
-        self.fixed, self.moving = fixed, moving
+        """Of two images' features, or for correlation alone, of their intensity and weight.
+
+        The moving one has the same margin on every side.
+        """
+        self.fixed, self.moving, self.has_descriptors = fixed, moving, fixed.shape[3] == CHANNELS
+        self.has_like_contrast = False
+        """Then an inverted match counts against, not for."""
+        intensity, weight = (INTENSITY, WEIGHT) if self.has_descriptors else (0, 1)
         # Displacements past the margin then read a weight of 0 from the repeated border.
         for axis in range(3):
-            self.moving[..., WEIGHT].index_fill_(axis, torch.tensor([0, self.moving.shape[axis] - 1]), 0)
-        self.fixed_weight = self.fixed[..., WEIGHT].contiguous()
-        self._fixed_intensity = self.fixed[..., INTENSITY].contiguous()
+            self.moving[..., weight].index_fill_(axis, torch.tensor([0, self.moving.shape[axis] - 1]), 0)
+        self.fixed_weight = self.fixed[..., weight].contiguous()
+        self._fixed_intensity = self.fixed[..., intensity].contiguous()
         self.total_weight = max(float(self.fixed_weight.sum()), 1.0)
         blocks = [size // 2 for size in fixed.shape[:3]]
-        self._windows = [Separable.convolution(blocks, np.full(width, 1 / width)) for width in WINDOW_BLOCKS]
+        widths = WINDOW_BLOCKS if self.has_descriptors else WINDOW_BLOCKS[:1]
+        self._windows = [Separable.convolution(blocks, np.full(width, 1 / width)) for width in widths]
 
     @classmethod
-    def of(cls, fixed: Scan, moving: Scan, affine: Affine, level: Level) -> "Similarity":
+    def of(
+        cls,
+        fixed: Scan,
+        moving: Scan,
+        affine: Affine,
+        level: Level,
+        is_plain: bool = False,
+    ) -> "Similarity":
         margin = min(int(_REACH_MM / level.spacing_mm) + 2, 16)
-        return cls(fixed.features(level.grid, anatomy_only=True), moving.features(level.padded(margin), affine))
+        images = fixed.sampled(level.grid, anatomy_only=True), moving.sampled(level.padded(margin), affine)
+        first, second = (torch.from_numpy(np.stack(each, 3)) if is_plain else features_of(*each) for each in images)
+        return cls(first, second)
+
+    def _correlation(self, warped: torch.Tensor, weight: torch.Tensor, inverted: float) -> torch.Tensor:
+        moments = block_moments(self._fixed_intensity, warped, weight)
+        return torch.stack([squared_correlation(window(moments), NOISE, inverted) for window in self._windows]).mean()
+
+    def shows_like_contrast(self) -> bool:
+        """Whether, as the images lie, nearly all that correlates does so with the same sign."""
+        _, warped, weight = compare(
+            torch.zeros(*self.fixed_weight.shape, 4), self.fixed, self.fixed_weight, self.moving
+        )
+        signed, either = (self._correlation(warped, weight, inverted) for inverted in (-1, 1))
+        return bool(signed > _LIKE_CONTRAST_SHARE * either)
 
     def __call__(self, displacement: torch.Tensor) -> torch.Tensor:
         """The loss for a displacement in voxels, as a mean over the fixed anatomy."""
+        inverted = -1 if self.has_like_contrast else 1
+        if not self.has_descriptors:
+            warped, weight = resample(displacement, self.fixed_weight, self.moving)
+            return -PLAIN_WEIGHT * self._correlation(warped, weight, inverted) / self.total_weight
         mismatch, warped, weight = compare(displacement, self.fixed, self.fixed_weight, self.moving)
-        moments = block_moments(self._fixed_intensity, warped, weight)
-        correlation = sum(squared_correlation(window(moments), NOISE) for window in self._windows) / len(self._windows)
-        edges = edge_alignment(self._fixed_intensity, warped, weight, 4 * NOISE)
+        correlation = self._correlation(warped, weight, inverted)
+        edges = edge_alignment(self._fixed_intensity, warped, weight, 4 * NOISE, inverted)
         return (MIND_WEIGHT * mismatch - CORRELATION_WEIGHT * correlation - EDGE_WEIGHT * edges) / self.total_weight

@@ -77,7 +77,7 @@ def _details(quality: Quality, pairs: list[dict[str, Any]]) -> list[Html]:
     surfaces = [
         (
             each.name,
-            number(each.before and each.before.percentile_95_mm),
+            number(each.before.percentile_95_mm if each.before else None),
             number(each.after.percentile_95_mm),
             number(each.after.max_mm),
         )
@@ -119,7 +119,7 @@ def registration_report(result: Registration, fixed: Volume, moving: Volume) -> 
 
 
 def check_report(result: Check, fixed: Volume, moving: Volume) -> Report:
-    framing, data, known = _framing(fixed), _quality_data(result.quality), result.known and result.known.values
+    framing, data, known = _framing(fixed), _quality_data(result.quality), result.known
     growth = Volume(np.where(True if known is None else known > 0, result.jacobian.values - 1, 0), fixed.grid)
     wash = Wash(grey(fixed), growth, 1, "", CHANGE_COLOURS, known, is_signed=True)
     body = [

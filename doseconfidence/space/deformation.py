@@ -53,25 +53,26 @@ class Deformation(Transform):
     def as_field(self, grid: Grid) -> DisplacementField:
         """On a grid along the knots' axes the spline is separable, which is many times faster."""
         knots = self.displacement.knots
-        steps = knots.lps_to_index @ grid.index_to_lps
-        is_aligned = np.abs(steps[:3, :3] * (1 - np.eye(3)) * grid.size).max() < 1e-4
-        if not (is_aligned and self.domain.contains(grid.to_lps([(0, 0, 0), grid.size - 1])).all()):
+        order = np.abs(knots.lps_to_index @ grid.index_to_lps)[:3, :3].argmax(0)
+        steps = (knots.lps_to_index @ grid.index_to_lps)[order]
+        is_aligned = len(set(order)) == 3 and np.abs(steps[:, :3] * (1 - np.eye(3)) * grid.size).max() < 1e-4
+        if not (is_aligned and self.domain.contains(grid.to_lps(np.outer((0, 1), grid.size - 1))).all()):
             return super().as_field(grid)
         along_i, along_j, along_k = (
-            _spline_matrix(steps[axis, 3] + steps[axis, axis] * np.arange(grid.size[axis]), knots.size[axis])
+            _spline_matrix(steps[axis, 3] + steps[axis, axis] * np.arange(grid.size[axis]), knots.size[order[axis]])
             for axis in range(3)
         )
         # A spline reproduces linear functions, so the affine part can join its coefficients.
         knots_mm = knots.points_mm()
         whole_mm = self.affine.map_points(knots_mm + self.displacement.coefficients_mm.reshape(-1, 3)) - knots_mm
-        slices_mm = (along_k @ whole_mm.reshape(knots.shape[0], -1)).reshape(-1, *knots.shape[1:], 3)
-        field_mm = np.empty((*grid.shape, 3), np.float32)
+        whole_mm = whole_mm.reshape(*knots.shape, 3).transpose(2 - order[2], 2 - order[0], 2 - order[1], 3)
+        (depth, columns, rows, _), field_mm = whole_mm.shape, np.empty((*grid.shape, 3), np.float32)
+        slices_mm = along_k @ whole_mm.reshape(depth, -1)
 
         def fill(start: int, stop: int) -> None:
             for k in range(start, stop):
-                rows_mm = along_i @ slices_mm[k].transpose(1, 0, 2).reshape(knots.shape[2], -1)
-                rows_mm = rows_mm.reshape(-1, knots.shape[1], 3).transpose(1, 0, 2).reshape(knots.shape[1], -1)
-                field_mm[k] = (along_j @ rows_mm).reshape(*grid.shape[1:], 3)
+                rows_mm = (along_i @ slices_mm[k].reshape(columns, -1)).reshape(-1, rows, 3).transpose(1, 0, 2)
+                field_mm[k] = (along_j @ rows_mm.reshape(rows, -1)).reshape(*grid.shape[1:], 3)
 
         in_blocks(fill, len(field_mm), 8)
         return DisplacementField(field_mm, grid)

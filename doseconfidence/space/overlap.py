@@ -54,12 +54,12 @@ class Overlap:
     def of(cls, first: Array, second: Array, grid: Grid, known: Array | None = None) -> "Overlap":
         """Of two masks, where they are `known`."""
         known = np.ones(grid.shape, bool) if known is None else known
-        counts = [np.count_nonzero(each & known) for each in (first & second, first, second)]
+        counts = [int(np.count_nonzero(each & known)) for each in (first & second, first, second)]
         dice = 2 * counts[0] / max(counts[1] + counts[2], 1)
         surfaces = [np.add(*faces(each, known)) for each in (first, second)]  # in half voxels
         if not all(map(len, surfaces)):
             return cls(dice, None, None, None)
-        keys, distances_mm = [np.ravel_multi_index(each.T, 2 * np.array(grid.shape)) for each in surfaces], []
+        keys, distances_mm = [each @ np.array([1 << 40, 1 << 20, 1]) for each in surfaces], []
         for own, other in ((0, 1), (1, 0)):
             apart_mm, differs = np.zeros(len(keys[own])), ~np.isin(keys[own], keys[other])
             tree = spatial.KDTree(grid.to_lps(surfaces[other][:, ::-1] / 2), balanced_tree=False)

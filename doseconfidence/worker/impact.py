@@ -33,13 +33,16 @@ class Patient:
             inputs | dict(zip(("lower bound", "upper bound", "intervals"), self.bounds or (), strict=False))
         )
 
+    def scan(self) -> Volume | None:
+        return self.ct.in_world() if self.ct else None
+
     def review(self) -> Review:
         key = (*(each.sha256 for each in self.sources), repr(replace(self.settings, ranks_pieces=True)))
         if key not in _reviews:
             _reviews.clear()
             bounds = self.bounds and DoseBounds(self.bounds[0].in_world(), self.bounds[1].in_world(), self.bounds[2])
             inputs = self.dose.in_world(), self.structures.in_world(), self.constraints, self.settings
-            _reviews[key] = Review(*inputs, self.ct and self.ct.in_world(), bounds)
+            _reviews[key] = Review(*inputs, self.scan(), bounds)
         _reviews[key].settings = self.settings
         return _reviews[key]
 
@@ -52,16 +55,13 @@ class ImpactTask:
 
     def run(self, progress: Progress) -> tuple[Impact, tuple[Volume, Volume | None] | None]:
         """With its `dose_change`."""
-        replanned_dose = self.replanned_dose and self.replanned_dose.in_world()
+        replanned_dose = self.replanned_dose.in_world() if self.replanned_dose else None
         result = assess(self.patient.review(), structures_in(self.edited), replanned_dose, progress)
         return result, result.dose_change
 
     def write(self, folder: Path, result: Impact) -> None:
-        ct, edit = (
-            self.patient.ct,
-            sources_of({"edited structures": self.edited, "re-planned dose": self.replanned_dose}),
-        )
-        export.write_impact(folder, result, ct and ct.in_world(), self.patient.sources + edit)
+        edit = sources_of({"edited structures": self.edited, "re-planned dose": self.replanned_dose})
+        export.write_impact(folder, result, self.patient.scan(), self.patient.sources + edit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class ImpactMapTask:
         return impact_map(self.patient.review(), self.target, progress)
 
     def write(self, folder: Path, result: ImpactMap) -> None:
-        export.write_impact_map(folder, result, self.patient.ct and self.patient.ct.in_world(), self.patient.sources)
+        export.write_impact_map(folder, result, self.patient.scan(), self.patient.sources)
 
 
 @dataclass(frozen=True, eq=False)

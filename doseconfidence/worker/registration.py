@@ -1,5 +1,6 @@
 """QueryPhi Registration's tasks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,9 +28,9 @@ class PlacedPair:
     def counterparts(self) -> Counterparts:
         return Counterparts(structures_in(self.fixed_structures), structures_in(self.moving_structures), self.landmarks)
 
-    def sources(self, others: dict[str, object]) -> list[Source]:
+    def sources(self, others: Mapping[str, object]) -> list[Source]:
         roles = "fixed image", "moving image", "structures", "moving structures", "landmarks"
-        return sources_of(dict(zip(roles, vars(self).values(), strict=True)) | others)
+        return sources_of(dict(zip(roles, vars(self).values(), strict=True)) | dict(others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class RegistrationTask:
     settings: RegistrationSettings
 
     def run(self, progress: Progress) -> Registration:
-        start = Start(self.initial, *(each and united("mask", each.in_world()) for each in self.masks))
+        start = Start(self.initial, *(united("mask", each.in_world()) if each else None for each in self.masks))
         return register(*self.pair.scans(), self.settings, progress, counterparts=self.pair.counterparts(), start=start)
 
     def write(self, folder: Path, result: Registration) -> None:

@@ -59,9 +59,10 @@ class Replanner:
         organs: Mapping[Structure, bool],
         progress: Progress,
     ) -> None:
-        """`organs` tells for each whether only its hot spot is limited. The first that lie in the dose get objectives."""
+        """`organs` tells for each whether only its hot spot is limited. The first few in the dose get objectives."""
         self._dose, self.tissue = dose, Tissue.of(dose, ct)
-        tissue, self._organs = self.tissue, []
+        tissue = self.tissue
+        self._organs: list[Structure] = []
         self.shares = {each: occupancy(each, tissue.lattice) for each in targets}
         self.targets = planning_targets(tissue, self.shares)
         if not self.targets:

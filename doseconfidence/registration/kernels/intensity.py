@@ -66,7 +66,7 @@ def block_moments(fixed: torch.Tensor, warped: torch.Tensor, weight: torch.Tenso
 
 
 @vectorised
-def _correlation(start: int, stop: int, sums: Array, floor: np.float32, gradient: Array) -> float:
+def _correlation(start: int, stop: int, sums: Array, floor: np.float32, inverted: np.float32, gradient: Array) -> float:
     flat, slopes = sums[start:stop].ravel(), gradient[start:stop].ravel()
     score, two = np.float32(0), np.float32(2)
     for n in range(len(flat) // MOMENTS):
@@ -77,7 +77,7 @@ def _correlation(start: int, stop: int, sums: Array, floor: np.float32, gradient
         fixed_variance = max(flat[at + 3] * inverse - f * f, np.float32(0)) + floor
         warped_variance = max(flat[at + 4] * inverse - m * m, np.float32(0)) + floor
         covariance = flat[at + 5] * inverse - f * m
-        ratio = covariance / (fixed_variance * warped_variance)
+        ratio = covariance / (fixed_variance * warped_variance) * (inverted if covariance < 0 else np.float32(1))
         score += count * ratio * covariance
         by_fm, by_mm = two * ratio * count * inverse, -ratio * covariance / warped_variance * count * inverse
         slopes[at], slopes[at + 1], slopes[at + 2], slopes[at + 3] = 0, 0, -by_fm * f - two * by_mm * m, 0
@@ -85,16 +85,26 @@ def _correlation(start: int, stop: int, sums: Array, floor: np.float32, gradient
     return float(score)
 
 
-def squared_correlation(window_moments: torch.Tensor, noise: float) -> torch.Tensor:
-    """Summed over windows, each by its weight. Differentiable in the warped image's moments."""
+def squared_correlation(window_moments: torch.Tensor, noise: float, inverted: float = 1) -> torch.Tensor:
+    """Summed over windows, each by its weight. Differentiable in the warped image's moments.
+
+    Here and below, `inverted` is what a match with inverted contrast counts.
+    """
     gradient = empty(*window_moments.shape)
-    score = sum(over_slices(_correlation, window_moments, np.float32(noise**2), gradient))
+    score = sum(over_slices(_correlation, window_moments, np.float32(noise**2), np.float32(inverted), gradient))
     return Precomputed.apply(window_moments, score, gradient)
 
 
 @vectorised
 def _edge_alignment(
-    start: int, stop: int, by_edges: Array, fixed: Array, warped: Array, weight: Array, floor: np.float32
+    start: int,
+    stop: int,
+    by_edges: Array,
+    fixed: Array,
+    warped: Array,
+    weight: Array,
+    floor: np.float32,
+    inverted: np.float32,
 ) -> float:
     depth, rows, columns = fixed.shape
     score = 0.0
@@ -114,6 +124,7 @@ def _edge_alignment(
                 fi, mi = fixed[k, j, right] - fixed[k, j, left], warped[k, j, right] - warped[k, j, left]
                 dot, warped_norm = fk * mk + fj * mj + fi * mi, mk * mk + mj * mj + mi * mi + floor
                 ratio = least * dot / ((fk * fk + fj * fj + fi * fi + floor) * warped_norm)
+                ratio *= inverted if dot < 0 else np.float32(1)
                 row_score += ratio * dot
                 twice, along = ratio + ratio, dot / warped_norm
                 by_k[i], by_j[i], by_i[i] = (
@@ -142,10 +153,14 @@ def _edges_backward(start: int, stop: int, by_edges: Array, gradient: Array) -> 
                 row[i] -= by_i[i + 1]
 
 
-def edge_alignment(fixed: torch.Tensor, warped: torch.Tensor, weight: torch.Tensor, noise: float) -> torch.Tensor:
+def edge_alignment(
+    fixed: torch.Tensor, warped: torch.Tensor, weight: torch.Tensor, noise: float, inverted: float = 1
+) -> torch.Tensor:
     """The weighted sum of the squared cosine between the two images' gradients."""
     depth, rows, columns = fixed.shape
     by_edges, gradient = empty(depth, rows, 3, columns), empty(*fixed.shape)
-    score = sum(over_slices(_edge_alignment, by_edges, fixed, warped, weight, np.float32(noise**2)))
+    score = sum(
+        over_slices(_edge_alignment, by_edges, fixed, warped, weight, np.float32(noise**2), np.float32(inverted))
+    )
     over_slices(_edges_backward, by_edges, gradient)
     return Precomputed.apply(warped, score, gradient)

@@ -32,12 +32,17 @@ def _laplacian(start: int, stop: int, result: Array, field: Array) -> None:
                 store(result, at, around - load(field, at, 4) * 6)
 
 
+def laplacian(field: torch.Tensor) -> torch.Tensor:
+    result = empty(*field.shape)
+    over_slices(_laplacian, result, field.detach().contiguous())
+    return result
+
+
 def roughness(field: torch.Tensor, diffusion: float, bending: float) -> torch.Tensor:
     """`diffusion` times the summed squared first differences, plus `bending` times the summed squared Laplacian."""
-    values, once, twice = field.detach().contiguous(), empty(*field.shape), empty(*field.shape)
-    over_slices(_laplacian, once, values)
-    over_slices(_laplacian, twice, once)
-    gradient = twice.mul_(2 * bending).sub_(once, alpha=2 * diffusion)
+    values = field.detach().contiguous()
+    once = laplacian(values)
+    gradient = laplacian(once).mul_(2 * bending).sub_(once, alpha=2 * diffusion)
     return Precomputed.apply(field, float(torch.dot(values.ravel(), gradient.ravel())) / 2, gradient)
 
 

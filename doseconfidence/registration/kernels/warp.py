@@ -94,6 +94,70 @@ def _compare_backward(
                 store(gradient, 4 * n, summed)
 
 
+@vectorised
+def _resample(
+    start: int,
+    stop: int,
+    intensity: Array,
+    weight: Array,
+    slopes: Array,
+    displacement: Array,
+    fixed_weight: Array,
+    moving: Array,
+) -> None:
+    _, rows, columns = intensity.shape
+    margin = (len(moving) - len(intensity)) // 2
+    for k in range(start, stop):
+        for j in range(rows):
+            for i in range(columns):
+                n = (k * rows + j) * columns + i
+                if fixed_weight[k, j, i] == 0:
+                    intensity[k, j, i], weight[k, j, i] = 0, 0
+                    store(slopes, 4 * n, load(_ZEROS, 0, 4))
+                    continue
+                cell = _displaced_cell(moving.shape, margin, i, j, k, load(displacement, 4 * n, 4))
+                values, along_i, along_j, along_k = interpolate(moving, cell, 2)
+                intensity[k, j, i], weight[k, j, i] = lane(values, 0), fixed_weight[k, j, i] * lane(values, 1)
+                slopes[k, j, i, 0], slopes[k, j, i, 1] = lane(along_i, 0), lane(along_j, 0)
+                slopes[k, j, i, 2], slopes[k, j, i, 3] = lane(along_k, 0), 0
+
+
+@vectorised
+def _resample_backward(start: int, stop: int, slopes: Array, by_intensity: Array) -> None:
+    flat = by_intensity.ravel()
+    for n in range(start * by_intensity[0].size, stop * by_intensity[0].size):
+        store(slopes, 4 * n, load(slopes, 4 * n, 4) * flat[n])
+
+
+class _Resample(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, displacement: torch.Tensor, fixed_weight: torch.Tensor, moving: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        intensity, weight, context.slopes = (
+            empty(*fixed_weight.shape),
+            empty(*fixed_weight.shape),
+            empty(*displacement.shape),
+        )
+        over_slices(_resample, intensity, weight, context.slopes, displacement.contiguous(), fixed_weight, moving)
+        context.mark_non_differentiable(weight)
+        context.set_materialize_grads(False)
+        return intensity, weight
+
+    @staticmethod
+    def backward(context: Any, by_intensity: torch.Tensor, _: None) -> tuple[torch.Tensor, None, None]:
+        slopes = vars(context).pop("slopes")  # they become the gradient, so there is no second pass
+        over_slices(_resample_backward, slopes, by_intensity.contiguous())
+        return slopes, None, None
+
+
+def resample(
+    displacement: torch.Tensor, fixed_weight: torch.Tensor, moving: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Like `compare`, for a `moving` image that has only the channels intensity and weight."""
+    return _Resample.apply(displacement, fixed_weight, moving)
+
+
 class _Compare(torch.autograd.Function):
     @staticmethod
     def forward(

@@ -36,10 +36,8 @@ class Guess:
     level: Level
     velocity: torch.Tensor
     """In knot units, with four channels."""
-    log_precision: torch.Tensor
-    """Of the displacement, in 1 / voxel."""
-    inconsistency_voxels: torch.Tensor
-    """How far from its start a point ends that the network sends there and, from the scans exchanged, back."""
+    doubts_mm: tuple[torch.Tensor, torch.Tensor]
+    """The inverse of its precision, and how far a point ends from its start that it sends there and back."""
 
     @classmethod
     def of(
@@ -65,4 +63,5 @@ class Guess:
         (forth, velocity, log_precision), (back, _, _) = in_blocks(answered, 2, 1)
         there = forth.flow_from(positions)
         inconsistency = (there + back.flow_from(positions + there)).norm(dim=3)
-        return cls(level, functional.pad(velocity / VOXELS_PER_KNOT, (0, 1)), log_precision, inconsistency)
+        doubts_mm = level.spacing_mm * (-log_precision).exp(), level.spacing_mm * inconsistency
+        return cls(level, functional.pad(velocity / VOXELS_PER_KNOT, (0, 1)), doubts_mm)

@@ -32,11 +32,11 @@ def _smooth(random: np.random.Generator, width: float, channels: int = 1, size: 
     """(k, j, i, channels) noise of unit variance, blurred over `width` voxels."""
     knots = np.arange(-2 * width, size + 2 * width, max(1.5 * width, 1))
     basis = np.exp(-0.5 * ((np.arange(size)[:, None] - knots) / width) ** 2)
-    basis = torch.from_numpy(np.where(basis > 1e-4, basis, 0) / np.linalg.norm(basis, axis=1, keepdims=True)).float()
+    unit = torch.from_numpy(np.where(basis > 1e-4, basis, 0) / np.linalg.norm(basis, axis=1, keepdims=True)).float()
     noise = torch.from_numpy(random.standard_normal((channels, *[len(knots)] * 3), np.float32))
     with torch.autocast("cpu", enabled=False):
         for _ in range(3):
-            noise = torch.tensordot(noise, basis, ([1], [1]))
+            noise = torch.tensordot(noise, unit, ([1], [1]))
     return np.moveaxis(noise.numpy(), 0, 3)
 
 
@@ -73,9 +73,12 @@ def _displacement(random: np.random.Generator) -> Array:
     # The rms along one axis is given as a share of the width, which keeps folds rare.
     scale = random.uniform(0.15, 1)
     widths, shares = random.uniform((9, 3.5, 1.6), (20, 7, 3)), random.uniform((0.05, 0, 0), (0.28, 0.3, 0.22))
-    offsets = sum(
-        _smooth(random, width, 3) * np.float32(scale * share * width)
-        for width, share in zip(widths, shares, strict=True)
+    offsets = np.sum(
+        [
+            _smooth(random, width, 3) * np.float32(scale * share * width)
+            for width, share in zip(widths, shares, strict=True)
+        ],
+        0,
     )
     if random.uniform() < 0.2:  # a cylinder slides along its axis
         away = _VOXELS - random.uniform(-16, 16, 3).astype(np.float32)
@@ -105,7 +108,8 @@ def _scanned(image: Array, random: np.random.Generator, is_other_modality: bool)
 def simulated_pair(image: Array, random: np.random.Generator) -> Pair:
     placement, truth = _crop_indices(image, random), _displacement(random)[INNER]
     fixed, moving = _read(image, *placement, _VOXELS[INNER] + truth), _read(image, *placement, _VOXELS)
-    return Pair(*(_scanned(each, random, random.uniform() < 0.2) for each in (fixed, moving)), truth)
+    fixed, moving = (_scanned(each, random, random.uniform() < 0.2) for each in (fixed, moving))
+    return Pair(fixed, moving, truth)
 
 
 def cropped_pair(pair: Pair, random: np.random.Generator) -> Pair:

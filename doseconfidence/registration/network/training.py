@@ -104,7 +104,7 @@ def train_registration(
     synthetic = Group([simulation.synthetic_anatomy(shapes) for _ in range(min(_SYNTHETIC_ANATOMIES, settings.steps))])
 
     def loss(random: np.random.Generator, device: torch.device) -> Tensor:
-        group = synthetic if random.uniform() < _SYNTHETIC_SHARE else groups[random.integers(len(groups))]
+        group = synthetic if random.uniform() < _SYNTHETIC_SHARE else groups[int(random.integers(len(groups)))]
         if group.pairs and random.uniform() < _REAL_PAIR_SHARE:
             pair = simulation.cropped_pair(group.pairs[random.integers(len(group.pairs))], random)
         else:

@@ -151,7 +151,9 @@ def check_job(pair: PairNodes, transform: Node, reverse: Node | None, guided: Gu
             _("Checks of {name}").format(name=transform.GetName()), _checks_in_words(result.quality), pair.fixed
         )
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(pair.moving))
-        known = result.known and outputs.coverage("known", _("coverage"), result.known)
+        known = None
+        if result.known is not None:
+            known = outputs.coverage("known", _("coverage"), replace(result.jacobian, values=result.known))
         jacobian = outputs.volume(
             "jacobian", _("Jacobian"), result.jacobian, Look("change", 0, 2, _("Jacobian determinant")), known
         )

@@ -1,0 +1,97 @@
+"""Reviewing edits and checking transforms, clicked through as a user would."""
+
+import host
+import numpy as np
+import pytest
+import qt
+import slicer
+
+from doseconfidence.scene.nodes import cells_of, records_of
+
+
+@pytest.fixture
+def phantom(app):
+    return app.logic("ContourImpact").load_phantom(voxel_mm=4)
+
+
+def paint(phantom, change):
+    segment = phantom.edited.GetSegmentation().GetNthSegmentID(0)
+    mask = slicer.util.arrayFromSegmentBinaryLabelmap(phantom.edited, segment, phantom.planning_ct)
+    slicer.util.updateSegmentBinaryLabelmapFromArray(change(mask), phantom.edited, segment, phantom.planning_ct)
+
+
+def axial_mm(app):
+    return app.slices["Red"].GetSliceOffset()
+
+
+def test_clicking_a_ranked_edit_jumps_there_and_shows_only_its_tissue(app, phantom):
+    def with_island(mask):
+        mask[30:32, 40:42, 60:62] = 1
+        return mask
+
+    paint(phantom, with_island)
+    app.click(panel := app.open("ContourImpact"))
+    table, rows, tissue = panel.ui.detailsTable, records_of(panel.nodes.ranking), panel.nodes.tissue
+    assert [row["verdict"] for row in rows[:: len(rows) - 1]] == ["worse", "no change"]
+    island = next(number for number, row in enumerate(rows) if float(row["z_mm"]) > 60)
+    table.sortItems(0, qt.Qt.DescendingOrder)
+    host.unwrap(table).cellClicked.emit(len(rows) - 1 - island, 1)
+    assert axial_mm(app) == pytest.approx(float(rows[island]["z_mm"]))
+    shown = filter(tissue.GetDisplayNode().GetSegmentVisibility, tissue.GetSegmentation().GetSegmentIDs())
+    assert [tissue.GetSegmentation().GetSegment(each).GetName() for each in shown] == [f"{island + 1}: Rectum, added"]
+    assert panel.ui.editedSelector.currentNode() is phantom.edited
+
+
+def test_live_mode_follows_strokes_from_another_module_without_moving_the_views(app, phantom, monkeypatch):
+    messages = []
+    monkeypatch.setattr(slicer.util, "showStatusMessage", messages.append)
+    panel, before_mm = app.open("ContourImpact"), axial_mm(app)
+    panel.ui.liveCheckBox.checked = True
+    app.wait_until(lambda: messages and messages[-1].startswith("Contour Impact: worse"), 60)
+    app.open("DoseUncertainty")
+    paint(phantom, lambda mask: np.roll(mask, 1, 1))
+    app.wait_until(lambda: panel.is_busy, 10)
+    paint(phantom, lambda mask: np.roll(mask, 2, 1))
+    app.wait_until(lambda: messages[-1].startswith("Contour Impact: no change"), 60)
+    assert (panel.nodes.run.is_outdated, axial_mm(app)) == (False, before_mm)
+
+
+def test_a_protocol_a_predicted_dose_and_the_impact_map(app, phantom, tmp_path):
+    panel = app.open("ContourImpact")
+    phantom.structures.GetSegmentation().GetNthSegment(2).SetName("urinary bladder")
+    host.unwrap(panel.ui.protocolComboBox).activated.emit(3)
+    assert cells_of(panel.ui.constraintsView.mrmlTableNode())[-1] == ["urinary bladder", "V80Gy[%]", "<", "15"]
+    app.click(panel, "predictButton")
+    assert panel.ui.doseSelector.currentNode() is panel.nodes.dose
+    assert not panel.ui.outdatedLabel.visible
+    app.click(panel, "mapButton")
+    assert "no plan was made" in panel.ui.summaryLabel.text
+    nodes = panel.nodes
+    leeway_mm = slicer.util.arrayFromModelPointData(nodes.surface, "Leeway")
+    assert 0 < leeway_mm.min() <= leeway_mm.max() == pytest.approx(15)
+    bounds = np.zeros(6)
+    phantom.structures.GetSegmentation().GetNthSegment(0).GetBounds(bounds)
+    np.testing.assert_allclose(nodes.surface.GetPolyData().GetBounds(), bounds, atol=5)
+    assert (panel.logic.export(nodes, tmp_path / "map").parent / "leeway.nrrd").exists()
+
+
+def test_a_guided_registration_is_marked_when_it_is_checked_later(app, phantom, tmp_path):
+    panel = app.open("QueryPhiRegistration")
+    parameters = panel.logic.getParameterNode()
+    parameters.preset, parameters.structures, parameters.moving_structures = "fast", phantom.structures, phantom.edited
+    parameters.guided_by = ["Rectum"]
+    app.click(panel)
+    registered, parameters.guided_by = panel.nodes, []
+    assert registered.warped_structures.GetSegmentation().GetNthSegment(0).GetName() == "Rectum"
+    parameters.checked, panel.ui.checkSection.collapsed = registered.transform, False
+    for parent in (None, registered.transform.GetID()):
+        for node in (phantom.daily_ct, phantom.edited):
+            node.SetAndObserveTransformNodeID(parent)
+        app.click(panel, "checkButton")
+        own, found = (
+            next(row for row in records_of(each.checks) if row["check"] == "Dice") for each in (registered, panel.nodes)
+        )
+        assert float(found["after"]) == pytest.approx(float(own["after"]), abs=0.01)
+        assert found["note"].startswith("not independent")
+    assert panel.ui.detailsTable.rowCount == 6
+    assert (panel.logic.export(panel.nodes, tmp_path / "checks").parent / "jacobian.nrrd").exists()

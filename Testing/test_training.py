@@ -1,0 +1,155 @@
+"""The networks, their training and their files."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+import torch
+from support import ROOT
+
+from doseconfidence import io
+from doseconfidence.errors import Cancelled, InputError
+from doseconfidence.impact import PredictionSettings, predict
+from doseconfidence.impact.prediction.job import WEIGHTS_FILE as DOSE_WEIGHTS
+from doseconfidence.learning import loop
+from doseconfidence.learning.weights import read_tensors
+from doseconfidence.registration.network.fields import Field
+from doseconfidence.registration.network.inference import WEIGHTS_FILE, network_in
+from doseconfidence.registration.network.model import CONDITIONING, KIND, QueryPhi, _cost_volume
+from doseconfidence.settings import TrainingSettings
+
+LINE = textwrap.dedent("""
+    import torch
+    from doseconfidence.learning.loop import train
+    from doseconfidence.progress import silent
+    from doseconfidence.settings import TrainingSettings
+
+    def trained(folder, steps, progress=silent, card={}):
+        torch.manual_seed(0)
+        network = torch.nn.Linear(8, 8)
+
+        def loss(random, device):
+            x = torch.from_numpy(random.normal(size=(16, 8))).float().to(device)
+            return (network(x) - x.flip(1) - 0.5).square().mean()
+
+        train(network, loss, "a line", card, folder, TrainingSettings(steps, rate=0.05), progress)
+        return network.cpu()
+""")
+
+
+@pytest.fixture
+def trained():
+    exec(LINE, names := {})
+    return names["trained"]
+
+
+def test_training_finds_a_known_map_and_a_resumed_run_ends_where_a_whole_one_does(trained, tmp_path, monkeypatch):
+    whole = trained(tmp_path / "whole", 400)
+    np.testing.assert_allclose(whole.weight.detach(), np.eye(8)[::-1], atol=0.02)
+    np.testing.assert_allclose(whole.bias.detach(), 0.5, atol=0.02)
+
+    def interrupt(share_done, stage):
+        if share_done > 0.1:
+            raise Cancelled
+
+    with monkeypatch.context() as often, pytest.raises(Cancelled):  # noqa: PT012
+        often.setattr(loop, "_CHECKPOINT_EVERY_S", 0)
+        trained(tmp_path / "parts", 400, interrupt)
+    shares = []
+    assert torch.equal(trained(tmp_path / "parts", 400, lambda share, _: shares.append(share)).weight, whole.weight)
+    assert shares[0] > 0.1
+    with pytest.raises(InputError, match="other data"):
+        trained(tmp_path / "parts", 500, card={"patients": 3})
+
+
+def test_under_torchrun_the_processes_draw_different_examples_and_agree(trained, tmp_path):
+    ending = "network = trained(__import__('pathlib').Path('out'), 30)\n"
+    ending += "network.weight.detach().numpy().tofile('rank' + __import__('os').environ['RANK'])"
+    (tmp_path / "line.py").write_text(LINE + ending)
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    subprocess.run(
+        [*launcher, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "line.py"],
+        cwd=tmp_path,
+        check=True,
+        timeout=120,
+    )
+    first, second = (np.fromfile(tmp_path / f"rank{n}", np.float32) for n in (0, 1))
+    np.testing.assert_array_equal(first, second)
+    assert np.abs(first - trained(tmp_path / "alone", 30).weight.detach().numpy().ravel()).max() > 1e-3
+    assert read_tensors(tmp_path / "out/weights.safetensors", "a line")[1]["training"]["processes"] == 2
+
+
+def test_the_network_is_as_described_and_starts_at_the_identity():
+    network, positions = QueryPhi(), torch.rand(50, 3) * 20
+    assert (CONDITIONING, round(sum(each.numel() for each in network.parameters()) / 1e5)) == (222, 55)
+    answer = network(*(network.encoder(torch.rand(20, 22, 26, 16)) for _ in range(2)), positions)
+    assert not answer.velocity.any()
+    assert [each.stride for each in answer.stages] == [8, 4, 2]
+    assert max(WEIGHTS_FILE.stat().st_size, DOSE_WEIGHTS.stat().st_size) < 15e6
+
+
+def test_its_lookup_and_cost_volume_agree_with_plain_torch():
+    values, positions = torch.rand(5, 6, 7, 4), torch.rand(90, 3) * 20 - 3
+    unit = ((positions + 0.5) / 2 / torch.tensor([7, 6, 5]) * 2 - 1)[None, None, None]
+    expected = torch.nn.functional.grid_sample(values.permute(3, 0, 1, 2)[None], unit, "bilinear", "border", False)
+    torch.testing.assert_close(Field(values, 2).at(positions), expected[0, :, 0, 0].T)
+    features = torch.randn(6, 6, 6, 32)
+    best = _cost_volume(features, features.roll((1, -1), (0, 2)))[1:-1, 1:-1, 1:-1].argmax(3)
+    assert (best == 9 * 0 + 3 * 2 + 1).all()  # by i, then k, then j
+
+
+def test_damaged_or_foreign_weights_are_refused(tmp_path):
+    (cut := tmp_path / "cut.safetensors").write_bytes(WEIGHTS_FILE.read_bytes()[:100_000])
+    for path, cause in [
+        (cut, "truncated"),
+        (DOSE_WEIGHTS, "holds weights of the dose"),
+        (ROOT / "README.md", "not weights"),
+        (tmp_path / "gone", "no such"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            network_in(str(path))
+
+
+def test_both_networks_are_trained_from_folders_and_then_used(a_coarse_case, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    case = a_coarse_case
+    (patient := tmp_path / "plans/one").mkdir(parents=True)
+    io.write_volume(patient / "ct.nrrd", case.planning_ct)
+    io.write_dose(patient / "dose.nrrd", case.dose)
+    io.write_structures(patient / "structures.seg.nrrd", case.structures, case.planning_ct.grid)
+    assert command(*["train", "dose", "plans", "-o", "dose", "--steps", "6", "--rate", "0.02"]) == 0
+    methods = [PredictionSettings(weights="dose/weights.safetensors"), PredictionSettings("beams")]
+    learnt, planned = (predict(case.planning_ct, case.structures, settings=each) for each in methods)
+    true_gy = case.dose.resampled(case.planning_ct.grid).gy
+    assert learnt.method == "network"
+    assert np.abs(learnt.dose.gy - true_gy).mean() < np.abs(planned.dose.gy - true_gy).mean()
+
+    assert (
+        command(
+            *[
+                "train",
+                "registration",
+                "plans",
+                "--include",
+                "*/ct.nrrd",
+                "--from",
+                "shipped",
+                "-o",
+                "tuned",
+                "--steps",
+                "2",
+                "--rate",
+                "0.01",
+            ]
+        )
+        == 0
+    )
+    (shipped, _), (tuned, card) = (
+        read_tensors(each, KIND) for each in (WEIGHTS_FILE, tmp_path / "tuned/weights.safetensors")
+    )
+    assert 0 < max((shipped[name] - tuned[name]).abs().max() for name in shipped) < 0.01
+    assert (card["scans"], card["is_fine_tuned"]) == ([1], True)
+    assert command(*["train", "registration", "dose", "-o", "none"]) == 2
+    assert TrainingSettings(steps=2).steps == card["training"]["steps"]
