@@ -69,9 +69,7 @@ def test_a_protocol_a_predicted_dose_and_the_impact_map(app, phantom, tmp_path):
     nodes = panel.nodes
     leeway_mm = slicer.util.arrayFromModelPointData(nodes.surface, "Leeway")
     assert 0 < leeway_mm.min() <= leeway_mm.max() == pytest.approx(15)
-    bounds = np.zeros(6)
-    phantom.structures.GetSegmentation().GetNthSegment(0).GetBounds(bounds)
-    np.testing.assert_allclose(nodes.surface.GetPolyData().GetBounds(), bounds, atol=5)
+    np.testing.assert_allclose(nodes.surface.GetPolyData().GetBounds(), (-31, 31, -26, 26, -29, 29), atol=2)
     assert (panel.logic.export(nodes, tmp_path / "map").parent / "leeway.nrrd").exists()
 
 

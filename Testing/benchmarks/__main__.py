@@ -1,12 +1,13 @@
 import argparse
+from functools import partial
 
 from support import DATA
 
-from benchmarks import accuracy, calibration, choices, dvh, edits, scale, speed
+from benchmarks import accuracy, calibration, choices, dvh, edits, registration, scale, speed
 
 PARTS = {
-    "known": accuracy.known_deformations,
-    "pancreas": accuracy.pancreas,
+    **{name: partial(registration.against_peers, name) for name in registration.SETS},
+    "ablation": registration.ablation,
     "sampling": accuracy.sampling,
     "coverage": calibration.known_errors,
     "refinement": calibration.refinement,

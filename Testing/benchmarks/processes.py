@@ -4,21 +4,11 @@ import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from support import ROOT
 
 PEER_PYTHON = ROOT / ".venv/peers/bin/python"
-# An affine and then a deformable registration, both by local correlation, and the same two outputs as ours.
-GREEDY = """
-import sys
-from picsl_greedy import Greedy3D
-fixed, moving, folder = sys.argv[1:]
-common = f"-V 0 -float -m NCC 2x2x2 -i {fixed} {moving}"
-Greedy3D().execute(f"{common} -a -dof 12 -ia-identity -n 100x50x0 -o {folder}/affine.mat")
-Greedy3D().execute(f"{common} -it {folder}/affine.mat -n 100x100x50x10 -o {folder}/warp.nrrd")
-chain = f"-r {folder}/warp.nrrd {folder}/affine.mat"
-Greedy3D().execute(f"-V 0 -float -rf {fixed} -rm {moving} {folder}/warped.nrrd -rc {folder}/transform.nrrd {chain}")
-"""
 
 
 def seconds(work):
@@ -46,13 +36,5 @@ def ours_with_peak_gb(*arguments):
     return time.perf_counter() - start, int(re.search(r"VmHWM:\s*(\d+)", printed)[1]) * 1024 / 1e9
 
 
-def greedy(fixed, moving, folder):
-    return _process_seconds(PEER_PYTHON, "-c", GREEDY, fixed, moving, folder)
-
-
-def preset(name):
-    return lambda fixed, moving, folder: ours("register", fixed, moving, "-o", folder, "--preset", name)
-
-
-REGISTRARS = {"fast": preset("fast"), "default": preset("default"), "greedy": greedy}
-"""Each writes transform.nrrd into the folder, and returns its seconds."""
+def peer(name, *arguments):
+    return _process_seconds(PEER_PYTHON, Path(__file__).with_name("peers.py"), name, *arguments)

@@ -11,7 +11,7 @@ CONTAINMENT = 0.9
 WEIGHTS_FILE = Path(__file__).with_name("radius_weights.npy")
 """A constant, then a weight for each sign: a quantile regression of the error's logarithm. See tools/fit_radius.py."""
 REAL_SCANS_MM = 2.7
-"""What simulation cannot teach: real tissue changes between scans, and is not marked more exactly than TG-132's 2 to 3 mm."""
+"""What simulation cannot teach: real tissue changes between scans. TG-132 expects no better than 2 to 3 mm."""
 _UNLIKENESSES = (0.025, 0.11)
 """From a deformed copy with added noise, which gets none of that, to two CTs of one patient, which get all of it."""
 _LARGEST_MM = 30.0

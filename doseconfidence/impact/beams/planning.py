@@ -1,6 +1,5 @@
 """A plan from nothing: equally spaced beams and generic objectives."""
 
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from doseconfidence.space import Array, Grid
 
 BEAM_COUNT = 9
 _APERTURE_MARGIN_MM = 8.0
-_STEPS = 40
 # Weights are for each voxel, relative to one of a target.
 _TISSUE_WEIGHT = 0.015
 _TISSUE_ALLOWANCE = 0.4
@@ -41,15 +39,14 @@ class Planner:
         dose[self._body] = self._beamlets.dose(self._fluence)
         return dose
 
-    def optimise(self, organs: Sequence[Array], organ_weight: float) -> Array:
-        """Go on from the present plan, sparing the `organs` (occupancies) outside the targets. Returns its dose."""
+    def optimise(self, organs: Array, organ_weight: float, steps: int) -> Array:
+        """Go on from the present plan, sparing the `organs` (shares of voxels) outside the targets. Returns its dose."""
         is_target = self._aims > 0
-        spared = np.max([np.zeros_like(self._aims), *(each[self._body] for each in organs)], 0)
-        held = np.where(is_target, 1, organ_weight * spared).astype(np.float32)
+        held = np.where(is_target, 1, organ_weight * organs[self._body]).astype(np.float32)
         capped, cap = np.float32(_TISSUE_WEIGHT) * ~is_target, np.float32(_TISSUE_ALLOWANCE) * self._aims.max()
 
         def slope(dose: Array) -> Array:
             return held * (dose - self._aims) + capped * np.maximum(dose - cap, 0)
 
-        self._fluence = optimised(self._beamlets, slope, held + capped, self._fluence, self._aperture, _STEPS)
+        self._fluence = optimised(self._beamlets, slope, held + capped, self._fluence, self._aperture, steps)
         return self.dose

@@ -13,10 +13,11 @@ from doseconfidence.space import Array, Grid, Structure, Volume
 
 REACH_MM = 80.0
 """Above and below the targets. Farther out, only leakage and scatter arrive, and nothing is predicted."""
-ORGAN_WEIGHTS = (0.01, 0.08)
-"""Of the beam model's two plans: one that hardly spares the organs, and one that does."""
 GENERAL_CHANNELS = 12
 PLANNED_CHANNEL = 0
+# The organs' weight, and the number of steps. The network was trained on a loose and then a sparing rough plan.
+_ROUGH = ((0.01, 40), (0.08, 40))
+_FINISHED = (0.008, 150)
 _MOST_VOXELS = 1_500_000
 _TISSUE_HU = -750
 
@@ -49,15 +50,16 @@ class Anatomy:
             lattice, density, body | (aims > 0) | (occupancy(mask, lattice) > 0 if mask else False), aims, top_gy
         )
 
-    def plans(self, organs: Sequence[Array]) -> list[Array]:
-        """Of open fields, then with each of the `ORGAN_WEIGHTS`."""
-        planner = Planner(self.lattice, self.density, self.body, self.aims)
-        return [planner.dose, *(planner.optimise(organs, weight) for weight in ORGAN_WEIGHTS)]
+    def finished_plan(self, organs: Array) -> Array:
+        """One that can stand without the network. `organs` is the share of each voxel to spare."""
+        return Planner(self.lattice, self.density, self.body, self.aims).optimise(organs, *_FINISHED)
 
     def channels(self, organs: Sequence[Structure | None]) -> Array:
         """(k, j, i, channels): the general ones, then one for each organ."""
         masks = [occupancy(each or Structure.empty(""), self.lattice) for each in organs]
-        open_fields, loose, sparing = self.plans(masks)
+        planner, spared = Planner(self.lattice, self.density, self.body, self.aims), np.max([0 * self.aims, *masks], 0)
+        open_fields = planner.dose
+        loose, sparing = (planner.optimise(spared, *each) for each in _ROUGH)
         spacing_mm = self.lattice.spacing_mm[::-1]
         to_any_mm, to_top_mm = (
             ndimage.distance_transform_edt(~each, spacing_mm) for each in (self.aims > 0, self.aims == 1)

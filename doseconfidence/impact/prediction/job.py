@@ -92,7 +92,7 @@ def predict(
             if not is_target(each.name) and each not in targets_gy and each.volume_cc < most_cc
         ]
         spared = reduce(np.maximum, (occupancy(each, anatomy.lattice) for each in organs), 0 * anatomy.density)
-        shares = np.mean(anatomy.plans([spared])[1:], 0)
+        shares = anatomy.finished_plan(spared)
     progress(0.9, "Predicting the dose")
     gy = Volume(shares.clip(min=0) * anatomy.body * np.float32(anatomy.top_gy), anatomy.lattice).resampled(
         ct.grid, outside=0

@@ -40,10 +40,7 @@ class Guess:
     """The inverse of its precision, and how far a point ends from its start that it sends there and back."""
 
     @classmethod
-    def of(
-        cls, network: QueryPhi, fixed: Scan, moving: Scan, affine: Affine, level: Level, decodes: bool = True
-    ) -> "Guess":
-        """`decodes` is for the ablation of the SIREN."""
+    def of(cls, network: QueryPhi, fixed: Scan, moving: Scan, affine: Affine, level: Level) -> "Guess":
         device, positions = best_device(), level.knot_positions()
         features = fixed.features(level.grid, anatomy_only=True), moving.features(level.grid, affine, True)
 
@@ -55,9 +52,8 @@ class Guess:
         @torch.no_grad()
         def answered(number: int, _: int) -> tuple[Field, torch.Tensor, torch.Tensor]:
             answer = network(encodings[number], encodings[1 - number], positions.to(device))
-            velocity = answer.velocity if decodes else answer.stages[-1].at(positions.to(device))
             coarse = Field(answer.stages[-1].values.cpu(), answer.stages[-1].stride)
-            return coarse, velocity.cpu(), answer.log_precision.cpu()
+            return coarse, answer.velocity.cpu(), answer.log_precision.cpu()
 
         encodings = in_blocks(encoded, 2, 1)
         (forth, velocity, log_precision), (back, _, _) = in_blocks(answered, 2, 1)

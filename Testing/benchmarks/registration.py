@@ -1,0 +1,204 @@
+"""Our presets beside four peers, whole process against whole process. docs/validation.md says what is held out."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+from known_deformation import deformed_patient, errors_mm, jacobians
+from scipy import stats
+from support import DATA, array_in, dice, pancreas_dice
+
+from benchmarks.accuracy import patients
+from benchmarks.processes import ours, peer
+from doseconfidence import io
+from doseconfidence.io.images import as_image
+from doseconfidence.registration import fit, register
+from doseconfidence.registration.network.inference import Guess
+from doseconfidence.registration.presets import PRESETS
+
+PEERS = ("greedy", "convexadam", "elastix", "ants")
+SLOW = ("elastix", "ants")
+"""These take minutes, so they run on fewer pairs."""
+PAIRS, SLOW_PAIRS = (int(os.environ.get(name, default)) for name, default in (("PAIRS", 6), ("SLOW_PAIRS", 1)))
+BRAINS = (
+    (1000, 1001),
+    (1002, 1003),
+    (1004, 1006),
+    (1007, 1008),
+    (1023, 1000),
+    (1001, 1024),
+    (1006, 1002),
+    (1008, 1004),
+)
+_LEAST_LABEL_VOXELS = 100
+_LEAST_TESTED_PAIRS = 6
+
+
+@dataclass
+class Pair:
+    fixed: Path
+    moving: Path
+    scores: Callable[[sitk.Image], dict[str, float]]
+    """Of a displacement field, for each structure or landmark."""
+
+
+def _as_transform(field):
+    return sitk.DisplacementFieldTransform(sitk.Image(field))
+
+
+def _mapped(labels, field):
+    return sitk.GetArrayFromImage(
+        sitk.Resample(sitk.ReadImage(labels), field, _as_transform(field), sitk.sitkNearestNeighbor)
+    )
+
+
+def _brains(scratch):
+    def scores(field, fixed, moving):
+        own, other = array_in(fixed).astype(int).ravel(), _mapped(moving, field).astype(int).ravel()
+        sizes, found, shared, there = (
+            np.bincount(each, minlength=256)
+            for each in (own, other, own[own == other], array_in(moving).astype(int).ravel())
+        )
+        labels = np.flatnonzero(np.minimum(sizes, there) >= _LEAST_LABEL_VOXELS)[1:]
+        return {str(label): 2 * shared[label] / (sizes[label] + found[label]) for label in labels}
+
+    for pair in BRAINS:
+        scans, labels = ([DATA / f"registration/brain/{n}_{kind}.nii.gz" for n in pair] for kind in ("t1", "labels"))
+        yield Pair(*scans, lambda field, labels=labels: scores(field, *labels))
+
+
+def _lung(scratch):
+    folder = DATA / "registration/lung"
+    fixed_mm, moving_mm = (np.loadtxt(folder / f"{name}_points.txt") for name in ("baseline", "followup"))
+
+    def scores(field):
+        lungs = dice(array_in(folder / "baseline_labels.nrrd") > 0, _mapped(folder / "followup_labels.nrrd", field) > 0)
+        print(f"  (lung Dice {lungs:.3f})")
+        found_mm = np.array(list(map(_as_transform(field).TransformPoint, fixed_mm)))
+        return dict(enumerate(np.linalg.norm(found_mm - moving_mm, axis=1)))
+
+    yield Pair(folder / "baseline.nrrd", folder / "followup.nrrd", scores)
+
+
+def _pancreas(scratch):
+    folder, names = DATA / "registration/pancreas", ("stomach and duodenum", "small bowel")
+    for cbct in ("cbct02", "cbct07"):
+        yield Pair(
+            folder / "plan_ct.nrrd",
+            folder / f"{cbct}.nrrd",
+            lambda field, cbct=cbct: dict(zip(names, pancreas_dice(cbct, _as_transform(field)), strict=True)),
+        )
+
+
+def _known(scratch):
+    for number, patient in enumerate(patients()):
+        fixed, moving, truth, true_gy = deformed_patient(patient, seed=1000 + 10 * number)
+        sitk.WriteImage(fixed, scratch / "fixed.nrrd")
+        sitk.WriteImage(moving, scratch / "moving.nrrd")
+        yield Pair(
+            scratch / "fixed.nrrd",
+            scratch / "moving.nrrd",
+            lambda field, truth=truth, dosed=true_gy > 5: {
+                "all": errors_mm(sitk.GetArrayFromImage(field), truth, dosed).mean()
+            },
+        )
+
+
+SETS = {"brain": _brains, "lung": _lung, "pancreas": _pancreas, "known": _known}
+
+
+def _pairs(name, scratch, count):
+    return (pair for _, pair in zip(range(count), SETS[name](scratch), strict=False))
+
+
+def _summary(rows):
+    """`rows` has the scores, the share of folded voxels and the seconds of each method on each pair."""
+    means = {method: np.array([np.mean(list(scores.values())) for scores, _, _ in own]) for method, own in rows.items()}
+    for method, own in rows.items():
+        found, (_, folded, seconds) = means[method], zip(*own, strict=True)
+        margin = stats.sem(found) * stats.t.ppf(0.975, len(found) - 1) if len(found) > 2 else np.nan
+        print(
+            f"{method}: {len(found)} pairs, {found.mean():.3f} ± {margin:.3f}, "
+            f"folded {max(folded):.5%} at most, median {np.median(seconds):.1f} s"
+        )
+    tested = [each for each in PEERS if len(means[each]) >= _LEAST_TESTED_PAIRS]
+    p_values = {each: stats.wilcoxon(means["default"], means[each]).pvalue for each in tested}
+    ordered = sorted(tested, key=p_values.get)
+    holm = np.maximum.accumulate([min((len(ordered) - rank) * p_values[each], 1) for rank, each in enumerate(ordered)])
+    for each, p_value in zip(ordered, holm, strict=True):
+        apart = means["default"] - means[each]
+        margin = stats.sem(apart) * stats.t.ppf(0.975, len(apart) - 1)
+        print(f"default less {each}: {apart.mean():+.4f} ± {margin:.4f}, Wilcoxon-Holm p = {p_value:.3f}")
+    print("structure", *rows, sep=",")
+    for key in dict.fromkeys(key for scores, _, _ in rows["default"] for key in scores):
+        own = ([scores[key] for scores, _, _ in each if key in scores] for each in rows.values())
+        print(key, *(f"{np.mean(each):.3f}" if each else "" for each in own), sep=",")
+
+
+def against_peers(name):
+    rows = {method: [] for method in (*PRESETS, *PEERS)}
+    with tempfile.TemporaryDirectory() as scratch:
+        for number, pair in enumerate(_pairs(name, Path(scratch), PAIRS)):
+            for method in (each for each in rows if each not in SLOW or number < SLOW_PAIRS):
+                with tempfile.TemporaryDirectory() as folder:
+                    if method in PRESETS:
+                        seconds = ours("register", pair.fixed, pair.moving, "-o", folder, "--preset", method)
+                    else:
+                        seconds = peer(
+                            method,
+                            pair.fixed,
+                            pair.moving,
+                            folder,
+                            "centres" if name in ("brain", "lung") else "identity",
+                        )
+                    field = sitk.ReadImage(Path(folder, "transform.nrrd"), sitk.sitkVectorFloat64)
+                scores, folded = pair.scores(field), (jacobians(field) <= 0).mean()
+                rows[method].append((scores, folded, seconds))
+                shown = np.round(list(scores.values()), 3) if len(scores) == 2 else ""
+                print(
+                    f"  pair {number}, {method}: {np.mean(list(scores.values())):.3f} {shown}, "
+                    f"folded {folded:.5%}, {seconds:.1f} s",
+                    flush=True,
+                )
+    _summary(rows)
+
+
+def ablation():
+    guess, default = Guess.of, PRESETS["default"]
+
+    def nothing(*arguments):
+        found = guess(*arguments)
+        return replace(found, velocity=torch.zeros_like(found.velocity))
+
+    def undecoded(network, *arguments):
+        with mock.patch.object(
+            network.decoder, "forward", lambda coordinates, _: coordinates.new_zeros(*coordinates.shape[:-1], 4)
+        ):
+            return guess(network, *arguments)
+
+    unrefined = replace(default, iterations=(0,))
+    variants = {
+        "alignment alone": (nothing, unrefined),
+        "network without its SIREN": (undecoded, unrefined),
+        "network alone": (guess, unrefined),
+        "refinement alone": (nothing, default),
+        "both": (guess, default),
+    }
+    for name in ("brain", "lung", "known"):
+        found = {variant: [] for variant in variants}
+        with tempfile.TemporaryDirectory() as scratch:
+            for pair in _pairs(name, Path(scratch), 3):
+                scans = io.read_volume(pair.fixed), io.read_volume(pair.moving)
+                for variant, (start, preset) in variants.items():
+                    with mock.patch.object(fit.Guess, "of", start), mock.patch.dict(PRESETS, default=preset):
+                        field = register(*scans).field
+                    found[variant].append(
+                        np.mean(list(pair.scores(as_image(field.displacement_mm.astype(float), field.grid)).values()))
+                    )
+        print(name, {variant: round(float(np.mean(own)), 3) for variant, own in found.items()}, flush=True)
