@@ -87,6 +87,40 @@ def test_a_ctv_edit_within_its_ptv_moves_the_ptv(a_coarse_case):
     assert result.changes[0].after.measurement.value > result.changes[0].before.measurement.value + 0.5
 
 
+def test_a_ptv_follows_a_trimmed_ctv_but_not_a_gtv_within_it_and_a_helper_is_not_covered(a_coarse_case):
+    case, grid = a_coarse_case, a_coarse_case.planning_ct.grid
+    ptv, prostate, *organs = case.structures
+    ctv, below = Structure("CTV", prostate.mask, prostate.grid), positions_mm(grid)[..., 2] < 5
+    ring = Structure("zPTV_ring", ndimage.binary_dilation(ptv.mask_on(grid), iterations=2), grid)
+    limits = [Constraint.of("PTV78", "D95%[Gy]", ">=", 65), case.constraints[3]]
+    own = Review(case.dose, [ptv, ctv, ball("GTV", grid, radius_mm=6), ring, *organs], limits, ct=case.planning_ct)
+    np.testing.assert_array_equal(assess(own, [ball("GTV", grid, (0, 6, 0), 8)]).dose_after.gy, case.dose.gy)
+    cut_ctv = Structure("CTV", ctv.mask_on(grid) & below, grid)
+    cut_ptv = Structure("PTV78", ptv.mask_on(grid) & np.roll(below, 1, 0), grid)
+    followed, redrawn = assess(own, [cut_ctv]), assess(own, [cut_ctv, cut_ptv])
+    assert followed.trimmings[0].mean_after_gy == pytest.approx(redrawn.trimmings[0].mean_after_gy, abs=4)
+    assert followed.trimmings[0].lowest_mean_gy < followed.trimmings[0].mean_after_gy < 76
+    assert followed.changes[0].change == "still met"
+
+
+def test_a_dose_that_no_beams_fit_moves_its_falloff_with_the_target():
+    grid = centred_grid((50, 50, 50), 3)
+
+    def spherical_gy(radius_mm):
+        return 60 * np.exp(-(np.linalg.norm(positions_mm(grid), axis=3) - radius_mm).clip(min=0) / 9)
+
+    case, limits = (
+        [ball("PTV", grid, radius_mm=20), ball("Cord", grid, (0, 0, 36), 5)],
+        [Constraint.of("Cord", "Mean[Gy]", "<", 15)],
+    )
+    result = assess(Review(Dose(spherical_gy(20), grid), case, limits), [ball("PTV", grid, radius_mm=26)])
+    assert (result.verdict, result.beam_angles_deg) == (Verdict.WORSE, [])
+    assert "do not fit" in result.reason
+    assert result.changes[0].after.measurement.value == pytest.approx(
+        spherical_gy(26)[case[1].mask_on(grid)].mean(), rel=0.15
+    )
+
+
 def test_the_impact_map_is_tightest_toward_the_rectum_and_agrees_with_an_edit(a_coarse_case, review):
     found = impact_map(review)
     tightest, loosest = found.patches[0], found.patches[-1]

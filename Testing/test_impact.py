@@ -141,6 +141,12 @@ def test_sparing_an_organ_by_trimming_the_target_shows_what_the_trimmed_tissue_g
     assert "47.5 Gy on average instead of 57.5" in result.reason
 
 
+def test_one_fractions_dose_meets_no_limit():
+    result = assess_edits(Dose(DOSE.gy / 30, GRID), CASE, [at("Cord", 6)], mean_limits("Cord"))
+    assert result.verdict is Verdict.NOT_EVALUATED
+    assert "of 60 prescribed" in result.reason
+
+
 def test_a_protocol_finds_other_spellings_but_never_a_side_or_a_margin():
     names = ["BRAIN STEM", "Cord", "Lt Parotid", "Parotid", "Mandible_PRV03", "Oesophagus", "Gland 7"]
     case, limits = [at(name, 0) for name in names], io.read_constraints("Head and neck")

@@ -77,7 +77,7 @@ def test_unknown_dose_stays_unknown_through_a_file_or_is_refused(tmp_path):
     np.testing.assert_array_equal(io.read_dose(tmp_path / "a.nrrd").coverage, known)
 
     io.write_volume(tmp_path / "a_coverage.nrrd", Volume((~known).astype(np.float32), GRID))
-    with pytest.raises(InputError, match="belongs to another dose"):
+    with pytest.raises(InputError, match="belongs to another file"):
         io.read_dose(tmp_path / "a.nrrd")
     (tmp_path / "a_coverage.nrrd").unlink()
     with pytest.raises(InputError, match="no longer beside it"):

@@ -62,7 +62,7 @@ def started(app, module_name="QueryPhiRegistration"):
 
 def test_apply_says_why_it_is_disabled_and_inputs_are_offered_as_they_arrive(app):
     reasons = {name: app.open(name).ui.applyButton.toolTip for name in host.MODULES}
-    assert list(reasons.values()) == ["Select the fixed scan.", "Select the dose.", "Select the dose."]
+    assert list(reasons.values()) == ["Select the fixed scan.", "Select the dose.", "Select the dose, or predict one."]
     panel = app.open("DoseUncertainty")
     assert (panel.ui.applyButton.enabled, panel.ui.statusLabel.text) == (False, "Select the dose.")
 

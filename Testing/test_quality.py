@@ -95,6 +95,14 @@ def test_checks_give_the_closed_forms_of_a_shifted_ball():
     assert (guided["Dice", "Ball"].after, guided["Dice", "Ball"].status) == (1, "not evaluated")
 
 
+def test_what_is_hardly_seen_cannot_pass_and_a_transform_that_leads_nowhere_is_refused():
+    balls, sliver = [ball("Ball", GRID, radius_mm=12)], IDENTITY.as_field(GRID.window(0, (15, 44, 44)))
+    found = outcomes(check(IMAGE, IMAGE, sliver, Counterparts(balls, balls)).quality)["Dice", "Ball"]
+    assert (found.after, found.status, found.note[:8]) == (1, "not evaluated", "only 11%")
+    with pytest.raises(InputError, match="leads no part"):
+        check(IMAGE, IMAGE, shift((300, 0, 0)))
+
+
 def test_folds_are_counted_and_an_unknown_mapping_is_not_taken_for_the_identity():
     half = GRID.window(0, (22, 44, 44))
     x_mm = positions_mm(half)[..., :1]
@@ -141,6 +149,8 @@ def test_an_initial_transform_finds_a_scan_turned_too_far_and_a_mask_picks_what_
         ct, torn, RegistrationSettings("fast", "rigid"), start=Start(None, Structure("", is_left, ct.grid))
     )
     np.testing.assert_allclose(masked.deformation.affine.map_points([90, 0, 0]), [[90, 12, 0]], atol=1)
+    beyond = register(ct, torn, FAST, start=Start(None, None, Structure("", is_left, ct.grid))).certainty
+    assert beyond.at(np.array([[90.0, 0, 0]]))[0] < 5 < 25 < beyond.at(np.array([[-60.0, 0, 0]]))[0]
     with pytest.raises(InputError, match="must be linear"):
         Start(IDENTITY.as_field(GRID))
 
@@ -167,10 +177,9 @@ def test_the_commands_warp_invert_export_and_remember_what_guided(a_coarse_case,
     np.testing.assert_allclose(carried_mm, case.daily_to_planning.map_points(daily_mm), atol=3)
     assert dice(masks_in("found/warped_structures.seg.nrrd")["Bladder"], masks_in("f.seg.nrrd")["Bladder"]) > 0.9
 
-    assert (
-        command(*f"check {pair} --transform found/transform.nrrd --reverse found/inverse.nrrd -o checked".split()) == 0
-    )
+    assert command(*f"check {pair} --transform found/transform.nrrd -o checked".split()) == 0
+    assert command(*f"check {pair} --transform found/transform.nrrd --reverse found/inverse.nrrd -o no".split()) == 2
+    assert np.isnan(io.read_transform("found/inverse.nrrd").map_points(grid.points_mm())).any()
     report = json.loads((tmp_path / "checked/report.json").read_text())
     assert [each["name"] for each in report["structures"] if not each["is_independent"]] == ["Bladder"]
-    assert report["checks"][-1]["after"] < 0.2
     assert array_in("checked/jacobian.nrrd").max() == pytest.approx(report["jacobian_max"])

@@ -91,5 +91,5 @@ def test_a_guided_registration_is_marked_when_it_is_checked_later(app, phantom, 
         )
         assert float(found["after"]) == pytest.approx(float(own["after"]), abs=0.01)
         assert found["note"].startswith("not independent")
-    assert panel.ui.detailsTable.rowCount == 6
+    assert panel.ui.detailsTable.rowCount == 5
     assert (panel.logic.export(panel.nodes, tmp_path / "checks").parent / "jacobian.nrrd").exists()

@@ -264,7 +264,7 @@ def test_an_output_saved_on_its_own_still_names_its_coverage(app, load, tmp_path
         assert node.GetStorageNode().WriteData(node)
         return node.GetStorageNode().GetFileName()
 
-    with pytest.raises(InputError, match="part of this dose is unknown"):
+    with pytest.raises(InputError, match="part of it is unknown"):
         io.read_dose(saved(nodes.mean))
     saved(nodes.coverage)
     found = io.read_dose(saved(nodes.mean))

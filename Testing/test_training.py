@@ -13,12 +13,10 @@ from doseconfidence import io
 from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.impact import PredictionSettings, predict
 from doseconfidence.impact.prediction.job import WEIGHTS_FILE as DOSE_WEIGHTS
-from doseconfidence.learning import loop
 from doseconfidence.learning.weights import read_tensors
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.inference import WEIGHTS_FILE, network_in
 from doseconfidence.registration.network.model import CONDITIONING, KIND, QueryPhi, _cost_volume
-from doseconfidence.settings import TrainingSettings
 
 LINE = textwrap.dedent("""
     import torch
@@ -45,7 +43,7 @@ def trained():
     return names["trained"]
 
 
-def test_training_finds_a_known_map_and_a_resumed_run_ends_where_a_whole_one_does(trained, tmp_path, monkeypatch):
+def test_training_finds_a_known_map_and_a_resumed_run_ends_where_a_whole_one_does(trained, tmp_path):
     whole = trained(tmp_path / "whole", 400)
     np.testing.assert_allclose(whole.weight.detach(), np.eye(8)[::-1], atol=0.02)
     np.testing.assert_allclose(whole.bias.detach(), 0.5, atol=0.02)
@@ -54,8 +52,7 @@ def test_training_finds_a_known_map_and_a_resumed_run_ends_where_a_whole_one_doe
         if share_done > 0.1:
             raise Cancelled
 
-    with monkeypatch.context() as often, pytest.raises(Cancelled):  # noqa: PT012
-        often.setattr(loop, "_CHECKPOINT_EVERY_S", 0)
+    with pytest.raises(Cancelled):
         trained(tmp_path / "parts", 400, interrupt)
     shares = []
     assert torch.equal(trained(tmp_path / "parts", 400, lambda share, _: shares.append(share)).weight, whole.weight)
@@ -114,12 +111,12 @@ def test_damaged_or_foreign_weights_are_refused(tmp_path):
 
 def test_both_networks_are_trained_from_folders_and_then_used(a_coarse_case, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    case = a_coarse_case
+    case, train = a_coarse_case, lambda line: command("train", *line.split())
     (patient := tmp_path / "plans/one").mkdir(parents=True)
     io.write_volume(patient / "ct.nrrd", case.planning_ct)
     io.write_dose(patient / "dose.nrrd", case.dose)
     io.write_structures(patient / "structures.seg.nrrd", case.structures, case.planning_ct.grid)
-    assert command(*["train", "dose", "plans", "-o", "dose", "--steps", "6", "--rate", "0.02"]) == 0
+    assert train("dose plans -o dose --steps 6 --rate 0.02") == 0
     methods = [PredictionSettings(weights="dose/weights.safetensors"), PredictionSettings("beams")]
     learnt, planned = (predict(case.planning_ct, case.structures, settings=each) for each in methods)
     true_gy = case.dose.resampled(case.planning_ct.grid).gy
@@ -151,5 +148,6 @@ def test_both_networks_are_trained_from_folders_and_then_used(a_coarse_case, com
     )
     assert 0 < max((shipped[name] - tuned[name]).abs().max() for name in shipped) < 0.01
     assert (card["scans"], card["is_fine_tuned"]) == ([1], True)
-    assert command(*["train", "registration", "dose", "-o", "none"]) == 2
-    assert TrainingSettings(steps=2).steps == card["training"]["steps"]
+    assert train("registration dose -o none") == 2
+    io.write_volume(patient / "ct.nrrd", case.daily_ct)
+    assert train("registration plans --include */ct.nrrd --from shipped -o tuned --steps 3") == 2

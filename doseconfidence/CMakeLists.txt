@@ -46,6 +46,7 @@ slicerMacroBuildScriptedModule(
     impact/prediction/site.py
     impact/prediction/training.py
     impact/replanning/__init__.py
+    impact/replanning/falloff.py
     impact/replanning/objectives.py
     impact/replanning/plan.py
     impact/replanning/replanner.py

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from doseconfidence import io
 from doseconfidence.compute import in_blocks
 from doseconfidence.dvh import Curve, Evaluation
@@ -86,8 +88,11 @@ def write_registration(
         partial(write_deformation, folder / "deformation.safetensors", deformation),
     )
     if with_inverse:
-        back_mm = moving.grid.evaluate(lambda points_mm: deformation.inverse.continued(points_mm) - points_mm, (3,))
-        io.write_field(folder / "inverse.nrrd", DisplacementField(back_mm, moving.grid, fixed.grid.frame))
+        back_mm = moving.grid.evaluate(lambda points_mm: deformation.inverse.map_points(points_mm) - points_mm, (3,))
+        known = ~np.isnan(back_mm[..., 0])
+        io.write_field(
+            folder / "inverse.nrrd", DisplacementField(np.nan_to_num(back_mm), moving.grid, fixed.grid.frame), known
+        )
     if result.warped_structures:
         io.write_structures(folder / "warped_structures.seg.nrrd", result.warped_structures, fixed.grid)
     if own := result.quality.landmarks:

@@ -1,4 +1,4 @@
-"""Print the DOUBT_WEIGHTS of impact/intervals.py: `python -m tools.fit_doubt REPLANS PATIENTS`.
+"""Print the doubt weights of impact/intervals.py and edits.py: `python -m tools.fit_doubt REPLANS PATIENTS`.
 
 REPLANS is the output of make_replans.py for some of the patients in the folder PATIENTS.
 """
@@ -14,6 +14,7 @@ from scipy import optimize
 from doseconfidence import io
 from doseconfidence.dvh import Constraint, Metric, named
 from doseconfidence.impact import Edit, Review
+from doseconfidence.impact.edits import Trimming
 from doseconfidence.impact.intervals import CONFIDENCE, Probe
 from doseconfidence.space import Array
 
@@ -28,10 +29,13 @@ def errors_and_terms(replans: Path, patient: Path) -> Iterator[tuple[str, Array]
     constraints = [Constraint(each.name, metric, "<=", 50) for each, metric in metrics.items()]
     review = Review(dose, structures, constraints, ct=io.read_volume(patient / "ct.nrrd"))
     for mask in sorted(replans.glob("edit*_PTV70.nrrd")):
-        outcome = review.outcome(
-            [Edit(named("PTV70", review.structures, "an edit"), io.read_mask(mask, "PTV70"), True)]
-        )
+        edit = Edit(named("PTV70", review.structures, "an edit"), io.read_mask(mask, "PTV70"), True)
+        outcome = review.outcome([edit])
         replanned = io.read_dose(mask.with_name(mask.name.replace("PTV70", "dose")))
+        true, found = (Trimming.of(edit, dose, each, False) for each in (replanned, outcome.dose))
+        if true and found and (old_gy := true.mean_before_gy) and true.mean_after_gy and found.mean_after_gy:
+            fall_gy = old_gy - found.mean_after_gy
+            yield "trimmed", np.array([max(old_gy - true.mean_after_gy, fall_gy), fall_gy, old_gy, max(fall_gy, 0)])
         for organ, metric in metrics.items():
             before, after = Probe.of(organ, dose, None), Probe.of(organ, outcome.dose, None)
             if outcome.estimate and before.dvh.gy.any():
@@ -46,10 +50,10 @@ def errors_and_terms(replans: Path, patient: Path) -> Iterator[tuple[str, Array]
                 yield "mean" if metric.kind == "Mean" else "other", np.array([*shifts, *reaches])
 
 
-def quantile_weights(rows: Array) -> Array:
+def quantile_weights(rows: Array, share: float) -> Array:
     """Non-negative, by the pinball loss, as a linear programme."""
     count, terms = len(rows), rows[:, 2:]
-    costs = np.concatenate([np.zeros(terms.shape[1]), np.full(count, CONFIDENCE), np.full(count, 1 - CONFIDENCE)])
+    costs = np.concatenate([np.zeros(terms.shape[1]), np.full(count, share), np.full(count, 1 - share)])
     found = optimize.linprog(
         costs, A_eq=np.hstack([terms, np.eye(count), -np.eye(count)]), b_eq=np.abs(rows[:, 0] - rows[:, 1])
     )
@@ -66,6 +70,6 @@ if __name__ == "__main__":
         ratio = np.abs(rows[:, 0] - rows[:, 1]).sum() / np.abs(rows[:, 0]).sum()
         print(
             kind,
-            quantile_weights(rows).round(5),
+            quantile_weights(rows, (1 + CONFIDENCE) / 2 if kind == "trimmed" else CONFIDENCE).round(5),
             f"{len(rows)} metrics, error ratio {ratio:.3f}, mean change {np.abs(rows[:, 0]).mean():.2f} Gy",
         )

@@ -72,10 +72,15 @@ def run_check(options: Namespace, progress: Progress) -> None:
     fixed, moving, counterparts = _pair(options, read := Inputs())
     frames = fixed.grid.frame, moving.grid.frame
     transform = read.transform(options.transform, *frames)
+    if (
+        options.reverse
+        and (path := options.reverse.resolve()).name == "inverse.nrrd"
+        and path.parent == options.transform.resolve().parent
+    ):
+        raise InputError("a transform's own inverse cannot check it; register the scans the other way for --reverse")
     reverse = options.reverse and read.transform(options.reverse, frames[1], frames[0], "reverse transform")
     with output_of(options, read) as folder:
         result = check(fixed, moving, transform, counterparts, reverse, _guided(options), progress)
         export.write_check(folder, result, fixed, moving, read.sources(options.identify))
-    judged = [each for each in result.quality.findings if each.status is not Status.NOT_EVALUATED]
-    print(f"{sum(each.status is Status.MET for each in judged)} of {len(judged)} checks are within tolerance.")
+    print(result.quality.summary)
     print_notes(notes_of(read) + _failures(result.quality))

@@ -24,6 +24,7 @@ _SPELLINGS = {
 }
 _ORGANS = {spelling: organ for organ, spellings in _SPELLINGS.items() for spelling in spellings}
 _TARGET = re.compile(r"[pcgi]tv|target|tumou?r|boost", re.IGNORECASE)
+_HELPER = re.compile(r"^[z_]|ring|shell|avoid|\+\s*\d", re.IGNORECASE)
 # "Lungs-GTV" and "Brain minus PTV" are organs.
 _ORGAN_WITHOUT_TARGET = re.compile(r"(.{3,}?)(-|minus|sub|excl?|not|w/?o)[\s_]*[pcgi]tv", re.IGNORECASE)
 _PRESCRIBED = re.compile(r"ptv[\s_-]*(\d+(?:[.,]\d+)?)[\s_]*(c?gy)?", re.IGNORECASE)
@@ -75,6 +76,15 @@ def named(name: str, structures: Sequence[Structure], purpose: str, among: str =
 def is_target(name: str) -> bool:
     organ = _ORGAN_WITHOUT_TARGET.match(name)
     return bool(_TARGET.search(organ[1] if organ else name))
+
+
+def is_ptv(name: str) -> bool:
+    return "ptv" in name.lower()
+
+
+def is_helper(name: str) -> bool:
+    """Drawn to steer the optimiser, such as a ring, rather than to be covered or spared."""
+    return bool(_HELPER.search(name))
 
 
 def _prescription_in(name: str) -> float | None:

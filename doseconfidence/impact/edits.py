@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -11,12 +12,23 @@ from doseconfidence.errors import InputError
 from doseconfidence.space import Array, Dose, Structure
 from doseconfidence.space.overlap import Overlap, grid_around
 
+TRIM_DOUBT_WEIGHTS = (0.05, 0.54)
+"""How much lower trimmed tissue's mean may be: by its old dose, and by its estimated fall. See tools/fit_doubt.py."""
+
 
 @dataclass(frozen=True, eq=False)
 class Edit:
     before: Structure
     after: Structure
     is_target: bool
+
+    @cached_property
+    def comparable(self) -> Structure:
+        """`before`, in the voxels of `after` if only that is a mask: their steps are no edit."""
+        if self.after.is_contoured or not (self.before.is_contoured and self.after.volume_cc):
+            return self.before
+        grid = grid_around(self.after, self.before.grid.corners_mm)
+        return replace(self.before, mask=self.before.mask_on(grid), grid=grid)
 
 
 def sliced_like_originals(structures: Sequence[Structure], edited: Sequence[Structure]) -> list[Structure]:
@@ -60,11 +72,11 @@ class Piece:
 
 def pieces_of(edit: Edit, most: int) -> tuple[list[Piece], int]:
     """The `most` largest, and how many there are."""
-    drawn = [each for each in (edit.before, edit.after) if each.volume_cc]
+    drawn = [each for each in (edit.comparable, edit.after) if each.volume_cc]
     if not drawn:
         return [], 0
     grid, name = grid_around(drawn[0], drawn[-1].grid.corners_mm), edit.before.name
-    before, after = edit.before.mask_on(grid), edit.after.mask_on(grid)
+    before, after = edit.comparable.mask_on(grid), edit.after.mask_on(grid)
     labels, count = ndimage.label(before != after, np.ones((3, 3, 3)))
     voxelised, pieces = replace(edit.before, mask=before, grid=grid), []
     for label in 1 + np.argsort(-np.bincount(labels[labels > 0])[1:], kind="stable")[:most]:
@@ -91,19 +103,32 @@ class Trimming:
     mean_before_gy: float | None
     mean_after_gy: float | None
     least_after_gy: float | None
+    """None for an estimate too, which is no guide to it."""
+    lowest_mean_gy: float | None
+    """For an estimate: the mean that one re-plan in twenty falls below."""
 
     @classmethod
-    def of(cls, edit: Edit, dose: Dose, dose_after: Dose) -> "Trimming | None":
-        points_mm = edit.before.points_mm()
-        if not (edit.is_target and (is_removed := ~edit.after.contains(points_mm)).any()):
+    def of(cls, edit: Edit, dose: Dose, dose_after: Dose, is_estimate: bool) -> "Trimming | None":
+        points_mm = edit.comparable.points_mm() if edit.is_target else np.empty((0, 3))
+        if not (is_removed := ~edit.after.contains(points_mm)).any():
             return None
-        before_gy, after_gy = (each.at(points_mm[is_removed])[0] for each in (dose, dose_after))
-        doses_gy = (None if np.isnan(gy) else float(gy) for gy in (before_gy.mean(), after_gy.mean(), after_gy.min()))
-        return cls(edit.before.name, edit.before.volume_cc * float(is_removed.mean()), *doses_gy)
+        name, volume_cc = edit.before.name, edit.comparable.volume_cc * float(is_removed.mean())
+        before_gy, after_gy = (each.at(points_mm[is_removed])[0].astype(float) for each in (dose, dose_after))
+        if np.isnan(before_gy + after_gy).any():
+            return cls(name, volume_cc, None, None, None, None)
+        old_gy, new_gy = float(before_gy.mean()), float(after_gy.mean())
+        if not is_estimate:
+            return cls(name, volume_cc, old_gy, new_gy, float(after_gy.min()), None)
+        lowest_gy = new_gy - TRIM_DOUBT_WEIGHTS[0] * old_gy - TRIM_DOUBT_WEIGHTS[1] * max(old_gy - new_gy, 0)
+        return cls(name, volume_cc, old_gy, new_gy, None, max(lowest_gy, 0))
 
     def __str__(self) -> str:
         amount = f"{self.volume_cc:.3g} cc are taken out of {self.structure}"
         if self.mean_before_gy is None or self.mean_after_gy is None:
             return f"{amount}; the dose that this tissue would get is unknown."
         doses = f"{self.mean_after_gy:.1f} Gy on average instead of {self.mean_before_gy:.1f}"
+        if self.least_after_gy is None:
+            return (
+                f"{amount}; if that is tumour, it would get about {doses}, and perhaps only {self.lowest_mean_gy:.0f}."
+            )
         return f"{amount}; if that is tumour, it would get {doses}, and {self.least_after_gy:.1f} Gy at least."

@@ -15,6 +15,7 @@ from doseconfidence.space import Delivery, Dose, Structure, Volume
 from doseconfidence.space.grid import require_same_frame
 
 MOST_PIECES = 12
+_LEAST_DELIVERED_SHARE = 0.5
 _MAXIMUM = Metric.parse("Max[Gy]")
 _URGENCY = (Verdict.WORSE, Verdict.MIXED, Verdict.BETTER, Verdict.NOT_EVALUATED, Verdict.NO_CHANGE)
 
@@ -110,11 +111,23 @@ def _verdict(
     verdict, reason = verdict_of(changes)
     if outcome.obstacle:
         return Verdict.NOT_EVALUATED, f"The dose after the edit cannot be estimated: {outcome.obstacle}.", []
-    deleted = [each.before.name for each in edits if each.is_target and not each.after.volume_cc]
-    if deleted and verdict in (Verdict.BETTER, Verdict.NO_CHANGE):
+    doubts = [f"The edit deletes {each.before.name}." for each in edits if each.is_target and not each.after.volume_cc]
+    prescribed_gy, top_gy = (
+        max(review.prescriptions_gy[each] or 0 for each in review.structures),
+        float(review.dose.gy.max()),
+    )
+    if top_gy < _LEAST_DELIVERED_SHARE * prescribed_gy:
+        doubts.append(
+            f"The dose reaches only {top_gy:.3g} Gy of {prescribed_gy:g} prescribed, so it is not the whole plan's."
+        )
+    if doubts and verdict in (Verdict.BETTER, Verdict.NO_CHANGE):
         verdict = Verdict.NOT_EVALUATED
-    trimmings = list(filter(None, (Trimming.of(each, review.dose, outcome.dose) for each in edits)))
-    sentences = [*(f"The edit deletes {name}." for name in deleted), reason, *map(str, trimmings), *outcome.assumptions]
+    trimmings = list(
+        filter(None, (Trimming.of(each, review.dose, outcome.dose, bool(outcome.estimate)) for each in edits))
+    )
+    # Sparing an organ by missing the tumour must not read as simply better.
+    findings = [*map(str, trimmings), reason] if verdict is Verdict.BETTER else [reason, *map(str, trimmings)]
+    sentences = [*doubts, *findings, *outcome.assumptions]
     return verdict, " ".join(sentences), trimmings
 
 
@@ -193,7 +206,9 @@ def assess(
         trimmings,
         sorted(ranked, key=lambda each: each.rank),
         piece_count - len(pieces),
-        sorted(review.replanner().plan.angles_deg.round(1).tolist()) if outcome.estimate else [],
+        sorted(review.replanner().plan.angles_deg.round(1).tolist())
+        if outcome.estimate and review.replanner().has_beams
+        else [],
         review.has_bounds(outcome),
     )
 

@@ -47,6 +47,7 @@ class ImpactMap:
     ignored: list[Constraint]
     """Organs' limits that the plan already breaches, or that cannot be evaluated."""
     absent: list[str]
+    cautions: list[str]
 
     def leeway_mm(self, points_mm: Array) -> Array:
         """Blended from the nearest patches."""
@@ -109,7 +110,7 @@ def impact_map(review: Review, target: str | None = None, progress: Progress = s
     chosen = named(target, review.targets, "the impact map", "targets") if target else None
     (met, ignored), replanner = _watched(review), review.replanner(span(progress, 0, 0.25))
     chosen, lattice = chosen or replanner.targets[0].structure, replanner.tissue.lattice
-    if not any(chosen is each.structure or chosen in each.inner_margins_mm for each in replanner.targets):
+    if not any(chosen is each.structure or chosen in each.inner for each in replanner.targets):
         raise InputError(f"the plan gives no dose to {chosen.name}")
     shares, voxel_mm = replanner.shares[chosen], float(lattice.spacing_mm.mean())
     outside_mm = ndimage.distance_transform_edt(~_inside(shares), lattice.spacing_mm[::-1])
@@ -143,4 +144,13 @@ def impact_map(review: Review, target: str | None = None, progress: Progress = s
             patches.append(Patch(centre_mm, leeway_mm, met[first][0]))
     progress(1, "Done")
     patches.sort(key=lambda each: each.leeway_mm)
-    return ImpactMap(review.settings, chosen, review.dose, Volume(shares, lattice), patches, ignored, review.absent)
+    return ImpactMap(
+        review.settings,
+        chosen,
+        review.dose,
+        Volume(shares, lattice),
+        patches,
+        ignored,
+        review.absent,
+        replanner.cautions,
+    )

@@ -18,6 +18,7 @@ from doseconfidence.dvh import (
     prescriptions_gy_of,
     sole_match,
 )
+from doseconfidence.dvh.naming import is_helper, is_ptv
 from doseconfidence.errors import InputError
 from doseconfidence.impact.beams.lattice import occupancy, require_hounsfield
 from doseconfidence.impact.edits import Edit
@@ -37,7 +38,7 @@ _MOST_UNKNOWN_SHARE = 0.05
 class DoseSource(StrEnum):
     SAME = "the same dose"
     REPLAN = "a supplied re-plan"
-    ESTIMATE = "an estimate from the plan's own beams"
+    ESTIMATE = "an estimate from the plan itself"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +49,20 @@ class Outcome:
     dose: Dose
     estimate: Estimate | None = None
     assumptions: tuple[str, ...] = ()
+    followers: tuple[Edit, ...] = ()
+    """PTVs that moved with the CTV in them, in the beam model's voxels."""
     obstacle: str = ""
     """Why there is no such dose. `dose` is then unknown everywhere."""
 
 
 def targets_among(
-    structures: Sequence[Structure], constraints: Sequence[Constraint], named: Sequence[str]
+    structures: Sequence[Structure], constraints: Sequence[Constraint], named: Sequence[str], by_name: bool = True
 ) -> list[Structure]:
     if unknown := [name for name in named if not matching(name, structures)]:
         raise InputError(f"no structure is named '{unknown[0]}', so it cannot be a target")
     names = [*named, *(constraint.structure for constraint in constraints if constraint.demands_dose)]
     stated = {each for name in names for each in matching(name, structures)}
-    return [each for each in structures if each in stated or is_target(each.name)]
+    return [each for each in structures if each in stated or (by_name and is_target(each.name))]
 
 
 class Review:
@@ -112,7 +115,9 @@ class Review:
             for each in self.constrained:
                 organs[each] = all(own.metric.is_of_hot_spot for own, match in self.matches if match is each)
             organs = {each: is_serial for each, is_serial in organs.items() if each not in self.targets}
-            self._replanner = Replanner(self.dose, self.ct, self.targets, organs, progress)
+            stated = targets_among(self.structures, [], self.settings.targets, by_name=False)
+            covered = [each for each in self.targets if each in stated or not is_helper(each.name)]
+            self._replanner = Replanner(self.dose, self.ct, covered, organs, progress)
         return self._replanner
 
     def original_of(self, edit: Edit) -> Structure:
@@ -141,13 +146,13 @@ class Review:
             if before > _MOST_UNKNOWN_SHARE or after > before + 0.002:
                 raise InputError(f"part of {each.before.name} lies where the plan's dose is unknown")
         replanner, edited = self.replanner(progress), {}
-        planned = {own for each in replanner.targets for own in (each.structure, *each.inner_margins_mm)}
+        planned = {own for each in replanner.targets for own in (each.structure, *each.inner)}
         for each in edits:
             if each.is_target and self.original_of(each) not in planned:
-                raise InputError(f"the plan gives no dose to {each.before.name}")
+                raise InputError(f"the plan does not treat {each.before.name}, or its name marks it as a helper")
             if (original := self.original_of(each)) in replanner.shares:
                 change = occupancy(each.after, replanner.tissue.lattice) - occupancy(
-                    each.before, replanner.tissue.lattice
+                    each.comparable, replanner.tissue.lattice
                 )
                 edited[original] = (replanner.shares[original] + change).clip(0, 1)
         estimate = replanner.estimate(edited)
@@ -159,16 +164,21 @@ class Review:
             assumptions.append(
                 f"The edit moves {changed_cc:.0f} cc, more than the estimate was calibrated on: re-plan it."
             )
-        if replanner.misfit_ratio > 1.5:
-            misfit = f"{replanner.plan.misfit_gy:.2g} Gy"
-            assumptions.append(
-                f"Coplanar photon beams fit this plan poorly (to {misfit}), so the intervals are widened."
-            )
-        return Outcome(DoseSource.ESTIMATE, replanner.applied(estimate), estimate, tuple(assumptions))
+        if any(match in self.targets for _, match in self.matches):
+            assumptions.append("Only a re-plan can confirm a target's coverage.")
+        shapes = [
+            Edit(replanner.shape_of(each, {}), replanner.shape_of(each, edited), True)
+            for each in replanner.targets
+            if is_ptv(each.structure.name) and each.structure not in edited and each.inner.keys() & edited.keys()
+        ]
+        followers = tuple(each for each in shapes if not each.before.same_region_as(each.after))
+        return Outcome(
+            DoseSource.ESTIMATE, replanner.applied(estimate), estimate, (*assumptions, *replanner.cautions), followers
+        )
 
     def dvh_pairs(self, edits: Sequence[Edit], outcome: Outcome) -> dict[Structure, tuple[Dvh, Dvh]]:
         """Before and after, for each constrained structure."""
-        by_original, pairs = {self.original_of(each): each for each in edits}, {}
+        by_original, pairs = {self.original_of(each): each for each in (*edits, *outcome.followers)}, {}
         for each in self.constrained:
             edit = by_original.get(each)
             before = Dvh.of(self.dose, edit.before) if edit and edit.before is not each else self.dvhs[each]
@@ -182,7 +192,11 @@ class Review:
     def changes(
         self, edits: Sequence[Edit], outcome: Outcome, dvhs: dict[Structure, tuple[Dvh, Dvh]]
     ) -> list[ConstraintChange]:
-        after_edit, changes, probes = {self.original_of(each): each.after for each in edits}, [], {}
+        after_edit, changes, probes = (
+            {self.original_of(each): each.after for each in (*edits, *outcome.followers)},
+            [],
+            {},
+        )
         # A predicted plan is off by more than either interval says.
         has_spread = (outcome.estimate or self.has_bounds(outcome)) and not self.dose.delivery.predicted_by
         for constraint, match in self.matches:

@@ -17,7 +17,9 @@ from doseconfidence.io.images import (
     reading,
     write_image,
 )
-from doseconfidence.space import Affine, BSpline, Composite, DisplacementField, Transform
+from doseconfidence.io.volumes import coverage_header, named_coverage
+from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Transform
+from doseconfidence.space.partial_field import PartialField
 
 _ITK_SUFFIXES = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
 
@@ -30,7 +32,9 @@ def read_transform(name: FileName) -> Transform:
     with reading(name) as path:
         if image_suffix(path):
             image = ImageFile.open(path)
-            return DisplacementField(image.voxels(), image.grid, image.header.get(MOVING_FRAME_KEY, ""))
+            field = DisplacementField(image.voxels(), image.grid, image.header.get(MOVING_FRAME_KEY, ""))
+            known = named_coverage(image)
+            return field if known is None else PartialField(field, (known == 0).astype(np.float32)[..., None])
         if path.suffix.lower() not in _ITK_SUFFIXES:
             raise InputError(f"expected a REG, a displacement field or an ITK transform ({', '.join(_ITK_SUFFIXES)})")
         _check_listing(path)
@@ -75,8 +79,10 @@ def _from_itk(transform: sitk.Transform) -> Transform:
     raise InputError("only linear, cubic B-spline, displacement-field and composite transforms can be read")
 
 
-def write_field(name: FileName, field: DisplacementField) -> None:
-    """In double precision, which is all that ITK's `DisplacementFieldTransform` accepts."""
+def write_field(name: FileName, field: DisplacementField, known: Array | None = None) -> None:
+    """In double precision, which is all that ITK's `DisplacementFieldTransform` accepts. `known` is its coverage."""
     image = sitk.Cast(as_image(field.displacement_mm, field.grid), sitk.sitkVectorFloat64)
     frames = {FRAME_KEY: field.grid.frame, MOVING_FRAME_KEY: field.moving_frame}
-    write_image(name, image, {key: frame for key, frame in frames.items() if frame}, compress=False)
+    coverage = None if known is None or known.all() else known.astype(np.float32)
+    header = {key: frame for key, frame in frames.items() if frame} | coverage_header(Path(name), coverage, field.grid)
+    write_image(name, image, header, compress=False)

@@ -18,7 +18,7 @@ from doseconfidence.header_keys import (
     QUANTITY_KEY,
 )
 from doseconfidence.io.images import FileName, ImageFile, as_image, image_suffix, reading, write_image
-from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Volume
+from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Grid, Volume
 
 
 def read_reference(name: FileName) -> Volume:
@@ -39,7 +39,7 @@ def read_dose(name: FileName) -> Dose:
     with reading(name) as path:
         image = ImageFile.open(path)
         require_dose(image.header.get(QUANTITY_KEY))
-        return Dose(image.voxels(), image.grid, _named_coverage(image), stated_delivery(image.header.get(DELIVERY_KEY)))
+        return Dose(image.voxels(), image.grid, named_coverage(image), stated_delivery(image.header.get(DELIVERY_KEY)))
 
 
 def require_dose(quantity: str | None) -> None:
@@ -75,7 +75,7 @@ def coverage_checksum(coverage: Array) -> str:
     return f"{zlib.crc32(np.ascontiguousarray(coverage, '<f4').data):08x}"
 
 
-def _named_coverage(image: ImageFile) -> Array | None:
+def named_coverage(image: ImageFile) -> Array | None:
     """The coverage volume that a dose's header names."""
     if image.header.get(FORMAT_KEY, FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError("it was written by a newer DoseConfidence")
@@ -83,11 +83,23 @@ def _named_coverage(image: ImageFile) -> Array | None:
         return None
     path = image.path.parent / Path(image.header[COVERAGE_KEY]).name
     if not path.is_file():
-        raise InputError(f"part of this dose is unknown, and {path.name}, which says where, is no longer beside it")
+        raise InputError(f"part of it is unknown, and {path.name}, which says where, is no longer beside it")
     coverage = read_volume(path).values
     if coverage_checksum(coverage) != image.header.get(COVERAGE_CHECKSUM_KEY):
-        raise InputError(f"part of this dose is unknown, and the {path.name} beside it belongs to another dose")
+        raise InputError(f"part of it is unknown, and the {path.name} beside it belongs to another file")
     return coverage
+
+
+def coverage_header(path: Path, coverage: Array | None, grid: Grid, coverage_name: str = "") -> dict[str, str]:
+    """The keys that name the coverage of `path`. Without a `coverage_name`, this also writes its file."""
+    if coverage is None:
+        return {}
+    if image_suffix(path) != ".nrrd":
+        raise InputError(f"{path}: part of this dose is unknown, which only a .nrrd file can record")
+    if not coverage_name:
+        coverage_name = f"{path.stem}_coverage.nrrd"
+        write_volume(path.with_name(coverage_name), Volume(coverage, grid), quantity="coverage")
+    return {FORMAT_KEY: FORMAT_VERSION, COVERAGE_KEY: coverage_name, COVERAGE_CHECKSUM_KEY: coverage_checksum(coverage)}
 
 
 def write_volume(
@@ -101,17 +113,7 @@ def write_volume(
 ) -> None:
     """A partly unknown volume names its coverage: the file `coverage_name`, or else one that this writes beside it."""
     path, header = Path(name), {FORMAT_KEY: FORMAT_VERSION, QUANTITY_KEY: quantity} if quantity else {}
-    if coverage is not None:
-        if image_suffix(path) != ".nrrd":
-            raise InputError(f"{path}: part of this dose is unknown, which only a .nrrd file can record")
-        if not coverage_name:
-            coverage_name = f"{path.stem}_coverage.nrrd"
-            write_volume(path.with_name(coverage_name), Volume(coverage, volume.grid), quantity="coverage")
-        header |= {
-            FORMAT_KEY: FORMAT_VERSION,
-            COVERAGE_KEY: coverage_name,
-            COVERAGE_CHECKSUM_KEY: coverage_checksum(coverage),
-        }
+    header |= coverage_header(path, coverage, volume.grid, coverage_name)
     if text := delivery_text(delivery):
         header |= {FORMAT_KEY: FORMAT_VERSION, DELIVERY_KEY: text}
     write_image(path, as_image(volume.values, volume.grid), header, compress)

@@ -1,16 +1,19 @@
 """Training that resumes, uses a GPU where there is one, and shares its work under torchrun."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, distributed, nn
 
-from doseconfidence.errors import InputError
+from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.learning.devices import best_device
 from doseconfidence.learning.optimiser import Optimiser
 from doseconfidence.learning.weights import Card, fill, read_tensors, write_tensors, write_weights
@@ -34,6 +37,8 @@ def _team(device: torch.device) -> Iterator[tuple[int, int]]:
     if not distributed.is_available() or not distributed.is_torchelastic_launched():
         yield 0, 1
         return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield distributed.get_rank(), distributed.get_world_size()
@@ -54,38 +59,55 @@ def _resumed(path: Path, kind: str, network: nn.Module, optimiser: Optimiser, ca
     return int(stored["steps_done"])
 
 
+def fingerprint(arrays: Iterable[NDArray[Any]], network: nn.Module) -> str:
+    """Of a run's data and first weights, so that another run is not resumed in its place."""
+    checksum = 0
+    for each in (*arrays, *(own.numpy() for own in network.state_dict().values())):
+        checksum = zlib.crc32(np.ascontiguousarray(each).data, checksum)
+    return f"{checksum:08x}"
+
+
 def train(
     network: nn.Module, loss: Loss, kind: str, card: Card, folder: Path, settings: TrainingSettings, progress: Progress
 ) -> Path:
     """Go on from the folder's checkpoint, if any. Returns the file of weights that it writes there."""
     device = best_device()
-    precision = torch.bfloat16 if settings.bfloat16 or device.type == "cuda" else torch.float32
+    is_halved = torch.cuda.get_device_capability(device)[0] >= 8 if device.type == "cuda" else settings.bfloat16
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-    optimiser, checkpoint, unfinished = (
-        Optimiser(network, precision),
-        folder / CHECKPOINT_FILE,
-        f"a checkpoint of {kind}",
-    )
+    optimiser = Optimiser(network, torch.bfloat16 if is_halved else torch.float32)
+    checkpoint, unfinished = folder / CHECKPOINT_FILE, f"a checkpoint of {kind}"
+    done = _resumed(checkpoint, unfinished, network, optimiser, card)
+    if done >= settings.steps and (folder / WEIGHTS_FILE).exists():
+        raise InputError(f"{folder} holds a finished run of {done} steps; ask for more, or choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     with _team(device) as (rank, processes):
-        done, saved_s, mean_loss = _resumed(checkpoint, unfinished, network, optimiser, card), time.monotonic(), 0.0
-        for count, step in enumerate(range(done + 1, settings.steps + 1), 1):
-            with torch.autocast(device.type, torch.bfloat16, enabled=precision is torch.bfloat16):
-                value = loss(np.random.default_rng([settings.seed, step, rank]), device)
-            value.backward()
-            for parameter in network.parameters() if processes > 1 else ():
-                distributed.all_reduce(parameter.grad)
-            if not nn.utils.clip_grad_norm_(network.parameters(), float(processes)).isfinite():
-                raise InputError(f"training diverged at step {step}; resume it with a lower rate")
-            left = (settings.steps + 1 - step) / (_DECAYING_SHARE * settings.steps)
-            optimiser.step(step, settings.rate * min(step / _WARM_UP_STEPS, 1, left))
-            done, mean_loss = step, mean_loss + (value.item() - mean_loss) / min(count, 200)
-            if rank == 0 and (step == settings.steps or time.monotonic() - saved_s > _CHECKPOINT_EVERY_S):
+
+        def save() -> float:
+            if rank == 0 and done:
                 write_tensors(
-                    checkpoint, unfinished, network.state_dict() | optimiser.state, card | {"steps_done": step}
+                    checkpoint, unfinished, network.state_dict() | optimiser.state, card | {"steps_done": done}
                 )
-                saved_s = time.monotonic()
-            progress(step / settings.steps, f"Step {step}, loss {mean_loss:.4f}")
+            return time.monotonic()
+
+        saved_s, mean_loss = time.monotonic(), 0.0
+        try:
+            for count, step in enumerate(range(done + 1, settings.steps + 1), 1):
+                with torch.autocast(device.type, torch.bfloat16) if is_halved else nullcontext():
+                    value = loss(np.random.default_rng([settings.seed, step, rank]), device)
+                value.backward()
+                for parameter in network.parameters() if processes > 1 else ():
+                    distributed.all_reduce(parameter.grad)
+                if not nn.utils.clip_grad_norm_(network.parameters(), float(processes)).isfinite():
+                    raise InputError(f"training diverged at step {step}; resume it with a lower rate")
+                left = (settings.steps + 1 - step) / (_DECAYING_SHARE * settings.steps)
+                optimiser.step(step, settings.rate * min(step / _WARM_UP_STEPS, 1, left))
+                done, mean_loss = step, mean_loss + (value.item() - mean_loss) / min(count, 200)
+                saved_s = save() if time.monotonic() - saved_s > _CHECKPOINT_EVERY_S else saved_s
+                progress(step / settings.steps, f"Step {step}, loss {mean_loss:.4f}")
+        except (KeyboardInterrupt, Cancelled):
+            save()
+            raise
+        save()
         if rank == 0:
             run = asdict(settings) | {"steps": done, "device": device.type, "processes": processes}
             write_weights(folder / WEIGHTS_FILE, kind, network, card | {"training": run})

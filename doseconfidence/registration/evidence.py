@@ -24,8 +24,8 @@ class Evidence:
     signs: Array
     """(k, j, i, n): the logarithms of quantities that grow or fall with the error."""
     grid: Grid
-    anatomy_mm: Array
-    """The centres of the blocks that both scans show."""
+    is_shared: Array
+    """For each block, whether both scans show anatomy there."""
 
 
 def _block_means(values: torch.Tensor) -> Array:
@@ -82,6 +82,4 @@ def evidence_of(
         np.average(each, weights=weights) for weights in (in_view + 1e-6, edges) for each in signs[1 : 3 + len(local)]
     ]
     signs += [np.full(blocks.shape, each) for each in (np.log(voxel_mm), *overall)]
-    return Evidence(
-        np.stack(signs, 3, dtype=np.float32), blocks, blocks.points_mm()[in_view.ravel() >= in_view.max() / 2]
-    )
+    return Evidence(np.stack(signs, 3, dtype=np.float32), blocks, in_view >= in_view.max() / 4)

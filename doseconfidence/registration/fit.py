@@ -55,7 +55,9 @@ def fit(
     initial = start.transform if isinstance(start.transform, Affine) else None
     affine = initial or IDENTITY
     if settings.alignment != "none":
-        affine = align(fixed, moving, levels, settings.alignment == "rigid", span(progress, 0, 0.15), initial)
+        # A stretch that fits a small region would be carried over the whole scan.
+        is_rigid = bool(settings.alignment == "rigid" or start.fixed_mask or start.moving_mask)
+        affine = align(fixed, moving, levels, is_rigid, span(progress, 0, 0.15), initial)
     require_common_anatomy(fixed, moving, affine, levels[0])
     progress(0.15, "Running the network")
     guess = Guess.of(network, fixed, moving, affine, levels[0])

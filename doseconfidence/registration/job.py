@@ -59,7 +59,9 @@ def register(
     quality = quality_of(deformation, determinants, fixed, moving.grid, counterparts, settings, progress=checking)
     del determinants
     structures = [carried(each, field, fixed.grid) for each in counterparts.moving_structures]
-    certainty = radius_from(evidence, fixed.grid, unlikeness(fixed, moving, field, evidence.anatomy_mm))
+    certainty = radius_from(
+        evidence, fixed.grid, unlikeness(fixed, moving, field, evidence.grid.points_mm()[evidence.is_shared.ravel()])
+    )
     warped = moving.resampled(fixed.grid, field)
     progress(1, "Done")
     return Registration(settings, deformation, field, certainty, warped, structures, quality)

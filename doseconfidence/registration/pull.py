@@ -47,6 +47,14 @@ class Guides:
     fixed: Scan
     moving: Scan
 
+    def __post_init__(self) -> None:
+        if pairs := self.landmarks:
+            is_inside = self.fixed.grid.contains(pairs.fixed_mm) & self.moving.grid.contains(pairs.moving_mm)
+            if not is_inside.all():
+                raise InputError(
+                    f"the landmark '{pairs.labels[is_inside.argmin()]}' lies outside its scan, so it cannot guide"
+                )
+
 
 class Pull:
     """At one level. Each surface point goes to the nearest of the other surface, in both directions."""

@@ -1,5 +1,6 @@
 """Checks of any transform, after AAPM TG-132. They need no torch."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ from doseconfidence.space.structure import bounding_box
 from doseconfidence.space.transform import Inverse
 
 LEAST_DICE = 0.8
+_LEAST_SEEN_SHARE = 0.5
+_DEPENDENT = "not independent: it guided the registration"
 _MOST_POINTS = 100_000
 
 
@@ -29,6 +32,8 @@ class StructureCheck:
     before: Overlap | None
     after: Overlap | None
     """Both are taken where the two scans overlap. None where they cannot be; `note` then says why."""
+    seen_share: float = 0.0
+    """Of the fixed structure, what the transform leads into the moving scan."""
     note: str = ""
 
 
@@ -68,64 +73,76 @@ class Quality:
     """The mean and the 95th percentile of inverse consistency, with a second transform that leads back."""
     continuity: Continuity
 
+    def _finding(
+        self, check: str, subject: str, values: Sequence[float | None], notes: list[str], can_pass: bool
+    ) -> Finding:
+        """What guided, or is seen only in part, can still fail."""
+        (before, after), is_dice, status = values, check == "Dice", Status.NOT_EVALUATED
+        if after is not None and not (after >= LEAST_DICE if is_dice else after <= self.tolerance_mm):
+            status = Status.VIOLATED
+        elif after is not None and can_pass:
+            status = Status.MET
+        tolerance = f"≥ {LEAST_DICE}" if is_dice else f"≤ {self.tolerance_mm:.2g}"
+        return Finding(check, subject, before, after, tolerance, status, "; ".join(filter(None, notes)))
+
+    def _of_structure(self, own: StructureCheck) -> list[Finding]:
+        part = f"only {own.seen_share:.0%} of it lies in the view that the scans share" * (own.seen_share < 0.99)
+        notes, can_pass = (
+            [own.note or part, _DEPENDENT * (not own.is_independent)],
+            own.is_independent and own.seen_share >= _LEAST_SEEN_SHARE,
+        )
+        dice, mean_mm, most_mm = (
+            [getattr(each, name, None) for each in (own.before, own.after)]
+            for name in ("dice", "mean_mm", "percentile_95_mm")
+        )
+        tail = "" if most_mm[1] is None else f"95% within {most_mm[1]:.1f} mm"
+        return [
+            self._finding("Dice", own.name, dice, notes, can_pass),
+            self._finding("Mean surface distance (mm)", own.name, mean_mm, [tail, *notes], can_pass),
+        ]
+
+    def _of_landmarks(self) -> Finding:
+        check, own = "Mean landmark error (mm)", self.landmarks
+        if not own:
+            return self._finding(check, "", [None, None], ["no landmarks were given"], False)
+        known_mm = own.after_mm[~np.isnan(own.after_mm)]
+        beyond = len(own.after_mm) - len(known_mm)
+        notes = [
+            f"{beyond} of {len(own.after_mm)} lie where the mapping is unknown" * bool(beyond),
+            _DEPENDENT * (not own.is_independent),
+        ]
+        values = [float(own.before_mm.mean()), float(known_mm.mean()) if len(known_mm) else None]
+        return self._finding(check, "", values, notes, own.is_independent and not beyond)
+
     @property
     def findings(self) -> list[Finding]:
-        def within(
-            check: str, subject: str, values: Sequence[float | None], note: str = "", is_judged: bool = True
-        ) -> Finding:
-            is_dice, (before, after) = check == "Dice", values
-            status = Status.NOT_EVALUATED
-            if after is not None and is_judged:
-                status = (
-                    Status.MET if (after >= LEAST_DICE if is_dice else after <= self.tolerance_mm) else Status.VIOLATED
-                )
-            return Finding(
-                check,
-                subject,
-                before,
-                after,
-                f"≥ {LEAST_DICE}" if is_dice else f"≤ {self.tolerance_mm:.2g}",
-                status,
-                note,
-            )
-
-        folds = Status.VIOLATED if self.folded_voxels else Status.MET
-        unknown = f"the mapping is unknown in {self.unknown_share:.1%} of the fixed scan" * bool(self.unknown_share)
-        found = [
-            Finding("Folded voxels", "", None, self.folded_voxels, "0", folds, unknown),
-            Finding("Least Jacobian determinant", "", None, self.jacobian_range[0], "> 0", folds),
-        ]
-        dependent = "not independent: it guided the registration"
-        for each in self.structures:
-            for check, name in (("Dice", "dice"), ("Mean surface distance (mm)", "mean_mm")):
-                values = [getattr(own, name, None) for own in (each.before, each.after)]
-                found.append(
-                    within(
-                        check,
-                        each.name,
-                        values,
-                        each.note or dependent * (not each.is_independent),
-                        each.is_independent,
-                    )
-                )
-        if own := self.landmarks:
-            beyond = int(np.isnan(own.after_mm).sum())
-            note = (
-                f"{beyond} of {len(own.after_mm)} lie where the mapping is unknown"
-                if beyond
-                else dependent * (not own.is_independent)
-            )
-            values = [float(own.before_mm.mean()), None if beyond else float(own.after_mm.mean())]
-            found.append(within("Mean landmark error (mm)", "", values, note, own.is_independent))
-        else:
-            found.append(within("Mean landmark error (mm)", "", [None, None], "no landmarks were given"))
-        if self.round_trip_mm:
-            note = f"95% within {self.round_trip_mm[1]:.2f} mm"
-            return [*found, within("Mean inverse consistency (mm)", "", [None, self.round_trip_mm[0]], note)]
+        notes = ["Jacobian determinant {:.2f} to {:.2f}".format(*self.jacobian_range)]
+        notes += [f"the mapping is unknown in {self.unknown_share:.1%} of the fixed scan"] * bool(self.unknown_share)
+        mean_mm, most_mm = self.round_trip_mm or (None, None)
+        trip = "it needs a registration the other way" if most_mm is None else f"95% within {most_mm:.2f} mm"
         return [
-            *found,
-            within("Mean inverse consistency (mm)", "", [None, None], "it needs a registration the other way"),
+            Finding(
+                "Folded voxels",
+                "",
+                None,
+                self.folded_voxels,
+                "0",
+                Status.VIOLATED if self.folded_voxels else Status.MET,
+                "; ".join(notes),
+            ),
+            *(finding for each in self.structures for finding in self._of_structure(each)),
+            self._of_landmarks(),
+            self._finding("Mean inverse consistency (mm)", "", [None, mean_mm], [trip], True),
         ]
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(each.status for each in self.findings)
+        tally = f"Checks: {', '.join(f'{counts[each]} {each}' for each in Status)}."
+        is_checked = counts[Status.MET] + counts[Status.VIOLATED] > 1 + bool(self.round_trip_mm)
+        return tally + " Matching images do not prove a right mapping: check it on contours or landmarks." * (
+            not is_checked
+        )
 
 
 def carried(structure: Structure, transform: Transform, grid: Grid) -> Structure:
@@ -149,7 +166,9 @@ def carried(structure: Structure, transform: Transform, grid: Grid) -> Structure
     return Structure.empty(structure.name, structure.colour, structure.fault)
 
 
-def _overlap(pair: tuple[Structure, Structure], transform: Transform, fixed: Grid, moving: Grid) -> Overlap | None:
+def _overlap(
+    pair: tuple[Structure, Structure], transform: Transform, fixed: Grid, moving: Grid
+) -> tuple[Overlap | None, float]:
     grid = grid_around(
         pair[0],
         np.concatenate(
@@ -169,7 +188,8 @@ def _overlap(pair: tuple[Structure, Structure], transform: Transform, fixed: Gri
         )
 
     own, other, known = np.moveaxis(grid.evaluate(masks, (3,)) > 0, 3, 0)
-    return Overlap.of(own, other, grid, known) if (own & known).any() else None
+    seen_share = float(known[own].mean()) if own.any() else 0.0
+    return Overlap.of(own, other, grid, known) if seen_share else None, seen_share
 
 
 def _structure_check(
@@ -178,11 +198,16 @@ def _structure_check(
     try:
         pair = counterparts.pair(name, "a check")
     except InputError as error:
-        return StructureCheck(name, True, None, None, str(error))
-    before, after = (_overlap(pair, each, *grids) for each in (IDENTITY, transform))
+        return StructureCheck(name, True, None, None, note=str(error))
+    (before, _), (after, seen_share) = (_overlap(pair, each, *grids) for each in (IDENTITY, transform))
     is_independent = not any(matching(each, pair[:1]) for each in guided.guided_by)
     return StructureCheck(
-        name, is_independent, before, after, "" if after else "it lies outside the view that the scans share"
+        name,
+        is_independent,
+        before,
+        after,
+        seen_share,
+        "" if after else "it lies outside the view that the scans share",
     )
 
 
@@ -258,6 +283,9 @@ def check(
     unknown = ndimage.binary_dilation(unknown) if unknown.any() else unknown
     if unknown.all():
         raise InputError("the transform does not cover the fixed scan")
+    probes_mm = grid.with_spacing(max(grid.size * grid.spacing_mm) / 40).points_mm()
+    if not moving.grid.contains(transform.map_points(probes_mm)).any():
+        raise InputError("the transform leads no part of the fixed scan into the moving one")
     determinants = (
         jacobian_determinants(DisplacementField(np.nan_to_num(offsets_mm, copy=False), grid)).values * ~unknown
     )

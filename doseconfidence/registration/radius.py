@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from doseconfidence.registration.evidence import Evidence
 from doseconfidence.space import CertaintyMap, Grid, Volume
@@ -21,7 +22,10 @@ _STEPS_PER_MM = 16
 def radius_from(evidence: Evidence, fixed: Grid, unlikeness: float) -> CertaintyMap:
     weights = np.load(WEIGHTS_FILE)
     radius_mm = np.exp((weights[0] + evidence.signs @ weights[1:]).clip(max=np.log(_LARGEST_MM)))
-    radius_mm = np.hypot(radius_mm, REAL_SCANS_MM * np.interp(unlikeness, _UNLIKENESSES, (0, 1))).clip(max=_LARGEST_MM)
+    radius_mm = np.hypot(radius_mm, REAL_SCANS_MM * np.interp(unlikeness, _UNLIKENESSES, (0, 1)))
+    # Beyond what both scans show, the mapping is only continued.
+    unseen_mm = ndimage.distance_transform_edt(~evidence.is_shared, evidence.grid.spacing_mm[::-1])
+    radius_mm = np.maximum(radius_mm, unseen_mm - evidence.grid.spacing_mm.max() / 2).clip(max=_LARGEST_MM)
     on_fixed = Volume(radius_mm, evidence.grid).resampled(fixed, outside=_LARGEST_MM).values
     on_fixed *= _STEPS_PER_MM  # finer steps would mean nothing, and would slow the writing of its file
     np.ceil(on_fixed, out=on_fixed)

@@ -19,7 +19,8 @@ WINDOW_BLOCKS = (2, 4)
 PLAIN_WEIGHT = 6.0
 """Of the correlation in the first window, where it stands alone."""
 _REACH_MM = 40
-_LIKE_CONTRAST_SHARE = 0.7
+_LIKE_CONTRAST_SHARE = 0.93
+"""Two CTs or two T1 scans reach 0.99; a CBCT with its gas and streaks reaches about 0.85 against a CT."""
 
 
 class Similarity:

@@ -22,11 +22,8 @@ def leeway_summary(result: ImpactMap) -> str:
             f"estimated to cross a limit; at the tightest, {tight[0].leeway_mm:.1f} mm crosses {tight[0].constraint}."
         )
     ignored = f" Not watched, as they are breached already or cannot be judged: {', '.join(map(str, result.ignored))}."
-    return (
-        summary
-        + ignored * bool(result.ignored)
-        + f" Not in this case: {', '.join(result.absent)}." * bool(result.absent)
-    )
+    absent = f" Not in this case: {', '.join(result.absent)}."
+    return " ".join([summary + ignored * bool(result.ignored) + absent * bool(result.absent), *result.cautions])
 
 
 def impact_map_report(result: ImpactMap, ct: Volume | None = None) -> Report:

@@ -11,7 +11,7 @@ from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.structure import Structure
 
 _MOST_VOXELS = 4_000_000
-_BETWEEN_CONTOURS_MM = 1.0
+_FINEST_BETWEEN_CONTOURS_MM, _VOXELS_BETWEEN_CONTOURS = 0.7, 400_000
 
 
 def faces(inside: Array, known: Array) -> tuple[Array, Array]:
@@ -28,8 +28,9 @@ def grid_around(structure: Structure, points_mm: Array) -> Grid:
     grid = structure.grid
     indices = grid.to_index(np.concatenate([grid.corners_mm, points_mm]))
     first, stop = np.floor(indices.min(0) + 0.501) - 1, np.ceil(indices.max(0) + 0.499) + 1
-    step = _BETWEEN_CONTOURS_MM / grid.spacing_mm if structure.is_contoured else np.ones(3)
-    step *= max(np.cbrt(np.prod((stop - first) / step) / _MOST_VOXELS), 1)
+    step = _FINEST_BETWEEN_CONTOURS_MM / grid.spacing_mm if structure.is_contoured else np.ones(3)
+    most = _VOXELS_BETWEEN_CONTOURS if structure.is_contoured else _MOST_VOXELS
+    step *= max(np.cbrt(np.prod((stop - first) / step) / most), 1)
     return grid.window(first, tuple(np.ceil((stop - first) / step).astype(int)[::-1]), step)
 
 

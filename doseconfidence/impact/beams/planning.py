@@ -1,6 +1,5 @@
 """A plan from nothing: equally spaced beams and generic objectives."""
 
-
 import numpy as np
 
 from doseconfidence.impact.beams.beamlets import Beamlets, Window
@@ -40,7 +39,7 @@ class Planner:
         return dose
 
     def optimise(self, organs: Array, organ_weight: float, steps: int) -> Array:
-        """Go on from the present plan, sparing the `organs` (shares of voxels) outside the targets. Returns its dose."""
+        """Go on from the last plan, sparing the `organs` (shares of voxels) outside the targets. Returns its dose."""
         is_target = self._aims > 0
         held = np.where(is_target, 1, organ_weight * organs[self._body]).astype(np.float32)
         capped, cap = np.float32(_TISSUE_WEIGHT) * ~is_target, np.float32(_TISSUE_ALLOWANCE) * self._aims.max()

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from doseconfidence.dvh import as_capped, is_target, named, prescriptions_gy_of
+from doseconfidence.dvh.naming import is_helper, is_ptv
 from doseconfidence.errors import InputError
 from doseconfidence.impact.beams.lattice import occupancy, require_hounsfield
 from doseconfidence.impact.prediction.anatomy import Anatomy
@@ -35,9 +36,15 @@ class Prediction:
 def prescribed_targets(structures: Sequence[Structure], settings: PredictionSettings) -> dict[Structure, float]:
     """Those with a stated dose and the PTVs; without any PTV, all targets."""
     stated = {named(name, structures, "a target's dose"): gy for name, gy in settings.target_doses_gy}
-    targets = [each for each in structures if each.volume_cc and is_target(each.name)]
-    targets = [each for each in targets if "ptv" in each.name.lower()] or targets
-    doses_gy = {each: prescriptions_gy_of([each], None, settings.prescription_gy)[each] for each in targets} | stated
+    targets = [each for each in structures if each.volume_cc and is_target(each.name) and not is_helper(each.name)]
+    targets = [each for each in targets if is_ptv(each.name)] or targets
+    doses_gy = {each: prescriptions_gy_of([each])[each] for each in targets} | stated
+    unnamed = [each for each, gy in doses_gy.items() if gy is None]
+    if settings.prescription_gy and sum(is_ptv(each.name) for each in unnamed) > 1:
+        raise InputError(
+            f"one prescription cannot tell {' from '.join(each.name for each in unnamed)}: state each target's dose"
+        )
+    doses_gy |= dict.fromkeys(unnamed, settings.prescription_gy)
     if not doses_gy:
         raise InputError("a prediction needs a target, such as PTV70")
     if unknown := [each.name for each, gy in doses_gy.items() if gy is None]:
@@ -102,4 +109,5 @@ def predict(
     )
     progress(1, "Done")
     dose = Dose(gy.values * mask.mask_on(ct.grid) if mask else gy.values, ct.grid, None, delivery)
+    reason += f" Targets: {', '.join(f'{each.name} {gy:g} Gy' for each, gy in targets_gy.items())}."
     return Prediction(settings, dose, method, reason, targets_gy)

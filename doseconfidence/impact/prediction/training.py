@@ -11,7 +11,7 @@ from doseconfidence.errors import InputError
 from doseconfidence.impact.prediction.anatomy import Anatomy
 from doseconfidence.impact.prediction.network import KIND, DoseNetwork, read_network
 from doseconfidence.impact.prediction.site import Site, mirrored, organs_named, places_mm
-from doseconfidence.learning.loop import train
+from doseconfidence.learning.loop import fingerprint, train
 from doseconfidence.progress import Progress, silent
 from doseconfidence.settings import TrainingSettings
 from doseconfidence.space import Array, Dose, Structure, Volume
@@ -90,4 +90,5 @@ def train_dose(
         return second + _FIRST_STAGE_WEIGHT * first
 
     card = {"site": asdict(site), "patients": len(patients), "is_fine_tuned": start is not None}
+    card["fingerprint"] = fingerprint((each.dose for each in patients), network)
     return train(network, loss, KIND, card, folder, settings, progress)

@@ -31,19 +31,26 @@ class Tissue:
     voxels: Array
     """Flat indices, so they run from inferior to superior."""
     gy: Array
+    unscanned_share: float
+    """Of those with more than a faint dose."""
 
     @classmethod
     def of(cls, dose: Dose, ct: Volume | None) -> "Tissue":
-        """Without a CT, all that has dose is water."""
+        """Where there is no CT, all that has dose is water."""
         lattice = lattice_over(dose.grid, dose.grid.corners_mm if dose.gy.all() else _reach_mm(dose), _MOST_VOXELS)
         own = dose.resampled(lattice)
         has_dose = own.gy > 0
-        density = density_on(lattice, ct) if ct else body_in(has_dose).astype(np.float32)
+        density, unscanned = body_in(has_dose).astype(np.float32), np.ones(lattice.shape, bool)
+        if ct:
+            unscanned = lattice.evaluate(ct.grid.contains) == 0
+            density = np.where(unscanned, density, density_on(lattice, ct))
         # Planning systems write 0 where they did not calculate. Only a dose that fades to 0 is really 0 there.
         nearest = ndimage.distance_transform_edt(~has_dose, lattice.spacing_mm[::-1], False, True)
         has_faded = (own.gy[tuple(nearest)] < _FAINT * own.gy.max()) & (body_in(density) if ct else False)
         voxels = np.flatnonzero((has_dose | has_faded) & (True if own.coverage is None else own.coverage > 0))
-        return cls(lattice, density, voxels, own.gy.ravel()[voxels])
+        return cls(
+            lattice, density, voxels, own.gy.ravel()[voxels], float(unscanned[own.gy > _FAINT * own.gy.max()].mean())
+        )
 
     def of_volume(self, values: Array) -> Array:
         return values.ravel()[self.voxels]

@@ -11,9 +11,10 @@ from doseconfidence.errors import InputError
 from doseconfidence.impact.beams.beamlets import Beamlets, Window
 from doseconfidence.impact.beams.lattice import occupancy
 from doseconfidence.impact.beams.optimiser import optimised
+from doseconfidence.impact.replanning.falloff import falloff_change_gy
 from doseconfidence.impact.replanning.objectives import Layout, Objectives, Penalty
 from doseconfidence.impact.replanning.plan import FIELD_MARGIN_MM, FittedPlan, Tissue
-from doseconfidence.impact.replanning.targets import Occupancies, planning_targets
+from doseconfidence.impact.replanning.targets import Occupancies, Target, planning_targets
 from doseconfidence.progress import Progress, span
 from doseconfidence.space import Array, Dose, Structure, Volume
 from doseconfidence.space.interpolation import nearest
@@ -29,6 +30,9 @@ _CLOSED_SHARE = 0.007
 _NEAR_TRUST, _FAR_TRUST, _TRUST_MM = 0.88, 0.62, 15.0
 _ACTIVITY_MM = 6.0
 _USUAL_MISFIT = 0.025
+"""Of the target's dose."""
+_MOST_MISFIT_RATIO = 2.5
+_MOST_UNSCANNED_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,11 @@ class Replanner:
         self.shares = {each: occupancy(each, tissue.lattice) for each in targets}
         self.targets = planning_targets(tissue, self.shares)
         if not self.targets:
-            raise InputError("the plan gives no dose to any target")
+            raise InputError(
+                "the plan gives no dose to any target"
+                if targets
+                else "no structure is named as a target; say which is one"
+            )
         for each in organs:
             is_body = each.volume_cc > 0.5 * len(tissue.gy) * tissue.lattice.voxel_cc
             if len(self._organs) < MOST_ORGANS and not is_body and (shares := occupancy(each, tissue.lattice)).any():
@@ -76,8 +84,25 @@ class Replanner:
         self.plan = FittedPlan.of(tissue, self._before.untreated < 1, span(progress, 0, 0.9))
         self.objectives = Objectives.of(self.plan, tissue.gy, self._before, [organs[each] for each in self._organs])
         self.top_gy = float(self.objectives.aims_gy[0])
-        self.misfit_ratio = max(self.plan.misfit_gy / (_USUAL_MISFIT * self.top_gy), 1)
+        self.misfit_ratio = float(np.clip(self.plan.misfit_gy / (_USUAL_MISFIT * self.top_gy), 1, _MOST_MISFIT_RATIO))
+        self.has_beams = self.misfit_ratio < _MOST_MISFIT_RATIO
         self._slices = tissue.voxels // np.prod(tissue.lattice.shape[1:])
+
+    @property
+    def cautions(self) -> list[str]:
+        sentences = []
+        if not self.has_beams:
+            sentences.append(
+                f"Coplanar photon beams do not fit this plan (they miss it by {self.plan.misfit_gy:.2g} Gy), so its "
+                "falloff is moved with the target instead. That is rougher, and its intervals are not calibrated."
+            )
+        if (share := self.tissue.unscanned_share) > _MOST_UNSCANNED_SHARE:
+            sentences.append(f"For {share:.0%} of the irradiated volume there is no CT, and it is taken for water.")
+        return sentences
+
+    def shape_of(self, target: Target, edited: Occupancies) -> Structure:
+        shares = target.after(self.shares, edited, self.tissue.lattice.spacing_mm[::-1])
+        return replace(target.structure, mask=shares >= 0.5, grid=self.tissue.lattice)
 
     def _layout(self, edited: Occupancies) -> Layout:
         spacing_mm = self.tissue.lattice.spacing_mm[::-1]
@@ -89,7 +114,9 @@ class Replanner:
         tissue, after = self.tissue, self._layout(edited)
         is_moved = np.any(np.not_equal(self._before.targets, after.targets), 0)
         change_gy = np.zeros_like(tissue.gy)
-        if is_moved.any():
+        if not self.has_beams:
+            change_gy = falloff_change_gy(tissue, self._before, after)
+        elif is_moved.any():
             slices, reach = self._slices[is_moved], _SLAB_MM / tissue.lattice.spacing_mm[2]
             slab = slice(*np.searchsorted(self._slices, [slices[0] - reach, slices[-1] + reach]))
             change_gy[slab] = self._replanned(slab, after[slab], is_moved[slab]) * self._trust(slab, is_moved)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from doseconfidence.dvh.naming import is_ptv
 from doseconfidence.impact.replanning.plan import Tissue
 from doseconfidence.space import Array, Structure
 from doseconfidence.space.structure import bounding_box
@@ -51,26 +52,34 @@ class Target:
     margin_mm: float
     """Around a CTV whose PTV we were not given."""
     shares: Array
-    inner_margins_mm: dict[Structure, float]
-    """To each target that lies in it at the same dose."""
+    inner: dict[Structure, float]
+    """The targets that lie in it at the same dose, the largest first, and its margin around each."""
+
+    def _cores(self, before: Occupancies, edited: Occupancies) -> tuple[Array, Array, float]:
+        """All inner targets as one, before and after, so that a GTV edited within its CTV changes nothing."""
+        old, new = (np.max([own.get(each, before[each]) for each in self.inner], 0) for own in (before, edited))
+        return old, new, next(iter(self.inner.values())) + self.margin_mm
 
     def after(self, before: Occupancies, edited: Occupancies, spacing_mm: Array) -> Array:
-        """Its own edit stands as drawn. Otherwise it follows those inside, with their margins."""
-        if self.structure in edited:
-            return _grown(edited[self.structure], self.margin_mm, spacing_mm)
-        added = removed = np.zeros_like(self.shares)
-        for inner in self.inner_margins_mm.keys() & edited.keys():
-            margin_mm = self.inner_margins_mm[inner] + self.margin_mm
-            change = _grown(edited[inner], margin_mm, spacing_mm) - _grown(before[inner], margin_mm, spacing_mm)
-            added, removed = np.maximum(added, change), np.maximum(removed, -change)
-        return (self.shares + added - removed).clip(0, 1)
+        """It covers what is added to the targets inside. Unless it is edited itself, it also follows them inward."""
+        is_drawn = self.structure in edited
+        shares = _grown(edited[self.structure], self.margin_mm, spacing_mm) if is_drawn else self.shares
+        if not self.inner.keys() & edited.keys():
+            return shares
+        old, new, margin_mm = self._cores(before, edited)
+        old_grown, new_grown = (_grown(each, margin_mm, spacing_mm) for each in (old, new))
+        if not is_drawn and is_ptv(self.structure.name) and (new < old).any():
+            # Its real margin varies, so whatever hung on the removed tissue goes, even beyond the median margin.
+            old_mm, new_mm = (ndimage.distance_transform_edt(each < old.max() / 2, spacing_mm) for each in (old, new))
+            is_orphan = (new_mm > old_mm + spacing_mm.mean() / 2) & (old_mm < margin_mm + 2 * spacing_mm.max())
+            shares = np.where(is_orphan, np.minimum(shares, new_grown), shares - (old_grown - new_grown).clip(min=0))
+        return np.where(new_grown > old_grown, np.maximum(shares, new_grown), shares).clip(0, 1)
 
     def assumptions(self, edited: Occupancies) -> list[str]:
-        name = self.structure.name
-        inner = [] if self.structure in edited else [each for each in self.inner_margins_mm if each in edited]
-        sentences = [
-            f"{name} follows {each.name} at its margin of {self.inner_margins_mm[each]:.0f} mm." for each in inner
-        ]
+        name, inner = self.structure.name, ", ".join(each.name for each in self.inner if each in edited)
+        margin_mm = next(iter(self.inner.values()), 0)
+        verb = "is taken to cover" if self.structure in edited or not is_ptv(name) else "follows"
+        sentences = [f"{name} {verb} {inner}, with a margin of {margin_mm:.0f} mm."] * bool(inner)
         is_grown = self.margin_mm and (inner or self.structure in edited)
         return sentences + [f"The plan covers {name} with {self.margin_mm:.0f} mm to spare, which is kept."] * bool(
             is_grown
@@ -88,10 +97,11 @@ def planning_targets(tissue: Tissue, targets: Occupancies) -> list[Target]:
         for outer in found:
             is_level = abs(levels_gy[each] / levels_gy[outer.structure] - 1) < _SAME_LEVEL
             if is_level and masks[outer.structure][mask].mean() >= _NESTED_SHARE:
-                outer.inner_margins_mm[each] = _gap_mm(mask, masks[outer.structure], spacing_mm, 50)
+                # A PTV is a margin around what it holds. A CTV is anatomy, and stands as drawn.
+                outer.inner[each] = _gap_mm(mask, masks[outer.structure], spacing_mm, 50) * is_ptv(outer.structure.name)
                 break
         else:
-            if _WITHOUT_MARGIN.search(each.name) and "ptv" not in each.name.lower():
+            if _WITHOUT_MARGIN.search(each.name) and not is_ptv(each.name):
                 covered = gy >= _COVERING_SHARE * levels_gy[each]
                 margin_mm = min(_gap_mm(mask, covered, spacing_mm, 25), _MOST_UNDRAWN_MARGIN_MM)
             found.append(Target(each, margin_mm, _grown(targets[each], margin_mm, spacing_mm), {}))

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.learning.loop import train
+from doseconfidence.learning.loop import fingerprint, train
 from doseconfidence.progress import Progress, silent
 from doseconfidence.registration.alignment import align, require_common_anatomy
 from doseconfidence.registration.correspondence import charbonnier
@@ -116,4 +116,5 @@ def train_registration(
             return _loss_of(answer, PairLoss(Similarity(fixed, moving), _LEVEL), pair.truth)
 
     card = {"scans": [len(each.images) for each in groups], "is_fine_tuned": start is not None}
+    card["fingerprint"] = fingerprint((image for each in groups for image in each.images), network)
     return train(network, loss, KIND, card, folder, settings, progress)

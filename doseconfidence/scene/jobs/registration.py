@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 from slicer.i18n import tr as _
 
-from doseconfidence.dvh import Status
 from doseconfidence.errors import InputError
-from doseconfidence.registration import Check, Quality, Registration
+from doseconfidence.registration import Check, Registration
 from doseconfidence.report.tables import findings_table
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.courses import landmarks_of
@@ -18,6 +17,7 @@ from doseconfidence.scene.nodes import ancestry
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
 from doseconfidence.scene.segments import placed_structures
+from doseconfidence.scene.suggestions import skipped_parent
 from doseconfidence.scene.transforms import grid_transform, mapping_through
 from doseconfidence.scene.volumes import placed_volume, require_node
 from doseconfidence.settings import Guided, RegistrationSettings
@@ -89,19 +89,6 @@ def _mapping(transform: Node | None, role: str) -> Transform | None:
     return mapping_through(ancestry(transform))
 
 
-def _checks_in_words(quality: Quality) -> str:
-    failed = sum(each.status is Status.VIOLATED for each in quality.findings)
-    text = _(
-        "Jacobian determinant {least:.2f} to {greatest:.2f}; {folds} folded voxels; {failed} checks out of tolerance."
-    )
-    least, greatest = quality.jacobian_range
-    summary = text.format(least=least, greatest=greatest, folds=quality.folded_voxels, failed=failed)
-    is_checked = any(each.is_independent for each in (*quality.structures, quality.landmarks) if each)
-    return summary + _(" Matching images do not prove a right mapping: check it on contours or landmarks.") * (
-        not is_checked
-    )
-
-
 def registration_job(
     pair: PairNodes, initial: Node | None, masks: tuple[Node | None, ...], settings: RegistrationSettings, update: bool
 ) -> Job[RegistrationNodes]:
@@ -113,9 +100,11 @@ def registration_job(
     result: Registration = yield task
     names = {"fixed": fixed.GetName(), "moving": moving.GetName()}
     summary = _("{moving} registered to {fixed} ({preset}). ").format(**names, preset=settings.preset)
+    if moving_parent:
+        summary += _("The moving scan was under a transform: put that one, not the scan, under the new one. ")
     with Outputs("register", [moving, fixed], read, update) as outputs:
         outputs.describe(
-            _("Registration of {moving} to {fixed}").format(**names), summary + _checks_in_words(result.quality), fixed
+            _("Registration of {moving} to {fixed}").format(**names), summary + result.quality.summary, fixed
         )
         transform = outputs.node("vtkMRMLGridTransformNode", "transform", _("to {fixed}").format(**names))
         guided = Guided(guided_by=settings.guided_by, guided_by_landmarks=settings.guided_by_landmarks)
@@ -142,14 +131,16 @@ def check_job(pair: PairNodes, transform: Node, reverse: Node | None, guided: Gu
     mapping = _mapping(transform, "transform")
     if mapping is None:
         raise InputError("there is no transform to check")
+    if parent := skipped_parent(transform, pair.moving):
+        raise InputError(
+            f"{transform.GetName()} was found with the moving scan under {parent.GetName()}; put it there again"
+        )
     ours = Guided(**json.loads(transform.GetAttribute(marks.GUIDED_ATTRIBUTE) or "{}"))
     task = CheckTask(pair.placed(transform), mapping, _mapping(reverse, "reverse transform"), guided | ours)
     read = stamps_of([*pair.inputs, transform, reverse])
     result: Check = yield task
     with Outputs("check", [transform, pair.fixed], read, update) as outputs:
-        outputs.describe(
-            _("Checks of {name}").format(name=transform.GetName()), _checks_in_words(result.quality), pair.fixed
-        )
+        outputs.describe(_("Checks of {name}").format(name=transform.GetName()), result.quality.summary, pair.fixed)
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(pair.moving))
         known = None
         if result.known is not None:
