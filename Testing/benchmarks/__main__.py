@@ -7,6 +7,7 @@ from benchmarks import accuracy, calibration, choices, dvh, edits, registration,
 
 PARTS = {
     **{name: partial(registration.against_peers, name) for name in registration.SETS},
+    "large-scans": registration.large_scans,
     "ablation": registration.ablation,
     "sampling": accuracy.sampling,
     "coverage": calibration.known_errors,

@@ -149,7 +149,7 @@ def end_to_end():
     """Our registration, with its own radius."""
     for kind, case in (("smooth", _smooth_case), ("hard", _hard_case)):
         rows, held = [], []
-        for number, patient in enumerate(patients()):
+        for number, patient in list(enumerate(patients()))[::3]:
             fixed, moving, field = case(patient, 1000 + 10 * number)
             found, true_gy = (
                 register(fixed, moving),

@@ -55,14 +55,16 @@ def convexadam():
 
 
 def elastix():
-    """Its default affine and B-spline maps, with knots every 8 mm."""
+    """Its default affine and B-spline maps, with knots every 8 mm, or on a large scan as many as take a minute."""
     import itk
+    import numpy as np
 
     images, maps = [itk.imread(each, itk.F) for each in (fixed, moving)], itk.ParameterObject.New()
+    knot_mm = max(8.0, float(np.cbrt(np.prod(images[0].shape) * np.prod(tuple(images[0].GetSpacing())) / 22_000)))
     affine = maps.GetDefaultParameterMap("affine")
     affine["AutomaticTransformInitialization"] = [str(start == "centres").lower()]
     affine["AutomaticTransformInitializationMethod"] = ["CenterOfGravity"]
-    for each in (affine, maps.GetDefaultParameterMap("bspline", 4, 8.0)):
+    for each in (affine, maps.GetDefaultParameterMap("bspline", 4, knot_mm)):
         each["FinalBSplineInterpolationOrder"], each["RequiredRatioOfValidSamples"] = ["1"], ["0.05"]
         maps.AddParameterMap(each)
     warped, found = itk.elastix_registration_method(*images, parameter_object=maps)

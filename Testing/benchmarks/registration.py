@@ -15,16 +15,18 @@ from scipy import stats
 from support import DATA, array_in, dice, pancreas_dice
 
 from benchmarks.accuracy import patients
-from benchmarks.processes import ours, peer
+from benchmarks.processes import ours, ours_with_peak_gb, peer
 from doseconfidence import io
 from doseconfidence.io.images import as_image
+from doseconfidence.phantom import pelvic_case
 from doseconfidence.registration import fit, register
 from doseconfidence.registration.network.inference import Guess
 from doseconfidence.registration.presets import PRESETS
+from doseconfidence.space import Volume
 
 PEERS = ("greedy", "convexadam", "elastix", "ants")
-SLOW = ("elastix", "ants")
-"""These take minutes, so they run on fewer pairs."""
+SLOW = os.environ.get("SLOW", "elastix ants").split()
+"""These run on fewer pairs."""
 PAIRS, SLOW_PAIRS = (int(os.environ.get(name, default)) for name, default in (("PAIRS", 6), ("SLOW_PAIRS", 1)))
 BRAINS = (
     (1000, 1001),
@@ -167,6 +169,21 @@ def against_peers(name):
                     flush=True,
                 )
     _summary(rows)
+
+
+def large_scans():
+    """The phantom's two CTs on 512 x 512 x 300 voxels."""
+    case = pelvic_case()
+    grid = case.planning_ct.grid.with_spacing(
+        case.planning_ct.grid.size * case.planning_ct.grid.spacing_mm / (512, 512, 300)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, name) for name in ("fixed.nrrd", "moving.nrrd")]
+        for file, scan in zip(files, (case.planning_ct, case.daily_ct), strict=True):
+            io.write_volume(file, Volume(scan.resampled(grid).values.astype(np.int16), grid), compress=False)
+        print(
+            grid.shape, "{:.0f} s, {:.1f} GB".format(*ours_with_peak_gb("register", *files, "-o", Path(folder, "out")))
+        )
 
 
 def ablation():

@@ -31,6 +31,7 @@ from doseconfidence.space import Dose, Structure, Volume
 from doseconfidence.space.grid import require_same_frame
 
 _CALIBRATED_UP_TO_CC = 30.0
+_NOTABLE_SHARE = 0.1
 _MOST_UNKNOWN_SHARE = 0.05
 """Of an edited target."""
 
@@ -55,14 +56,14 @@ class Outcome:
     """Why there is no such dose. `dose` is then unknown everywhere."""
 
 
-def targets_among(
-    structures: Sequence[Structure], constraints: Sequence[Constraint], named: Sequence[str], by_name: bool = True
+def _targets_among(
+    structures: Sequence[Structure], constraints: Sequence[Constraint], named: Sequence[str]
 ) -> list[Structure]:
     if unknown := [name for name in named if not matching(name, structures)]:
         raise InputError(f"no structure is named '{unknown[0]}', so it cannot be a target")
     names = [*named, *(constraint.structure for constraint in constraints if constraint.demands_dose)]
     stated = {each for name in names for each in matching(name, structures)}
-    return [each for each in structures if each in stated or (by_name and is_target(each.name))]
+    return [each for each in structures if each in stated or is_target(each.name)]
 
 
 class Review:
@@ -85,7 +86,7 @@ class Review:
             require_same_frame(dose.grid, each.grid, f"the dose and {each.name}")
         if not any(map(self.reaches, self.structures)):
             raise InputError("the structures do not overlap the dose")
-        self.targets = targets_among(self.structures, constraints, settings.targets)
+        self.targets = _targets_among(self.structures, constraints, settings.targets)
         names = [dict(settings.matches).get(each.structure, each.structure) for each in constraints]
         for wanted, name in settings.matches:
             if wanted not in (each.structure for each in constraints) or not matching(name, self.structures):
@@ -115,7 +116,7 @@ class Review:
             for each in self.constrained:
                 organs[each] = all(own.metric.is_of_hot_spot for own, match in self.matches if match is each)
             organs = {each: is_serial for each, is_serial in organs.items() if each not in self.targets}
-            stated = targets_among(self.structures, [], self.settings.targets, by_name=False)
+            stated = [each for name in self.settings.targets for each in matching(name, self.structures)]
             covered = [each for each in self.targets if each in stated or not is_helper(each.name)]
             self._replanner = Replanner(self.dose, self.ct, covered, organs, progress)
         return self._replanner
@@ -146,24 +147,25 @@ class Review:
             if before > _MOST_UNKNOWN_SHARE or after > before + 0.002:
                 raise InputError(f"part of {each.before.name} lies where the plan's dose is unknown")
         replanner, edited = self.replanner(progress), {}
+        lattice, changed_cc, unreached_cc = replanner.tissue.lattice, 0.0, 0.0
         planned = {own for each in replanner.targets for own in (each.structure, *each.inner)}
         for each in edits:
-            if each.is_target and self.original_of(each) not in planned:
+            original = self.original_of(each)
+            if each.is_target and original not in planned:
                 raise InputError(f"the plan does not treat {each.before.name}, or its name marks it as a helper")
-            if (original := self.original_of(each)) in replanner.shares:
-                change = occupancy(each.after, replanner.tissue.lattice) - occupancy(
-                    each.comparable, replanner.tissue.lattice
-                )
+            if original in replanner.shares:
+                change = occupancy(each.after, lattice) - occupancy(each.comparable, lattice)
                 edited[original] = (replanner.shares[original] + change).clip(0, 1)
+            if each.is_target:
+                added = change.clip(min=0)
+                changed_cc += float(np.abs(change).sum()) * lattice.voxel_cc
+                unreached_cc += float(added.sum() - replanner.tissue.of_volume(added).sum()) * lattice.voxel_cc
         estimate = replanner.estimate(edited)
-        changed_cc = replanner.tissue.lattice.voxel_cc * sum(
-            float(np.abs(edited[own] - replanner.shares[own]).sum()) for own in map(self.original_of, moved)
-        )
         assumptions = [sentence for each in replanner.targets for sentence in each.assumptions(edited)]
         if changed_cc > _CALIBRATED_UP_TO_CC:
-            assumptions.append(
-                f"The edit moves {changed_cc:.0f} cc, more than the estimate was calibrated on: re-plan it."
-            )
+            assumptions.append(f"The edit moves {changed_cc:.0f} cc, more than the estimate was calibrated on.")
+        if unreached_cc > _NOTABLE_SHARE * changed_cc:
+            assumptions.append(f"{unreached_cc:.2g} cc are added where the plan has no dose calculated, and get none.")
         if any(match in self.targets for _, match in self.matches):
             assumptions.append("Only a re-plan can confirm a target's coverage.")
         shapes = [
@@ -192,11 +194,8 @@ class Review:
     def changes(
         self, edits: Sequence[Edit], outcome: Outcome, dvhs: dict[Structure, tuple[Dvh, Dvh]]
     ) -> list[ConstraintChange]:
-        after_edit, changes, probes = (
-            {self.original_of(each): each.after for each in (*edits, *outcome.followers)},
-            [],
-            {},
-        )
+        after_edit = {self.original_of(each): each.after for each in (*edits, *outcome.followers)}
+        changes, probes = [], {}
         # A predicted plan is off by more than either interval says.
         has_spread = (outcome.estimate or self.has_bounds(outcome)) and not self.dose.delivery.predicted_by
         for constraint, match in self.matches:

@@ -140,9 +140,8 @@ class Quality:
         counts = Counter(each.status for each in self.findings)
         tally = f"Checks: {', '.join(f'{counts[each]} {each}' for each in Status)}."
         is_checked = counts[Status.MET] + counts[Status.VIOLATED] > 1 + bool(self.round_trip_mm)
-        return tally + " Matching images do not prove a right mapping: check it on contours or landmarks." * (
-            not is_checked
-        )
+        advice = "Matching images do not prove a right mapping: check it on contours or landmarks."
+        return tally if is_checked else f"{tally} {advice}"
 
 
 def carried(structure: Structure, transform: Transform, grid: Grid) -> Structure:

@@ -55,9 +55,10 @@ def occupancy(structure: Structure, lattice: Grid) -> Array:
 
 
 def require_hounsfield(ct: Volume) -> None:
-    if ct.values.min() > -500 or ct.values.max() < -300:
-        extremes = f"{ct.values.min():g} to {ct.values.max():g}"
-        raise InputError(f"the CT is not in Hounsfield units: it must hold air and tissue, but runs from {extremes}")
+    """Without air it must be mostly soft tissue, which an MR or a CT that starts at 0 is not."""
+    least, greatest = float(ct.values.min()), float(ct.values.max())
+    if greatest < -300 or (least > -500 and np.mean(ct.values > 100) > 0.05):
+        raise InputError(f"the CT is not in Hounsfield units: it runs from {least:g} to {greatest:g}")
 
 
 def density_on(lattice: Grid, ct: Volume) -> Array:

@@ -81,9 +81,8 @@ class Target:
         verb = "is taken to cover" if self.structure in edited or not is_ptv(name) else "follows"
         sentences = [f"{name} {verb} {inner}, with a margin of {margin_mm:.0f} mm."] * bool(inner)
         is_grown = self.margin_mm and (inner or self.structure in edited)
-        return sentences + [f"The plan covers {name} with {self.margin_mm:.0f} mm to spare, which is kept."] * bool(
-            is_grown
-        )
+        spare = f"The plan covers {name} with {self.margin_mm:.0f} mm to spare, which is kept."
+        return [*sentences, spare] if is_grown else sentences
 
 
 def planning_targets(tissue: Tissue, targets: Occupancies) -> list[Target]:
