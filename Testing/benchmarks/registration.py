@@ -24,7 +24,7 @@ from doseconfidence.registration.network.inference import Guess
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.space import Volume
 
-PEERS = ("greedy", "convexadam", "elastix", "ants")
+PEERS = os.environ.get("PEERS", "greedy convexadam elastix ants").split()
 SLOW = os.environ.get("SLOW", "elastix ants").split()
 """These run on fewer pairs."""
 PAIRS, SLOW_PAIRS = (int(os.environ.get(name, default)) for name, default in (("PAIRS", 6), ("SLOW_PAIRS", 1)))

@@ -81,7 +81,7 @@ def refine(
 ) -> Refinement:
     """Improve `velocity`, which is on the first level's knots."""
     steps, stiffness = preset.steps(len(levels)), 1.0
-    work = np.cumsum([0] + [count * level.grid.voxel_count for count, level in zip(steps, levels, strict=True)])
+    work = np.cumsum([0] + [(count + 1) * level.grid.voxel_count for count, level in zip(steps, levels, strict=True)])
     similarity = Similarity.of(fixed, moving, affine, levels[0])
     similarity.has_like_contrast = is_alike = similarity.shows_like_contrast()
     matched = levels[0], similarity
