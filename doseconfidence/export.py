@@ -83,10 +83,10 @@ def write_registration(
         field = replace(deformation.as_field(grid), moving_frame=field.moving_frame)
     _side_by_side(
         partial(io.write_volume, folder / "warped.nrrd", result.warped, compress=False),  # noise hardly shrinks
-        partial(io.write_field, folder / "transform.nrrd", field),
         partial(io.write_certainty, folder / "radius.nrrd", result.certainty),
         partial(write_deformation, folder / "deformation.safetensors", deformation),
     )
+    io.write_field(folder / "transform.nrrd", field)  # alone: its copy in double precision is the peak of memory
     if with_inverse:
         back_mm = moving.grid.evaluate(lambda points_mm: deformation.inverse.map_points(points_mm) - points_mm, (3,))
         known = ~np.isnan(back_mm[..., 0])
