@@ -122,7 +122,10 @@ class ImageFile:
 
 
 def as_image(values: Array, grid: Grid) -> sitk.Image:
-    image = sitk.GetImageFromArray(values, isVector=values.ndim == 4)
+    return on_grid(sitk.GetImageFromArray(values, isVector=values.ndim == 4), grid)
+
+
+def on_grid(image: sitk.Image, grid: Grid) -> sitk.Image:
     image.SetSpacing(grid.spacing_mm.tolist())
     image.SetOrigin(grid.origin_mm.tolist())
     image.SetDirection(grid.direction.ravel().tolist())

@@ -11,9 +11,9 @@ from doseconfidence.header_keys import FRAME_KEY, MOVING_FRAME_KEY
 from doseconfidence.io.images import (
     FileName,
     ImageFile,
-    as_image,
     grid_of,
     image_suffix,
+    on_grid,
     reading,
     write_image,
 )
@@ -21,6 +21,7 @@ from doseconfidence.io.volumes import coverage_header, named_coverage
 from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Transform
 from doseconfidence.space.partial_field import PartialField
 
+_SLAB = 16
 _ITK_SUFFIXES = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
 
 
@@ -81,7 +82,10 @@ def _from_itk(transform: sitk.Transform) -> Transform:
 
 def write_field(name: FileName, field: DisplacementField, known: Array | None = None) -> None:
     """In double precision, which is all that ITK's `DisplacementFieldTransform` accepts. `known` is its coverage."""
-    image = sitk.Cast(as_image(field.displacement_mm, field.grid), sitk.sitkVectorFloat64)
+    image = on_grid(sitk.Image(field.grid.size.tolist(), sitk.sitkVectorFloat64, 3), field.grid)
+    for k in range(0, len(field.displacement_mm), _SLAB):  # a whole second copy would cost a gigabyte
+        slab_mm = field.displacement_mm[k : k + _SLAB].astype(float)
+        image[:, :, k : k + len(slab_mm)] = sitk.GetImageFromArray(slab_mm, isVector=True)
     frames = {FRAME_KEY: field.grid.frame, MOVING_FRAME_KEY: field.moving_frame}
     coverage = None if known is None or known.all() else known.astype(np.float32)
     header = {key: frame for key, frame in frames.items() if frame} | coverage_header(Path(name), coverage, field.grid)
