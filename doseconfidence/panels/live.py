@@ -28,13 +28,13 @@ class LiveMode:
     def _on_stroke(self, *event: object) -> None:
         self._is_due = self._box.checked
         if self._is_due:
+            slicer.util.showStatusMessage(_("Contour Impact: judging the edit"))  # the last verdict no longer holds
             self._timer.start()
 
     def _judge_if_due(self) -> None:
         logic = self._panel.logic
         if self._is_due and not (self._panel.is_busy or logic.why_not_ready(logic.getParameterNode())):
             self._is_due = False
-            slicer.util.showStatusMessage(_("Contour Impact: judging the edit"))
             self._panel.start_job(self._job, moves_views=False)
             self._is_running = True
             self.show(logic.getParameterNode())
