@@ -15,6 +15,7 @@ LAYERS = [
     {"registration", "uncertainty", "impact", "io"},
     {"dvh", "learning"},
     {"space"},
+    {"banded"},
     {"compute", "lanes"},
     {"settings", "header_keys"},
     {"errors", "progress", "__init__", "__version__"},

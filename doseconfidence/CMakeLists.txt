@@ -4,6 +4,7 @@ slicerMacroBuildScriptedModule(
   SCRIPTS
     __init__.py
     __main__.py
+    banded.py
     cli/__init__.py
     cli/arguments.py
     cli/commands.py

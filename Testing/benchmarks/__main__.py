@@ -3,7 +3,7 @@ from functools import partial
 
 from support import DATA
 
-from benchmarks import accuracy, calibration, choices, dvh, edits, registration, scale, speed
+from benchmarks import accuracy, calibration, choices, dvh, edits, interfaces, registration, scale, speed
 
 PARTS = {
     **{name: partial(registration.against_peers, name) for name in registration.SETS},
@@ -21,7 +21,8 @@ PARTS = {
     "oncologists": edits.oncologists,
     "impact-map": edits.maps,
     "predictor": edits.predictor,
-    "speed": speed.interfaces,
+    "interfaces": interfaces.all_figures,
+    "first-use": interfaces.first_use,
     "start": speed.start_up,
     "kernels": speed.kernels,
 }

@@ -25,15 +25,19 @@ def ours(*arguments, environment=None):
     return _process_seconds(sys.executable, "-m", "doseconfidence", *arguments, environment=environment)
 
 
+def peak_gb(status):
+    """From /proc/PID/status. Linux's VmHWM starts anew with a program, unlike the peak in its resource usage."""
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e9
+
+
 def ours_with_peak_gb(*arguments):
-    """Linux's VmHWM starts anew with the program, unlike the peak in its resource usage."""
-    code = "import sys; from doseconfidence.cli.main import run; assert not run(sys.argv[1:])"
+    code = "from doseconfidence.cli.main import main; assert not main()"
     code += "; print(open('/proc/self/status').read())"
     start, printed = (
         time.perf_counter(),
         subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)], text=True),
     )
-    return time.perf_counter() - start, int(re.search(r"VmHWM:\s*(\d+)", printed)[1]) * 1024 / 1e9
+    return time.perf_counter() - start, peak_gb(printed)
 
 
 def peer(name, *arguments):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, spatial
 
+from doseconfidence.compute import in_blocks
 from doseconfidence.dvh import Constraint, Status, judge, named
 from doseconfidence.errors import InputError
 from doseconfidence.impact.intervals import Probe
@@ -128,20 +129,22 @@ def impact_map(review: Review, target: str | None = None, progress: Progress = s
             [each.margin(value + own.shift(each.metric, estimate.change_at(own.points_mm))) for each, value, own in met]
         )
 
-    most = int(np.clip(_PATCH_BEAMS / len(replanner.plan.angles_deg), *_PATCHES))
-    centres_mm, patches = _spread_over(lattice.to_lps(np.argwhere(_rim(shares))[:, ::-1]), most), []
-    for number, centre_mm in enumerate(centres_mm):
-        progress(0.25 + 0.75 * number / len(centres_mm), "Pushing the surface")
+    def patch_at(centre_mm: Array) -> Patch:
         margins = {0.0: np.array([each.margin(value) for each, value, _ in met])}
         for push_mm in (FARTHEST_MM, *_NEARER_MM):
             margins[push_mm] = margins_after(centre_mm, push_mm)
             if (margins[push_mm] >= 0).all():
                 break
         if (margins[FARTHEST_MM] >= 0).all():
-            patches.append(Patch(centre_mm, FARTHEST_MM, None))
-        else:
-            leeway_mm, first = _first_crossing(*zip(*sorted(margins.items()), strict=True))
-            patches.append(Patch(centre_mm, leeway_mm, met[first][0]))
+            return Patch(centre_mm, FARTHEST_MM, None)
+        leeway_mm, first = _first_crossing(*zip(*sorted(margins.items()), strict=True))
+        return Patch(centre_mm, leeway_mm, met[first][0])
+
+    most = int(np.clip(_PATCH_BEAMS / len(replanner.plan.angles_deg), *_PATCHES))
+    centres_mm, stage = _spread_over(lattice.to_lps(np.argwhere(_rim(shares))[:, ::-1]), most), span(progress, 0.25, 1)
+    patches = in_blocks(
+        lambda number, _: patch_at(centres_mm[number]), len(centres_mm), 1, stage, "Pushing the surface"
+    )
     progress(1, "Done")
     patches.sort(key=lambda each: each.leeway_mm)
     return ImpactMap(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, special
 
+from doseconfidence.banded import Band, band_of, product
 from doseconfidence.compute import vectorised
 from doseconfidence.impact.beams.rays import Rays
 from doseconfidence.space import Array
@@ -85,21 +86,26 @@ class _Axis:
         centres_mm = np.array(beamlets) * PITCH_MM
         rimmed_mm = np.arange(beamlets.start - _RIM_BEAMLETS, beamlets.stop + _RIM_BEAMLETS) * PITCH_MM
         pixels_mm = np.arange(rimmed_mm[0] - 2 * PITCH_MM, rimmed_mm[-1] + 2 * PITCH_MM, pixel_mm)
-        self.scatter = _profiles(rimmed_mm, centres_mm, _SCATTER_MM)
-        self.penumbra = _profiles(pixels_mm, rimmed_mm, _PENUMBRA_MM)
-        self.penumbra[[0, -1]] = 0  # all that lies farther out reads these
+        scatter, penumbra = _profiles(rimmed_mm, centres_mm, _SCATTER_MM), _profiles(pixels_mm, rimmed_mm, _PENUMBRA_MM)
+        penumbra[[0, -1]] = 0  # all that lies farther out reads these
+        self.scatter, self.penumbra = band_of(scatter), band_of(penumbra)
+        self.scatter_back, self.penumbra_back = band_of(scatter.T), band_of(penumbra.T)
         self.size = len(pixels_mm)
         self.at = np.rint((positions_mm - float(pixels_mm[0])) / pixel_mm).clip(0, self.size - 1).astype(np.uint32)
 
 
-def _mixed(along: Array, across: Array, values: Array) -> Array:
-    """Apply a matrix to the rows, and one to the columns, in the cheaper order."""
-    rows, beams, columns = values.shape
-    if len(across) > columns:
-        wide = values.reshape(-1, columns) @ across.T
-        return (along @ wide.reshape(rows, -1)).reshape(len(along), beams, -1)
-    short = along @ values.reshape(rows, -1)
-    return (short.reshape(-1, columns) @ across.T).reshape(len(along), beams, -1)
+def _mixed(along: Band, across: Band, values: Array) -> Array:
+    """Apply a matrix to the rows, and one to the columns. Those take two transposes, so they get the fewer rows."""
+
+    def by_rows(values: Array) -> Array:
+        return product(along, values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+
+    def by_columns(values: Array) -> Array:
+        turned = product(across, np.ascontiguousarray(values.reshape(-1, values.shape[2]).T))
+        return np.ascontiguousarray(turned.T).reshape(*values.shape[:2], -1)
+
+    values = np.ascontiguousarray(values, np.float32)
+    return by_rows(by_columns(values)) if len(along[0]) > len(values) else by_columns(by_rows(values))
 
 
 class Beamlets:
@@ -123,6 +129,6 @@ class Beamlets:
         """The transpose of `dose`."""
         pixels = np.zeros((self._along.size, self._gain.shape[1], self._across.size), np.float32)
         _scatter(by_dose.astype(np.float32, copy=False), self._at, self._gain, pixels.ravel())
-        spread = _mixed(self._along.penumbra.T, self._across.penumbra.T, pixels)
-        scattered = _mixed(self._along.scatter.T, self._across.scatter.T, spread)
+        spread = _mixed(self._along.penumbra_back, self._across.penumbra_back, pixels)
+        scattered = _mixed(self._along.scatter_back, self._across.scatter_back, spread)
         return scattered * np.float32(_SCATTER_SHARE) + spread[self._inner] * np.float32(1 - _SCATTER_SHARE)

@@ -6,37 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from doseconfidence.banded import Band, band_of, combine
 from doseconfidence.compute import vectorised
 from doseconfidence.lanes import load, store
 from doseconfidence.registration.kernels.launch import empty, over_slices
 from doseconfidence.space import Array
-
-Band = tuple[Array, Array]
-"""A banded matrix: each row's first column, and its weights from there on."""
-
-
-def _band(matrix: Array) -> Band:
-    used = matrix != 0
-    first, last = used.argmax(1), matrix.shape[1] - 1 - used[:, ::-1].argmax(1)
-    width = int(np.max((last - first)[used.any(1)], initial=0)) + 1
-    first = np.minimum(first, matrix.shape[1] - width)
-    return first, np.take_along_axis(matrix, first[:, None] + np.arange(width), 1).astype(np.float32)
-
-
-@vectorised
-def _combine(source: Array, start: int, weights: Array, row: int, length: int, target: Array, at: int) -> None:
-    """The weighted sum of consecutive runs of `length` values, a multiple of four."""
-    wide = length - length % 16
-    for n in range(0, wide, 16):
-        sixteen = load(source, start + n, 16) * weights[row, 0]
-        for tap in range(1, weights.shape[1]):
-            sixteen = sixteen + load(source, start + tap * length + n, 16) * weights[row, tap]
-        store(target, at + n, sixteen)
-    for n in range(wide, length, 4):
-        four = load(source, start + n, 4) * weights[row, 0]
-        for tap in range(1, weights.shape[1]):
-            four = four + load(source, start + tap * length + n, 4) * weights[row, tap]
-        store(target, at + n, four)
 
 
 @vectorised
@@ -45,9 +19,9 @@ def _apply(start: int, stop: int, target: Array, source: Array, along_k: Band, a
     plane, line = np.empty(rows * columns * channels, np.float32), np.empty(columns * channels, np.float32)
     (first_k, weights_k), (first_j, weights_j), (first_i, weights_i) = along_k, along_j, along_i
     for k in range(start, stop):
-        _combine(source, first_k[k] * len(plane), weights_k, k, len(plane), plane, 0)
+        combine(source, first_k[k] * len(plane), weights_k, k, len(plane), plane, 0)
         for j in range(target.shape[1]):
-            _combine(plane, first_j[j] * len(line), weights_j, j, len(line), line, 0)
+            combine(plane, first_j[j] * len(line), weights_j, j, len(line), line, 0)
             at = (k * target.shape[1] + j) * target.shape[2] * channels
             for channel in range(0, channels, 4):  # runs this short cannot pay for a call each
                 for i in range(target.shape[2]):
@@ -80,8 +54,8 @@ class Separable:
 
     def __init__(self, matrices: Sequence[Array]) -> None:
         self.input_shape = tuple(matrix.shape[1] for matrix in matrices)
-        self.bands = [_band(matrix) for matrix in matrices]
-        self.transposed_bands = [_band(matrix.T) for matrix in matrices]
+        self.bands = [band_of(matrix) for matrix in matrices]
+        self.transposed_bands = [band_of(matrix.T) for matrix in matrices]
 
     @classmethod
     def convolution(cls, shape: Sequence[int], weights: Sequence[float] | Array) -> "Separable":
