@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
@@ -13,6 +14,7 @@ from synthetic_dicom import (
     FRAME,
     OTHER_FRAME,
     decimals,
+    item,
     ramp_gy,
     write_deformable_reg,
     write_rigid_reg,
@@ -101,6 +103,7 @@ def test_absolute_offsets_no_preamble_and_centigray_change_nothing(elements):
         ({"GridFrameOffsetVector": [0] * 17}, "at one position"),
         ({"heights_mm": [0]}, "single plane"),
         ({"ImageOrientationPatient": [1, 0, 0, 1, 0, 0]}, "perpendicular"),
+        ({"BitsStored": 16, "HighBit": 15}, "which bits are dose"),
         ({"Rows": 60000, "Columns": 60000}, "the limit is"),
     ],
 )
@@ -249,3 +252,39 @@ def test_an_edited_set_that_kept_its_uid_is_a_second_candidate_but_a_copy_is_not
     write_rtstruct("export/edited", {"a": TUBE[:2]}, SOPInstanceUID="1.2.5")
     with pytest.raises(InputError, match="2 candidates"):
         io.read_structures("export")
+
+
+def test_bits_above_the_stored_ones_are_no_part_of_a_pixel():
+    write_series("ct", lambda mm: 0 * mm[..., 0] + (0xAFFF / 2 - 0x8000) - 1000, (0, 3), BitsStored=12, HighBit=11)
+    assert np.unique(io.read_volume("ct").values).tolist() == [-1 / 2 - 1000]
+
+
+@pytest.mark.filterwarnings("ignore:.*is_implicit_VR")  # pydicom 2 needs it
+def test_a_deflated_dose_with_many_frames_is_read():
+    heights_mm = np.arange(700) / 30 - 10
+    dataset = pydicom.dcmread(write_rtdose("plain", heights_mm=heights_mm))
+    dataset.file_meta.TransferSyntaxUID, dataset.is_implicit_VR = pydicom.uid.DeflatedExplicitVRLittleEndian, False
+    pydicom.dcmwrite("deflated", dataset)
+    np.testing.assert_array_equal(io.read_dose("deflated").gy, io.read_dose("plain").gy)
+
+
+def test_a_lone_contour_is_a_slab_about_its_offset():
+    dataset = pydicom.dcmread(write_rtstruct("s", {"a": TUBE[1:2]}))
+    contour = dataset.ROIContourSequence[0].ContourSequence[0]
+    contour.ContourSlabThickness, contour.ContourOffsetVector = 4, [0, 0, 2]
+    dataset.save_as("s")
+    heights_mm = io.read_structures("s")[0].points_mm()[:, 2]
+    assert (heights_mm.min(), heights_mm.max()) == pytest.approx((0, 4), abs=0.03)
+
+
+def test_rois_with_one_number_are_refused():
+    rois = [item(ROINumber=4, ROIName=name) for name in "ab"]
+    with pytest.raises(InputError, match="have one number"):
+        io.read_structures(write_rtstruct("s", {"a": TUBE, "b": TUBE}, StructureSetROISequence=rois))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_one_wild_structure_leaves_the_others_whole():
+    tube, wild = io.read_structures(write_rtstruct("s", {"a": TUBE, "b": [np.diag([1e200, 1, 1])]}))
+    assert tube.volume_cc == pytest.approx(np.pi * 64 * 9 / 1000, rel=2e-3)
+    assert "span more" in wild.fault

@@ -1,5 +1,7 @@
 import gzip
 import os
+import struct
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -142,4 +144,119 @@ def test_a_list_of_transforms_is_not_read_as_its_first(tmp_path):
     one = "Transform: TranslationTransform_double_3_3\nParameters: 1 2 3\nFixedParameters:\n"
     (tmp_path / "t.tfm").write_text(f"#Insight Transform File V1.0\n#Transform 0\n{one}#Transform 1\n{one}")
     with pytest.raises(InputError, match="several transforms"):
+        io.read_transform(tmp_path / "t.tfm")
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".nhdr", ".nii.gz", ".mha", ".mhd"])
+def test_a_flipped_bit_in_compressed_voxels_is_refused(tmp_path, suffix):
+    values, path = np.random.default_rng(0).integers(0, 60, GRID.shape, np.uint8), tmp_path / f"a{suffix}"
+    sitk.WriteImage(as_image(values, GRID), path, True)
+    np.testing.assert_array_equal(io.read_volume(path).values, values)
+    packed = max(tmp_path.iterdir(), key=lambda file: file.stat().st_size)
+    intact = packed.read_bytes()
+    for place in range(2000, 20_000, 250):
+        packed.write_bytes(intact[:place] + bytes([intact[place] ^ 8]) + intact[place + 1 :])
+        with pytest.raises(InputError, match="damaged"):
+            io.read_volume(path)
+
+
+def nifti_with(path, values, *fields):
+    sitk.WriteImage(as_image(values, GRID), path)
+    content = bytearray(path.read_bytes())
+    for layout, offset, *numbers in fields:
+        struct.pack_into("<" + layout, content, offset, *numbers)
+    path.write_bytes(content)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8"])
+def test_nifti_voxels_of_each_type_are_scaled_as_itk_scales_them(tmp_path, kind):
+    values = np.random.default_rng(0).integers(-100, 100, GRID.shape).astype(kind)
+    path = nifti_with(tmp_path / "a.nii", values, ("2f", 112, 0.5, -3))
+    np.testing.assert_allclose(io.read_volume(path).values, array_in(path), rtol=1e-6)
+
+
+def test_a_nifti_field_is_scaled_throughout_and_its_intent_says_ras(tmp_path):
+    offsets_mm = np.random.default_rng(0).normal(size=(*GRID.shape, 3))
+    path = nifti_with(tmp_path / "a.nii", offsets_mm, ("2f", 112, 2, 0), ("h", 68, 1006))
+    np.testing.assert_allclose(io.read_transform(path).displacement_mm, offsets_mm * (-2, -2, 2), rtol=1e-6)
+    with pytest.raises(InputError, match="NiftyReg"):
+        io.read_transform(nifti_with(path, offsets_mm, ("16s", 328, b"NREG_TRANS")))
+
+
+def test_a_nifti_file_is_not_taken_for_its_unpacked_namesake(tmp_path):
+    for name, gy in (("a.nii", 7), ("a.nii.gz", 9)):
+        io.write_dose(tmp_path / name, Dose(np.full(GRID.shape, gy), GRID))
+    assert [io.read_dose(tmp_path / name).gy.max() for name in ("a.nii", "a.nii.gz")] == [7, 9]
+
+
+def test_a_nifti_file_that_states_two_places_is_refused(tmp_path):
+    with pytest.raises(InputError, match="sform places it elsewhere"):
+        io.read_volume(nifti_with(tmp_path / "a.nii", np.ones(GRID.shape), ("2h", 252, 1, 2), ("f", 292, 500)))
+
+
+@pytest.mark.parametrize(
+    ("space", "field", "cause"),
+    [
+        ("LPS", "measurement frame: (1.0,-0,0) (0,1,0) (0,0,1)\ndisplacement field type:=resampling", None),
+        ("LPS", 'space units: "mm" "mm" "mm"', None),
+        ("LPS", "displacement field type:=modeling", "inverted"),
+        ("LPS", "measurement frame: (-1,0,0) (0,-1,0) (0,0,1)", "not LPS"),
+        ("right-anterior-superior", "#", "not LPS"),
+        ("LPS", 'space units: "cm" "cm" "cm"', "not in mm"),
+    ],
+)
+def test_what_a_header_says_of_a_field_is_heeded(tmp_path, space, field, cause):
+    header = (
+        f"NRRD0005\ntype: float\ndimension: 4\nspace: {space}\nsizes: 3 1 1 1\nkinds: vector domain domain domain\n"
+        f"space directions: none (1,0,0) (0,1,0) (0,0,1)\nencoding: ascii\n{field}\n\n1 2 3\n"
+    )
+    (tmp_path / "a.nrrd").write_text(header)
+    with pytest.raises(InputError, match=cause) if cause else nullcontext():
+        assert io.read_transform(tmp_path / "a.nrrd").displacement_mm.ravel().tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".nii.gz", ".h5"])
+def test_a_field_saved_by_slicer_is_read_unless_it_is_inverted(app, tmp_path, suffix):
+    sitk.WriteImage(as_image(np.broadcast_to([1.0, 2, 3], (*GRID.shape, 3)), GRID), tmp_path / "a.nrrd")
+    node, storage = (app.scene.AddNewNodeByClass(f"vtkMRMLTransform{kind}Node") for kind in ("", "Storage"))
+    storage.SetFileName(str(tmp_path / "a.nrrd"))
+    assert storage.ReadData(node)
+    storage.SetFileName(str(path := tmp_path / f"b{suffix}"))
+    assert storage.WriteData(node)
+    np.testing.assert_allclose(io.read_transform(path).map_points(np.zeros((1, 3))), [[1, 2, 3]])
+    if suffix != ".nii.gz":  # which cannot say so
+        node.Inverse()
+        assert storage.WriteData(node)
+        with pytest.raises(InputError, match="inverted"):
+            io.read_transform(path)
+
+
+def test_three_layers_of_labels_are_no_field(tmp_path):
+    io.write_structures(tmp_path / "a.seg.nrrd", [ball(name, GRID) for name in "abc"], GRID)
+    with pytest.raises(InputError, match="not a displacement field"):
+        io.read_transform(tmp_path / "a.seg.nrrd")
+
+
+def test_a_matlab_transform_is_read_only_whole(tmp_path):
+    transform, path = itk_transforms()["euler"], tmp_path / "é t.mat"
+    sitk.WriteTransform(transform, path)
+    np.testing.assert_allclose(io.read_transform(path).map_points(np.ones(3))[0], transform.TransformPoint((1, 1, 1)))
+    for size_bytes in reversed(range(path.stat().st_size)):
+        os.truncate(path, size_bytes)
+        with pytest.raises(InputError, match="truncated"):
+            io.read_transform(path)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("TranslationTransform_double_3_3\nParameters: 1 2 3,5\nFixedParameters:", "decimal point"),
+        ("TranslationTransform_double_3_3\nFixedParameters:", "lacks its Parameters"),
+        ("CompositeTransform_double_3_3", "truncated"),
+    ],
+)
+def test_a_transform_is_not_completed_by_defaults(tmp_path, lines, cause):
+    (tmp_path / "t.tfm").write_text(f"#Insight Transform File V1.0\n#Transform 0\nTransform: {lines}\n")
+    with pytest.raises(InputError, match=cause):
         io.read_transform(tmp_path / "t.tfm")

@@ -72,6 +72,7 @@ slicerMacroBuildScriptedModule(
     io/images.py
     io/inputs.py
     io/landmarks.py
+  io/nifti.py
     io/provenance.py
     io/search.py
     io/sheets.py

@@ -9,7 +9,7 @@ import numpy as np
 from doseconfidence.dvh.histogram import Dvh
 from doseconfidence.dvh.ranking import Ranking
 from doseconfidence.errors import InputError
-from doseconfidence.settings import MAX_DOSE_GY
+from doseconfidence.settings import ALPHA_BETAS_GY, MAX_DOSE_GY
 
 EQD2 = "EQD2Gy"
 GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01, EQD2: 1.0}
@@ -48,7 +48,7 @@ def require_no_thousands(number: str, unit: str, text: str) -> None:
 
 def as_decimal(number: float) -> str:
     """Written so that it cannot be taken for thousands."""
-    text = f"{number:.10g}"
+    text = np.format_float_positional(number, 10, fractional=False, trim="-")
     return text + "0" * bool(_LIKE_THOUSANDS.fullmatch(text))
 
 
@@ -87,6 +87,10 @@ class Metric:
         metric = cls(kind, float(found[2] or 0), amount_unit, unit, float(alpha_beta[1]) if alpha_beta else 0.0)
         if (EQD2 in (amount_unit, unit)) != (metric.alpha_beta_gy > 0):
             raise InputError(f"'{text}': EQD2, and nothing else, takes its α/β in Gy, as in Mean[EQD2Gy(3)]")
+        if alpha_beta and not ALPHA_BETAS_GY[0] <= metric.alpha_beta_gy <= ALPHA_BETAS_GY[1]:
+            raise InputError(f"'{text}': α/β must be {ALPHA_BETAS_GY[0]:g} to {ALPHA_BETAS_GY[1]:g} Gy")
+        if math.isinf(metric.amount):
+            raise InputError(f"the number in '{text}' is too large")
         if kind in ("D", "DC") and amount_unit == "%" and metric.amount > 100:
             raise InputError(f"'{text}' asks for more than 100% of a structure")
         if metric.amount * GY_PER_UNIT.get(amount_unit, 0) > MAX_DOSE_GY:

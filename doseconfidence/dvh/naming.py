@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from doseconfidence.errors import InputError
+from doseconfidence.settings import MAX_DOSE_GY
 from doseconfidence.space import Structure
 
 _SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
@@ -30,12 +31,14 @@ _ORGAN_WITHOUT_TARGET = re.compile(r"(.{3,}?)(-|minus|sub|excl?|not|w/?o)[\s_]*[
 _PRESCRIBED = re.compile(r"ptv[\s_-]*(\d+(?:[.,]\d+)?)[\s_]*(c?gy)?", re.IGNORECASE)
 # PTV1 and PTV2 count targets; they prescribe nothing.
 _LEAST_PRESCRIPTION_IN_A_NAME_GY = 10
+# Nor does the date in PTV_20240115.
+_GREATEST_PRESCRIPTION_IN_A_NAME_GY = 150
 
 
 def _key(name: str) -> tuple[list[str], str]:
     words = [word.casefold() for word in _WORD.findall(name)]
     rest = "".join(word + "|" * word[0].isdigit() for word in words if word not in _SIDES)  # CTV1_5 is not CTV15
-    return [_SIDES[word] for word in words if word in _SIDES], _ORGANS.get(rest, rest)
+    return [_SIDES[word] for word in words if word in _SIDES], _ORGANS.get(rest, rest) if words else name
 
 
 def are_mirrored(first: str, second: str) -> bool:
@@ -92,9 +95,9 @@ def _prescription_in(name: str) -> float | None:
     if not found:
         return None
     number, unit = float(found[1].replace(",", ".")), (found[2] or "").lower()
-    if unit == "cgy" or (not unit and number >= 500):  # TG-263 writes PTV_5040
-        return number / 100
-    return number if unit or _LEAST_PRESCRIPTION_IN_A_NAME_GY <= number <= 150 else None
+    gy = number / 100 if unit == "cgy" or (not unit and number >= 500) else number  # TG-263 writes PTV_5040
+    least_gy = 0 if unit or number >= 500 else _LEAST_PRESCRIPTION_IN_A_NAME_GY
+    return gy if gy and least_gy <= gy <= (MAX_DOSE_GY if unit else _GREATEST_PRESCRIPTION_IN_A_NAME_GY) else None
 
 
 def prescriptions_gy_of(

@@ -1,6 +1,7 @@
 """The uncertainty that `propagate` or `accumulate` left beside a dose."""
 
 import csv
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -14,11 +15,12 @@ Intervals = dict[tuple[str, str], tuple[float, float, float]]
 
 def intervals_in(rows: Iterable[Mapping[str, str]]) -> Intervals:
     """From the cells of a table of metrics."""
-    return {
+    intervals = {
         (as_typed(row["structure"]), row["metric"]): (float(row["nominal"]), float(row["lower"]), float(row["upper"]))
         for row in rows
         if all(row.get(name) for name in ("structure", "metric", "nominal", "lower", "upper"))
     }
+    return {key: values for key, values in intervals.items() if math.isfinite(sum(values)) and values[1] <= values[2]}
 
 
 def bounds_beside(dose: FileName) -> tuple[Path, Path, Intervals] | None:
@@ -35,5 +37,5 @@ def bounds_beside(dose: FileName) -> tuple[Path, Path, Intervals] | None:
     lines = metrics.read_text(encoding="utf-8", errors="replace").splitlines() if metrics in files else []
     try:
         return lower, upper, intervals_in(csv.DictReader(lines))
-    except ValueError:  # saved again by a spreadsheet; the bounds alone give a wider interval
+    except (ValueError, csv.Error):  # saved again by a spreadsheet; the bounds alone give a wider interval
         return lower, upper, {}

@@ -40,7 +40,7 @@ def read_constraints(name: FileName) -> list[Constraint]:
 def constraints_from_rows(rows: list[list[str]]) -> list[Constraint]:
     """From cells as typed."""
     constraints = []
-    for row, cells in records(rows, COLUMNS, "constraints"):
+    for row, cells in records(rows, COLUMNS, "constraints", optional=_UNIT_COLUMNS):
         with concerning(row):
             constraints.append(_constraint({label: as_typed(cell) for label, cell in cells.items()}))
     if not constraints:

@@ -6,9 +6,9 @@ from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.images import FileName, reading
 from doseconfidence.io.sheets import Rows, labels_of, number_in, quantity_in, read_rows, records
 from doseconfidence.io.tables import as_typed
-from doseconfidence.settings import COURSE_COLUMNS, RADIUS_SEPARATOR, check_fractions
+from doseconfidence.settings import COURSE_COLUMNS, MAX_COURSES, RADIUS_SEPARATOR, check_fractions
 
-_REMARKS = ("", "name", "label", "date", "note", "notes", "comment", "comments")
+_REMARKS = ("", "name", "label", "date", "note", "notes", "comment", "comments", "remark", "remarks")
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,13 @@ def _course(row: str, cells: dict[str, str]) -> CourseRow:
 
 def courses_from_rows(rows: Rows) -> list[CourseRow]:
     courses = []
-    for row, cells in records(rows, COURSE_COLUMNS[:1], "course", ("radius", "weight")):
+    for row, cells in records(rows, COURSE_COLUMNS[:1], "course", ("radius", "weight"), COURSE_COLUMNS):
         with concerning(row):
             courses.append(_course(row, cells))
     if not courses:
         raise InputError("the table has no doses")
+    if len(courses) > MAX_COURSES:
+        raise InputError(f"the table has {len(courses):,} doses; the limit is {MAX_COURSES:,}")
     return courses
 
 

@@ -6,10 +6,11 @@ import numpy as np
 import safetensors.numpy
 
 from doseconfidence.errors import InputError
-from doseconfidence.io.images import FileName, reading
-from doseconfidence.space import Affine, BSpline, Deformation, Grid
+from doseconfidence.io.images import FileName, reading, require_bytes, require_size
+from doseconfidence.space import Affine, Array, BSpline, Deformation, Grid
 
 FORMAT_VERSION = 1
+_DAMAGED = "not a stored deformation: it is truncated, damaged or holds something else"
 
 
 def write_deformation(name: FileName, deformation: Deformation) -> None:
@@ -27,23 +28,33 @@ def write_deformation(name: FileName, deformation: Deformation) -> None:
     Path(name).write_bytes(safetensors.numpy.save(stored))
 
 
+def _matrix(stored: Array) -> Array:
+    if stored.shape != (4, 4) or not np.allclose(stored[3], (0, 0, 0, 1)):
+        raise InputError(_DAMAGED)
+    return stored
+
+
 def read_deformation(name: FileName) -> Deformation:
     with reading(name) as path:
+        require_bytes(path.stat().st_size)
         try:
-            stored = safetensors.numpy.load(path.read_bytes())
-            if stored["format_version"][0] > FORMAT_VERSION:
-                raise InputError("it was written by a newer DoseConfidence")
-            knots = Grid(stored["velocity_mm"].shape[:3], stored["knots_index_to_lps"])
-            return Deformation(
-                Affine(stored["affine"]),
-                BSpline(stored["velocity_mm"], knots),
-                BSpline(stored["displacement_mm"], knots),
-                Grid(
-                    tuple(stored["domain_shape"]),
-                    stored["domain_index_to_lps"],
-                    stored["fixed_frame"].tobytes().decode(),
-                ),
-                stored["moving_frame"].tobytes().decode(),
-            )
-        except (safetensors.SafetensorError, KeyError, UnicodeDecodeError):
-            raise InputError("not a stored deformation: it is truncated, damaged or holds something else") from None
+            with safetensors.safe_open(path, "np") as opened:
+                stored = opened.get_tensor
+                if int(stored("format_version").item()) > FORMAT_VERSION:
+                    raise InputError("it was written by a newer DoseConfidence")
+                fixed_frame, moving_frame = (stored(f"{end}_frame").tobytes().decode() for end in ("fixed", "moving"))
+                shape = stored("domain_shape").astype(np.int64, casting="same_kind").tolist()
+                require_size(domain := Grid(tuple(shape), _matrix(stored("domain_index_to_lps")), fixed_frame))
+                velocity_mm, displacement_mm = stored("velocity_mm"), stored("displacement_mm")
+                knots = Grid(velocity_mm.shape[:3], _matrix(stored("knots_index_to_lps")))
+                affine = Affine(_matrix(stored("affine")))
+            # A field is computed from the knots without asking whether they reach that far.
+            corners = knots.to_index(domain.corners_mm)
+            splines = BSpline(velocity_mm, knots), BSpline(displacement_mm, knots)
+            if (corners < 1).any() or (corners > knots.size - 2).any():
+                raise InputError("it is damaged: its knots do not span its domain")
+            return Deformation(affine, *splines, domain, moving_frame)
+        except InputError:
+            raise
+        except (safetensors.SafetensorError, ValueError, TypeError, AttributeError, OverflowError):
+            raise InputError(_DAMAGED) from None

@@ -58,7 +58,9 @@ def earlier_run(folder: Path) -> tuple[str | None, set[Path]]:
     try:
         report = json.loads((folder / REPORT_NAME).read_text(encoding="utf-8"))
         job, listed = report["job"], {*report["files"], REPORT_NAME}
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return None, set()
+    if not (isinstance(job, str) and isinstance(report["files"], list)):
         return None, set()
     present = (*folder.glob("*"), *folder.glob("*/*"))
     return job, {file for file in present if file.relative_to(folder).as_posix() in listed and file.is_file()}

@@ -1,9 +1,9 @@
 """NRRD, NIfTI and MetaImage files as arrays with a grid and a header, through SimpleITK."""
 
 import gzip
-import math
 import os
 import re
+import struct
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,12 +15,15 @@ import SimpleITK as sitk
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.header_keys import FRAME_KEY
+from doseconfidence.io.nifti import Nifti
 from doseconfidence.space import Array, Grid
-from doseconfidence.space.grid import require_finite
 
 FileName = str | os.PathLike[str]
 
 MAX_VOXELS = 512 * 512 * 2048
+MAX_BYTES = 8 * MAX_VOXELS
+_MAX_HEADER_BYTES = 4_000_000
+_PIECE_BYTES = 1 << 20
 _READERS = {
     ".seg.nrrd": "NrrdImageIO",
     ".nrrd": "NrrdImageIO",
@@ -30,7 +33,13 @@ _READERS = {
     ".mha": "MetaImageIO",
     ".mhd": "MetaImageIO",
 }
-_NIFTI_FLOATS = {"16": "f4", "64": "f8"}
+_HEADER_END = re.compile(rb"\ANRRD(?s:.*?)\n\r?\n|^ElementDataFile.*\n", re.MULTILINE)
+_COMPRESSED = r"encoding: *gz|CompressedData *= *[T1]"
+# ITK passes over these fields.
+_IGNORED = {
+    r'space units: *"(?!mm|millimet|")|DistanceUnits *= *[cu]m': "its positions are not in mm",
+    r"ElementToIntensityFunction(Slope *=(?! *1(\.0*)?\s)|Offset *=(?! *0(\.0*)?\s))": "its values are stored rescaled",
+}
 _DAMAGED = "the file is truncated or damaged"
 
 
@@ -38,12 +47,38 @@ def image_suffix(path: Path) -> str | None:
     return next((suffix for suffix in _READERS if path.name.lower().endswith(suffix)), None)
 
 
+def _text_header(path: Path) -> str:
+    """Of a NRRD or MetaImage file, a character for each byte."""
+    with path.open("rb") as stream:
+        start = stream.read(_MAX_HEADER_BYTES)
+    end = _HEADER_END.search(start)
+    if not end and len(start) == _MAX_HEADER_BYTES:
+        raise InputError(f"{_DAMAGED}, or its header is past the limit of {_MAX_HEADER_BYTES // 10**6} MB")
+    return start[: end.end() if end else None].decode("latin-1")
+
+
 def files_of(path: Path) -> list[Path]:
     """With the file of voxels that a detached header names."""
     if image_suffix(path) not in (".mhd", ".nhdr"):
         return [path]
-    named = re.findall(rb"^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", path.read_bytes()[:100_000], re.MULTILINE)
-    return [path, *filter(Path.is_file, (path.parent / os.fsdecode(name) for name in named))]
+    named = re.findall(r"^(?:ElementDataFile *=|data ?file:)(.+)", _text_header(path), re.MULTILINE)
+    return [path, *filter(Path.is_file, (path.parent / os.fsdecode(name.encode("latin-1").strip()) for name in named))]
+
+
+def require_bytes(size_bytes: int) -> None:
+    if size_bytes > MAX_BYTES:
+        raise InputError(f"it holds {size_bytes:,} bytes; the limit is {MAX_BYTES:,}")
+
+
+def valid_text(text: str) -> str:
+    """Bytes that were not UTF-8 would stop every file that names them from being written."""
+    return text.encode(errors="replace").decode()
+
+
+def name_for_itk(path: Path) -> str:
+    if valid_text(str(path)) != str(path):
+        raise InputError("its path is not UTF-8; rename it")
+    return str(path)
 
 
 def require_size(grid: Grid) -> None:
@@ -63,12 +98,24 @@ def reading(name: FileName) -> Iterator[Path]:
         except OSError as error:
             other = f"{error.filename} " if error.filename and Path(error.filename) != path else ""
             raise InputError(f"{other}cannot be read: {error.strerror or error}") from None
+        except MemoryError:
+            raise InputError("there is not enough memory to read it") from None
 
 
 def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
     if image.GetDimension() != 3:
         raise InputError(f"expected a 3D volume, found {image.GetDimension()}D")
     return Grid.of(image.GetSize()[::-1], image.GetSpacing(), image.GetOrigin(), image.GetDirection())
+
+
+@contextmanager
+def _decoding(part: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, EOFError, struct.error, zlib.error, gzip.BadGzipFile) as error:
+        if re.search("bad.alloc|Failed to allocate", str(error)):
+            raise MemoryError from None
+        raise InputError(f"{_DAMAGED}: its {part} cannot be read") from None
 
 
 @dataclass(frozen=True)
@@ -79,46 +126,92 @@ class ImageFile:
     grid: Grid
     header: dict[str, str]
     reader: sitk.ImageFileReader
+    stored_header: str | Nifti
 
     @classmethod
     def open(cls, path: Path) -> "ImageFile":
         suffix = image_suffix(path)
         if suffix is None or path.is_dir():
             raise InputError(f"expected DICOM or a volume file ({', '.join(list(_READERS)[1:])})")
-        path.open("rb").close()  # ITK would report a missing permission as a damaged file
         reader = sitk.ImageFileReader()
         reader.SetImageIO(_READERS[suffix])
-        reader.SetFileName(str(path))
-        try:
+        reader.SetFileName(name_for_itk(path))
+        with _decoding("header"):
+            stored = Nifti.open(path) if suffix.startswith(".nii") else _text_header(path)
             reader.ReadImageInformation()
-        except RuntimeError:
-            raise InputError(f"{_DAMAGED}: its header cannot be read") from None
-        header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-        grid = replace(grid_of(reader), frame=header.get(FRAME_KEY, ""))
-        require_size(grid)
-        return cls(path, grid, header, reader)
+            header = {key: valid_text(reader.GetMetaData(key)) for key in reader.GetMetaDataKeys() if key.isascii()}
+            image = cls(path, replace(grid_of(reader), frame=header.get(FRAME_KEY, "")), header, reader, stored)
+            require_size(image.grid)
+            if isinstance(stored, Nifti):
+                stored.require_sform_on(image.grid)
+        if cause := next((cause for field, cause in _IGNORED.items() if image.stated(field)), None):
+            raise InputError(f"{cause}, which ITK would not notice; convert it")
+        return image
 
-    def voxels(self, finite: bool = True) -> Array:
-        """Shaped (k, j, i), with a last axis of components if there are several."""
-        try:
-            if self.reader.GetImageIO() == "NiftiImageIO":
-                self._check_nifti_voxels(finite)
-            return sitk.GetArrayFromImage(self.reader.Execute())
-        except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile):
-            raise InputError(f"{_DAMAGED}: its voxels cannot be read") from None
+    def stated(self, pattern: str) -> re.Match[str] | None:
+        """The line of a NRRD or MetaImage header that starts so. ITK does not hand on every field."""
+        text = self.stored_header if isinstance(self.stored_header, str) else ""
+        return re.search(f"^(?:{pattern})", text, re.MULTILINE | re.IGNORECASE)
 
-    def _check_nifti_voxels(self, finite: bool) -> None:
-        """ITK's NIfTI reader silently turns missing and non-finite voxels into 0."""
-        content = self.path.read_bytes()
-        if image_suffix(self.path) == ".nii.gz":
-            content = gzip.decompress(content)
-        count = math.prod(int(self.header[f"dim[{n + 1}]"]) for n in range(int(self.header["dim[0]"])))
-        offset = int(float(self.header["vox_offset"]))
-        if len(content) < offset + count * int(self.header["bitpix"]) // 8:
-            raise EOFError
-        if finite and (kind := _NIFTI_FLOATS.get(self.header["datatype"])):
-            byte_order = "<" if content[0] else ">"  # the file starts with its header's size, a small integer
-            require_finite(np.frombuffer(content, byte_order + kind, count, offset))
+    @property
+    def components(self) -> int:
+        return int(self.reader.GetNumberOfComponents())
+
+    def voxels(self) -> Array:
+        """Shaped (k, j, i)."""
+        if self.components != 1:
+            raise InputError(f"expected one value a voxel, found {self.components}, as a field or a sequence has")
+        return next(self.layers())
+
+    def vectors(self) -> Array:
+        """Shaped (k, j, i, 3)."""
+        if self.components != 3 or self.reader.GetPixelID() not in (sitk.sitkVectorFloat32, sitk.sitkVectorFloat64):
+            raise InputError("not a displacement field: it needs three components a voxel, in floating point")
+        with self._viewed() as values:
+            return values.astype(np.float32)
+
+    def layers(self) -> Iterator[Array]:
+        """Each component, shaped (k, j, i)."""
+        component_bytes = sitk.Image([1, 1, 1], self.reader.GetPixelID()).GetSizeOfPixelComponent()
+        require_bytes(self.grid.voxel_count * self.components * component_bytes)
+        with self._viewed() as values:
+            yield from (layer.copy() for layer in np.moveaxis(values, 3, 0))
+
+    @contextmanager
+    def _viewed(self) -> Iterator[Array]:
+        """Shaped (k, j, i, components), in memory that is freed afterwards."""
+        with _decoding("voxels"):
+            if isinstance(self.stored_header, Nifti):
+                values = self.stored_header.voxels(self.grid.shape, self.components)
+            else:
+                image = self.reader.Execute()
+                values = sitk.GetArrayViewFromImage(image).reshape(*self.grid.shape, -1)
+                if self.stated(_COMPRESSED):
+                    self._verify_checksum(values, len(self.stored_header))
+        if values.dtype.kind == "c":
+            raise InputError("its voxels are complex numbers")
+        yield values
+
+    def _verify_checksum(self, values: Array, header_bytes: int) -> None:
+        """ITK stops unpacking at a fault, or when it has enough voxels, and hands over what it has."""
+        source = files_of(self.path)[-1]
+        if source == self.path and self.stated(r"data ?file:|ElementDataFile *=(?! *LOCAL)"):
+            return  # its voxels are spread over several files
+        with source.open("rb") as stream:
+            stream.seek(max(source.stat().st_size - 8, 0))
+            if stream.read(4) == zlib.crc32(values.data).to_bytes(4, "little"):
+                return  # gzip's own checksum, which spares most files a second unpacking
+            stream.seek(header_bytes if source == self.path else 0)
+            unpacker, size_bytes = zlib.decompressobj(zlib.MAX_WBITS | 32), 0
+            while packed := unpacker.unused_data or unpacker.unconsumed_tail or stream.read(_PIECE_BYTES):
+                if unpacker.eof:  # gzip may come in several parts
+                    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+                size_bytes += len(unpacker.decompress(packed, _PIECE_BYTES))
+                if size_bytes > values.nbytes + _PIECE_BYTES:
+                    break
+                if unpacker.eof and size_bytes >= values.nbytes:
+                    return
+        raise EOFError
 
 
 def as_image(values: Array, grid: Grid) -> sitk.Image:

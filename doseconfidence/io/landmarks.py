@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.io.images import FileName, reading
+from doseconfidence.io.images import FileName, reading, valid_text
 from doseconfidence.io.sheets import labels_of, number_in, read_rows, read_text, records
 from doseconfidence.space import Landmarks
 
+MAX_LANDMARKS = 10_000
 _INTO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 # Before Slicer 4.11, an .fcsv numbered its coordinate systems.
 _NUMBERED_SYSTEMS = {"0": "RAS", "1": "LPS"}
@@ -24,7 +25,9 @@ def read_landmarks(name: FileName) -> Landmarks:
         system, points = read(path)
         if system not in _INTO_LPS:
             raise InputError(f"its coordinate system must be LPS or RAS, not '{system}'")
-        labels = tuple(label or f"#{number}" for number, (label, _) in enumerate(points, 1))
+        if len(points) > MAX_LANDMARKS:
+            raise InputError(f"it holds {len(points):,} points; the limit is {MAX_LANDMARKS:,}")
+        labels = tuple(valid_text(label) or f"#{number}" for number, (label, _) in enumerate(points, 1))
         return Landmarks(labels, np.reshape([point_mm for _, point_mm in points], (-1, 3)) * _INTO_LPS[system])
 
 
@@ -37,12 +40,12 @@ def _markups(path: Path) -> tuple[str, list[tuple[str, list[float]]]]:
         for each in markup.get("controlPoints", []):
             if each.get("positionStatus", "defined") != "defined":
                 raise InputError(f"the point '{each.get('label', '')}' has not been placed; place or delete it")
-            x, y, z = map(float, each["position"])
+            x, y, z = (1.0 * coordinate for coordinate in each["position"])  # float() would take "123" for three
             points.append((str(each.get("label", "")), [x, y, z]))
         return str(markup["coordinateSystem"]), points
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
         raise InputError("not a Slicer markups file with one point list, or it is damaged") from None
 
 
@@ -51,7 +54,11 @@ def _fiducials(path: Path) -> tuple[str, list[tuple[str, list[float]]]]:
     stated = re.search(r"^# *CoordinateSystem *= *(\w+)", text, re.MULTILINE)
     if not stated:
         raise InputError("its header does not state a CoordinateSystem")
-    for number, row in enumerate(csv.reader(text.splitlines()), 1):
+    try:
+        rows = list(csv.reader(text.split("\n"), strict=True))
+    except csv.Error:
+        raise InputError("its quotation marks do not pair up, or a cell is too long") from None
+    for number, row in enumerate(rows, 1):
         if any(row) and not row[0].startswith("#"):
             with concerning(f"row {number}"):
                 if len(row) <= _FCSV_LABEL_COLUMN:
@@ -73,7 +80,7 @@ def _table(path: Path) -> tuple[str, list[tuple[str, list[float]]]]:
             "in mm; x, y, z could be either"
         )
     points = []
-    for row, cells in records(rows, list(system.lower()), "landmarks"):
+    for row, cells in records(rows, list(system.lower()), "landmarks", optional=("label", "name")):
         with concerning(row):
             if cells.get("defined") == "0":
                 raise InputError("the point has not been placed; place or delete it")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 import zipfile
@@ -32,9 +33,11 @@ def labels_of(row: Sequence[str]) -> list[str]:
 
 def number_in(text: str, what: str) -> float:
     """With a decimal point or a decimal comma."""
-    if not re.fullmatch(NUMBER, text := text.replace("−", "-"), re.IGNORECASE):
-        raise InputError(f"the {what} '{text}' is not a number")
-    return float(re.sub(r"[\s'’]|[.,](?=.*[.,])", "", text).replace(",", "."))
+    if re.fullmatch(NUMBER, text := text.replace("−", "-"), re.IGNORECASE):
+        whole, point, rest = re.sub(r"[\s'’]", "", text).replace(",", ".").rpartition(".")
+        if math.isfinite(number := float(whole.replace(".", "") + point + rest)):
+            return number
+    raise InputError(f"the {what} '{text}' is not a number")
 
 
 def quantity_in(text: str, unit: str) -> float | None:
@@ -115,23 +118,25 @@ def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
 
 
 def records(
-    rows: Rows, columns: Sequence[str], table: str, decimals: Sequence[str] = ()
+    rows: Rows, columns: Sequence[str], table: str, decimals: Sequence[str] = (), optional: Sequence[str] = ()
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row under the header that has `columns`, as ("row 7", its cells by their lower-case labels).
 
     Anything above the header is a title. Empty rows, repeated headers and rows that start with # are skipped.
-    `decimals` are optional columns of numbers.
+    `decimals` are optional columns of numbers, and `optional` any others that are read.
     """
     start = next((number for number, row in enumerate(rows) if set(columns) <= set(labels_of(row))), None)
     if start is None:
         raise InputError(f"a {table} table needs a header row with the columns {', '.join(columns)}")
-    labels = labels_of(rows[start])
-    if repeated := [column for column in (*columns, *decimals) if labels.count(column) > 1]:
-        raise InputError(f"the table has more than one '{repeated[0]}' column")
-    for number, row in enumerate(rows[start + 1 :], start + 2):
+    labels: list[str] = []
+    for number, row in enumerate(rows[start:], start + 1):
         cells = [cell.strip() for cell in row]
-        if len(columns) > 1 and set(columns) <= set(labels_of(row)):  # one word may be a value, such as "Dose"
+        is_repeated = labels_of(row) == labels and sum(map(bool, labels)) > 1
+        # One word may be a value, such as "Dose".
+        if not labels or is_repeated or (len(columns) > 1 and set(columns) <= set(labels_of(row))):
             labels = labels_of(row)
+            if repeated := [column for column in (*columns, *decimals, *optional) if labels.count(column) > 1]:
+                raise InputError(f"the table has more than one '{repeated[0]}' column")
         elif any(cells) and not _COMMENT.match(next(filter(None, cells))):
             if any(cells[len(labels) :]) or _has_split_number(labels, cells, (*columns, *decimals)):
                 cause = (

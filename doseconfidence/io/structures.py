@@ -1,18 +1,28 @@
 """Slicer's .seg.nrrd, label maps, and folders of masks."""
 
-import itertools
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from doseconfidence.dvh import matching
 from doseconfidence.errors import InputError
-from doseconfidence.io.images import FileName, ImageFile, as_image, image_suffix, reading, write_image
-from doseconfidence.space import Array, Grid, Structure, Volume
+from doseconfidence.io.images import FileName, ImageFile, as_image, image_suffix, reading, valid_text, write_image
+from doseconfidence.settings import MAX_STRUCTURES
+from doseconfidence.space import Array, Grid, Structure
+from doseconfidence.space.grid import require_finite
+from doseconfidence.space.structure import bounding_box
 
-_MAX_LABELS = 1000
+_SEGMENT_KEY = re.compile(r"Segment([0-9]{1,9})_(?:ID|Name)")
+_GREATEST_INDEXED_LABEL = 65_535
+
+
+def require_few_structures(count: int) -> None:
+    if count > MAX_STRUCTURES:
+        raise InputError(f"it holds {count:,} structures; the limit is {MAX_STRUCTURES:,}")
 
 
 def mask_files_in(folder: Path) -> list[Path]:
@@ -27,6 +37,7 @@ def read_structures(name: FileName) -> list[Structure]:
             return _structures_in(path)
         if not (files := mask_files_in(path)):
             raise InputError("the folder holds neither DICOM nor mask files (NRRD, NIfTI or MHA)")
+        require_few_structures(len(files))
     masks = []
     for file in files:
         with reading(file):
@@ -43,38 +54,72 @@ def only_one(found: Sequence[Structure], name: str) -> Structure:
 
 
 def _name_of(path: Path) -> str:
-    return path.name[: -len(image_suffix(path) or "")]
+    return valid_text(path.name[: -len(image_suffix(path) or "")])
 
 
 def _structures_in(path: Path) -> list[Structure]:
     image = ImageFile.open(path)
+    if numbers := {found[1] for key in image.header if (found := _SEGMENT_KEY.fullmatch(key))}:
+        require_few_structures(len(numbers))
+        return _segments(image, sorted(numbers, key=int))
     voxels = image.voxels()
-    if "Segment0_ID" in image.header or "Segment0_Name" in image.header:
-        try:
-            return _segments(voxels.reshape(*image.grid.shape, -1), image.grid, image.header)
-        except (ValueError, IndexError):
-            raise InputError("the file is damaged: its header's segments do not fit its voxels") from None
-    labels = np.unique(voxels[Volume(voxels, image.grid).values != 0])
+    require_finite(voxels)
+    labels = np.unique(voxels[voxels != 0])
     if len(labels) <= 1 and not (labels < 0).any():
         return [Structure(_name_of(path), voxels != 0, image.grid)]
-    if len(labels) > _MAX_LABELS or labels[0] < 0 or (labels % 1).any():
-        raise InputError("not a mask or a label map: it has negative, fractional or very many different values")
-    return [Structure(f"Label_{int(label)}", voxels == label, image.grid) for label in labels]
+    if labels[0] < 0 or (labels % 1).any():
+        raise InputError("not a mask or a label map: it has negative or fractional values")
+    if len(labels) > MAX_STRUCTURES:
+        raise InputError(f"not a mask or a label map: it has {len(labels):,} values; the limit is {MAX_STRUCTURES:,}")
+    whole = list(map(int, labels))
+    return [
+        Structure(f"Label_{label}", *region)
+        for label, region in zip(whole, _regions(voxels, image.grid, whole), strict=True)
+    ]
 
 
-def _segments(layers: Array, grid: Grid, header: dict[str, str]) -> list[Structure]:
-    layers = np.ascontiguousarray(np.moveaxis(layers, 3, 0))
-    structures: list[Structure] = []
-    for number in itertools.count():
-        key = f"Segment{number}_"
-        name = header.get(key + "Name") or header.get(key + "ID")
-        if name is None:
-            break
+def _regions(layer: Array, grid: Grid, labels: Sequence[int | None]) -> Iterator[tuple[Array, Grid]]:
+    """Each label's mask in a box around it, all found in one pass. None stands for every label."""
+
+    def cropped(values: Array, on: Grid, box: tuple[slice, ...]) -> tuple[Array, Grid]:
+        return values[box], on.window([axis.start for axis in box[::-1]], values[box].shape)
+
+    layer, grid = cropped(layer, grid, bounding_box(layer))
+    greatest = min(max(filter(None, labels), default=1), _GREATEST_INDEXED_LABEL)
+    indexed = layer.clip(0, greatest + 1).astype(np.int32) if layer.dtype.kind == "f" else layer
+    boxes = dict(enumerate(ndimage.find_objects(indexed, greatest), 1)) if any(labels) else {}
+    for label in labels:
+        values, window = cropped(layer, grid, boxes[label] or np.s_[0:1, 0:1, 0:1]) if label in boxes else (layer, grid)
+        yield values != 0 if label is None else values == label, window
+
+
+def _colour(text: str) -> tuple[float, ...] | None:
+    colour = tuple(map(float, text.split()))
+    return colour if len(colour) == 3 and all(0 <= each <= 1 for each in colour) else None
+
+
+def _segments(image: ImageFile, numbers: Sequence[str]) -> list[Structure]:
+    if image.stated("Segmentation_(Master|Source)Representation:=Fractional"):
+        raise InputError("its segments are fractional; save them from Slicer as a binary labelmap")
+    header, keys = image.header, [f"Segment{number}_" for number in numbers]
+    try:
         # Before Slicer 4.11 each segment had a layer of its own, and neither of these keys.
-        layer, label = layers[int(header.get(key + "Layer", number))], header.get(key + "LabelValue")
-        colour = tuple(map(float, header.get(key + "Color", "").split())) or None
-        structures.append(Structure(name, layer == int(label) if label else layer != 0, grid, colour))
-    return structures
+        layers = {key: int(header.get(key + "Layer", number)) for key, number in zip(keys, numbers, strict=True)}
+        labels = {key: int(text) if (text := header.get(key + "LabelValue")) else None for key in keys}
+        colours = {key: _colour(header.get(key + "Color", "")) for key in keys}
+        are_labels = all(label is None or 0 < label < 2**31 for label in labels.values())
+        if not (are_labels and set(layers.values()) <= set(range(min(image.components, MAX_STRUCTURES)))):
+            raise ValueError
+    except ValueError:
+        raise InputError("the file is damaged: its header's segments do not fit its voxels") from None
+    structures = {}
+    for number, layer in zip(range(max(layers.values()) + 1), image.layers(), strict=False):
+        require_finite(layer)
+        own = [key for key in keys if layers[key] == number]
+        for key, region in zip(own, _regions(layer, image.grid, [labels[key] for key in own]), strict=True):
+            name = header.get(key + "Name") or header.get(key + "ID") or key[:-1]
+            structures[key] = Structure(name, *region, colours[key])
+    return [structures[key] for key in keys]
 
 
 def write_structures(name: FileName, structures: Sequence[Structure], grid: Grid) -> None:

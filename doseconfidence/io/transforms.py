@@ -1,6 +1,7 @@
 """ITK transform files and displacement fields."""
 
 import re
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,22 @@ from doseconfidence.io.images import (
     ImageFile,
     grid_of,
     image_suffix,
+    name_for_itk,
     on_grid,
     reading,
+    require_bytes,
+    require_size,
     write_image,
 )
 from doseconfidence.io.volumes import coverage_header, named_coverage
-from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Transform
+from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Grid, Transform
 from doseconfidence.space.partial_field import PartialField
 
 _SLAB = 16
+_GRID_PARAMETERS = 18
 _ITK_SUFFIXES = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
+_INVERTED = "it holds one of Slicer's inverted transforms; use it in Slicer, or convert it to a grid there"
+_DAMAGED = "not a readable ITK transform: it is truncated, damaged or not finite"
 
 
 def read_transform(name: FileName) -> Transform:
@@ -33,32 +40,73 @@ def read_transform(name: FileName) -> Transform:
     with reading(name) as path:
         if image_suffix(path):
             image = ImageFile.open(path)
-            field = DisplacementField(image.voxels(), image.grid, image.header.get(MOVING_FRAME_KEY, ""))
+            _require_lps_offsets(image)
+            field = DisplacementField(image.vectors(), image.grid, image.header.get(MOVING_FRAME_KEY, ""))
             known = named_coverage(image)
             return field if known is None else PartialField(field, (known == 0).astype(np.float32)[..., None])
-        if path.suffix.lower() not in _ITK_SUFFIXES:
+        if path.suffix not in _ITK_SUFFIXES:
             raise InputError(f"expected a REG, a displacement field or an ITK transform ({', '.join(_ITK_SUFFIXES)})")
-        _check_listing(path)
+        require_bytes(path.stat().st_size)
         try:
-            return _from_itk(sitk.ReadTransform(str(path)))
-        except RuntimeError:
-            raise InputError("not a readable ITK transform: it is truncated, damaged or not finite") from None
+            _check_listing(path)
+            return _from_itk(sitk.ReadTransform(name_for_itk(path)))
+        except InputError:
+            raise
+        except (RuntimeError, ValueError, OverflowError, struct.error):
+            raise InputError(_DAMAGED) from None
+
+
+def _require_lps_offsets(image: ImageFile) -> None:
+    """ITK hands over any vectors as they are stored, whatever the header says of them."""
+    if image.header.get("displacement field type", "resampling") != "resampling":
+        raise InputError(_INVERTED)
+    if image.header.get("intent_name") == "NREG_TRANS":
+        raise InputError("it is NiftyReg's, whose vectors are not LPS displacements; convert it to an ITK field")
+    frame = image.stated("measurement frame:(.*)")
+    is_turned = frame and list(map(float, re.findall(r"-?\.?\d[\d.e+-]*", frame[1]))) != np.eye(3).ravel().tolist()
+    if image.components == 3 and (is_turned or image.stated("space: *(right|left.anterior|RAS|LAS)")):
+        raise InputError("its space or measurement frame is not LPS, so its vectors may not be; save it in LPS")
 
 
 def _check_listing(path: Path) -> None:
     """Refuse what SimpleITK would read in part: it drops all but the first of a list, and defaults what is missing."""
     content = path.read_bytes()
-    kinds = re.findall(rb"([A-Za-z0-9]{1,40})Transform_(?:double|float)_\d_\d", content)
-    if any(kind.startswith(b"Inverse") for kind in kinds):
-        raise InputError(
-            "it holds one of Slicer's inverted transforms; use it in Slicer, or convert it to a grid there"
-        )
-    if len(kinds) > 1 and b"Composite" not in kinds:
+    names = re.finditer(rb"Transform_(?:double|float)_\d_\d", content)
+    kinds = [re.split(rb"\W", content[max(name.start() - 40, 0) : name.start()])[-1] for name in names]
+    if any(b"Inverse" in kind for kind in kinds):
+        raise InputError(_INVERTED)
+    parts = sum(not kind.endswith(b"Composite") for kind in kinds)
+    if 1 < parts == len(kinds):
         raise InputError("it lists several transforms without a composite; save it again from Slicer as .h5")
-    if path.suffix.lower() in (".tfm", ".txt"):
-        parts = len(kinds) - kinds.count(b"Composite")
-        if content.count(b"FixedParameters:") < parts:
-            raise InputError("the file is truncated: a transform lacks its FixedParameters")
+    if not parts:
+        raise InputError(_DAMAGED)
+    if path.suffix == ".mat":
+        _check_matlab(content, parts)
+    elif path.suffix in (".tfm", ".txt"):
+        _check_text(content, parts)
+
+
+def _check_matlab(content: bytes, parts: int) -> None:
+    """Each part is two vectors in MATLAB's version 4, which ITK fills up with whatever is in memory."""
+    end = vectors = 0
+    while end < len(content):
+        precision, rows, columns, _, name_bytes = struct.unpack_from("<5I", content, end)
+        end, vectors = end + 20 + name_bytes + rows * columns * (4 if precision // 10 % 10 else 8), vectors + 1
+    if end != len(content) or vectors < 2 * parts:
+        raise InputError(_DAMAGED)
+
+
+def _check_text(content: bytes, parts: int) -> None:
+    moving, fixed = (re.findall(rb"\n[ \t]*%b *:(.*)" % key, content) for key in (b"Parameters", b"FixedParameters"))
+    if min(len(moving), len(fixed)) < parts:
+        raise InputError("the file is truncated: a transform lacks its Parameters or FixedParameters")
+    if any(line.translate(None, b"0123456789.eE+- \t\r") for line in moving + fixed):
+        raise InputError("its parameters are not all finite numbers with a decimal point")
+    for stated in map(bytes.split, fixed):
+        if len(stated) == _GRID_PARAMETERS:  # ITK makes room for the grid before it counts the parameters
+            require_size(grid := Grid.of(tuple(int(float(size)) for size in stated[:3])))
+            if 6 * grid.voxel_count > len(content):
+                raise InputError(_DAMAGED)
 
 
 def _from_itk(transform: sitk.Transform) -> Transform:

@@ -4,6 +4,7 @@ import json
 import zlib
 from dataclasses import asdict
 from pathlib import Path
+from typing import get_type_hints
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def read_reference(name: FileName) -> Volume:
     """An image wanted for its geometry. Its values are only a backdrop for pictures, so any will do."""
     with reading(name) as path:
         image = ImageFile.open(path)
-        first_component = image.voxels(finite=False).reshape(*image.grid.shape, -1)[..., 0]
+        first_component = next(image.layers())
         return Volume(np.nan_to_num(first_component, copy=False, posinf=0, neginf=0), image.grid)
 
 
@@ -53,8 +54,11 @@ def delivery_text(delivery: Delivery) -> str | None:
 
 def stated_delivery(text: str | None) -> Delivery:
     try:
-        return Delivery(**json.loads(text or "{}"))
-    except (ValueError, TypeError):
+        stated, types = json.loads(text or "{}"), get_type_hints(Delivery) | {"prescription_gy": int | float | None}
+        if not all(isinstance(value, types[key]) for key, value in stated.items()):
+            raise TypeError
+        return Delivery(**stated)
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         raise InputError(f"its header's {DELIVERY_KEY} is damaged") from None
 
 

@@ -36,14 +36,17 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], Card]:
                     raise InputError("it was written by a newer DoseConfidence")
                 if header["kind"] != kind:
                     raise InputError(f"it holds {header['kind']}, not {kind}")
+                card = {**header["card"]}
                 tensors = {name: stored.get_tensor(name).float() for name in stored.keys()}  # noqa: SIM118
+        except InputError:
+            raise
         except OSError:
             raise InputError("there is no such file, or it cannot be read") from None
-        except (safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError):
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError):
             raise InputError(f"not {kind}: it is truncated, damaged or holds something else") from None
         if not all(each.isfinite().all() for each in tensors.values()):
             raise InputError("it is damaged: some of its numbers are not finite")
-        return tensors, header["card"]
+        return tensors, card
 
 
 def write_weights(path: Path, kind: str, network: nn.Module, card: Card) -> None:

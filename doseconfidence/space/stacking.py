@@ -1,6 +1,7 @@
 """From the loose polygons of a structure set to solids: which planes are neighbours, and how far the ends reach."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import mode
@@ -17,6 +18,8 @@ MAX_EXTENT_MM = 3000.0
 MAX_VERTICES = 5_000_000
 _SAME_PLANE_MM = 0.06
 _FLATNESS_MM = 0.19
+_LEAST_AREA_MM2 = 1e-9
+_FARTHEST_MM = 1e6
 _MOST_JITTER_MM = 0.5
 # A skipped slice at least doubles a gap.
 _SKIPPED_SLICE_RATIO = 1.9
@@ -50,12 +53,13 @@ class _Stack:
         return np.where((places[:-1] >= 0) & (places[1:] >= 0), np.diff(places), 0)
 
 
-def _area_vector(polygons_mm: Sequence[Array]) -> Array:
-    """Along the normal of the largest of some polygons."""
+def _normal_of(polygons_mm: Sequence[Array], otherwise: Array) -> Array:
+    """That of the largest of some polygons, if any has an area."""
     about_first = [each - each[0] for each in polygons_mm[:: len(polygons_mm) // 8 + 1]]
     moments = np.array([each[:-1].T @ each[1:] for each in about_first])
     vectors = (moments - moments.transpose(0, 2, 1))[:, [1, 2, 0], [2, 0, 1]]
-    return vectors[np.abs(vectors).sum(1).argmax()]
+    sizes_mm2 = np.abs(vectors).sum(1)
+    return vectors[sizes_mm2.argmax()] if sizes_mm2.max() > _LEAST_AREA_MM2 else otherwise
 
 
 def _axes_about(normal: Array) -> Array:
@@ -85,14 +89,16 @@ def _distinct(polygons: list[Array]) -> list[Array]:
     return list({np.unique(each.round(2) @ (1, 1j) + 0).tobytes(): each for each in polygons}.values())
 
 
+def _require_patient_sized(polygons_mm: Sequence[Array]) -> None:
+    require_finite(points_mm := np.concatenate(polygons_mm))
+    if np.abs(points_mm).max() > _FARTHEST_MM or np.ptp(points_mm, axis=0).max() > MAX_EXTENT_MM:
+        raise InputError(f"its contours span more than {MAX_EXTENT_MM:g} mm, or lie over a kilometre away")
+
+
 def _stack_of(polygons_mm: Sequence[Array], common_normal: Array) -> _Stack:
     points_mm, starts = np.concatenate(polygons_mm), np.cumsum([0, *map(len, polygons_mm)])
-    require_finite(points_mm)
-    if np.ptp(points_mm, axis=0).max() > MAX_EXTENT_MM:
-        raise InputError(f"its contours span more than {MAX_EXTENT_MM:g} mm")
-    own_normal = _area_vector(polygons_mm)
     # Rounded coordinates tilt a small polygon's normal, so the set's own is preferred wherever it fits.
-    for normal in (common_normal, own_normal if own_normal.any() else common_normal):
+    for normal in (common_normal, _normal_of(polygons_mm, common_normal)):
         axes = _axes_about(normal)
         local_mm = points_mm @ axes
         low_mm, high_mm = (extreme.reduceat(local_mm[:, 2], starts[:-1]) for extreme in (np.minimum, np.maximum))
@@ -160,31 +166,44 @@ def _structure(drawing: Drawing, stack: _Stack, others: Sequence[_Stack]) -> Str
     return Structure(drawing.name, contours, Grid(box.shape, box.index_to_lps, drawing.frame), drawing.colour)
 
 
+def require_few_vertices(count: int) -> None:
+    if count > MAX_VERTICES:
+        raise InputError(f"its contours have more than {MAX_VERTICES:,} points, which is the limit")
+
+
 def stacked(drawings: Sequence[Drawing]) -> list[Structure]:
     """The structures of one set, which show each other where the image's slices lie.
 
     One that makes no solid gets a `fault`, unless none does.
     """
-    polygons_mm = [polygon for each in drawings for polygon in each.polygons_mm]
-    if sum(map(len, polygons_mm)) > MAX_VERTICES:
-        raise InputError(f"its contours have more than {MAX_VERTICES:,} points, which is the limit")
-    normal = np.nan_to_num(_area_vector(polygons_mm)) if polygons_mm else np.zeros(3)
-    stacks, faults, solids = {}, {}, {}
-    for each in drawings:
+    require_few_vertices(sum(len(polygon) for each in drawings for polygon in each.polygons_mm))
+    stacks, solids = {}, {}
+    faults: dict[Drawing, str] = {}
+
+    @contextmanager
+    def judging(drawing: Drawing) -> Iterator[None]:
         try:
-            if len(each.polygons_mm):
-                stacks[each] = _stack_of(each.polygons_mm, normal if normal.any() else np.eye(3)[2])
+            yield
         except InputError as error:
-            faults[each] = str(error)
+            faults[drawing] = str(error)
+
+    sound = []
+    for each in filter(lambda each: len(each.polygons_mm), drawings):
+        with judging(each):
+            _require_patient_sized(each.polygons_mm)
+            sound.append(each)
+    polygons_mm, normal = [polygon for each in sound for polygon in each.polygons_mm], np.eye(3)[2]
+    normal = _normal_of(polygons_mm, normal) if sound else normal
+    for each in sound:
+        with judging(each):
+            stacks[each] = _stack_of(each.polygons_mm, normal)
     longest_first = sorted(stacks, key=lambda each: (-np.ptp(stacks[each].heights_mm), len(stacks[each].planes)))
     for drawing, stack in stacks.items():
         alike = [stacks[each] for each in longest_first if each.frame == drawing.frame]
-        try:
+        with judging(drawing):
             solids[drawing] = _structure(
                 drawing, stack, [each for each in alike if each.axes[:, 2] @ stack.axes[:, 2] > 1 - 1e-9]
             )
-        except InputError as error:
-            faults[drawing] = str(error)
     if faults and not solids:
         raise InputError(next(f"{drawing.name}: {fault}" for drawing, fault in faults.items()))
     return [solids.get(each) or Structure.empty(each.name, each.colour, faults.get(each, "")) for each in drawings]

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from doseconfidence.errors import concerning
 from doseconfidence.impact.prediction.anatomy import GENERAL_CHANNELS, PLANNED_CHANNEL
 from doseconfidence.impact.prediction.site import Site
 from doseconfidence.learning.layers import Residual, zeroed
@@ -69,7 +70,8 @@ class DoseNetwork(nn.Module):
 
 def read_network(path: Path) -> tuple[DoseNetwork, Site]:
     tensors, card = read_tensors(path, KIND)
-    site = Site(**card["site"])
+    with concerning(path.name):
+        site = Site.stated_in(card)
     network = DoseNetwork(len(site.organs))
     fill(network, tensors, path)
     return network, site

@@ -1,13 +1,16 @@
 """What a network was trained on, and whether a patient is like that."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from doseconfidence.dvh import sole_match
 from doseconfidence.dvh.naming import are_mirrored
+from doseconfidence.errors import InputError
 from doseconfidence.impact.prediction.anatomy import GENERAL_CHANNELS, Anatomy
+from doseconfidence.settings import MAX_DOSE_GY, MAX_STRUCTURES
 from doseconfidence.space import Array, Structure
 
 _LEAST_ORGANS = 2
@@ -44,6 +47,24 @@ class Site:
     """The least and the greatest of the patients' highest prescriptions."""
     places_mm: list[list[list[float]]]
     """The least and the greatest of `places_mm`."""
+
+    @classmethod
+    def stated_in(cls, card: Mapping[str, Any]) -> "Site":
+        try:
+            site = cls(**card["site"])
+            (least_gy, greatest_gy), ends_mm = site.prescriptions_gy, np.array(site.places_mm)
+            if (
+                isinstance(site.organs, list)
+                and len(site.organs) <= MAX_STRUCTURES
+                and all(isinstance(name, str) for name in site.organs)
+                and 0 < least_gy <= greatest_gy <= MAX_DOSE_GY
+                and ends_mm.shape == ((2, len(site.organs), 3) if site.organs else (2, 0))
+                and np.isfinite(ends_mm).all()
+            ):
+                return site
+        except (KeyError, TypeError, ValueError):
+            pass
+        raise InputError("it is damaged: its card does not describe the site that it was trained on")
 
     def objection(self, anatomy: Anatomy, channels: Array) -> str:
         """Why the patient is not of this site; empty if they are."""

@@ -129,13 +129,13 @@ class Archive:
     def image(self, entry: Entry, geometry_only: bool, notes: list[str]) -> Volume:
         if entry.kind is Kind.IMAGE:
             return read_series(entry, notes)
-        dataset = read_dataset(entry.files[0])
+        grid, dataset = rtdose.stack_of(entry.header).grid, read_dataset(entry.files[0])
         if geometry_only and not dataset.get("PixelData"):
-            grid = rtdose.stack_of(dataset).grid
             return Volume(np.zeros(grid.shape, np.uint8), grid)
         return rtdose.read_scaled(dataset, notes)
 
     def dose(self, entry: Entry, plan: Entry | None, stated: dict[str, Any], notes: list[str]) -> Dose:
+        rtdose.stack_of(entry.header)  # refuses too many voxels before any is read
         dataset = read_dataset(entry.files[0])
         with concerning("its plan"):
             planned = read_dataset(plan.files[0]) if plan else None

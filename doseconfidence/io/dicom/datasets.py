@@ -15,6 +15,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian
 
 from doseconfidence.errors import InputError
+from doseconfidence.io.images import require_bytes
 from doseconfidence.space import Array
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
@@ -40,6 +41,7 @@ def parsing() -> Iterator[None]:
 
 def read_header(path: Path) -> Dataset:
     """Large elements stay on the disk until they are used."""
+    require_bytes(path.stat().st_size)
     return pydicom.dcmread(path, force=True, stop_before_pixels=True, defer_size=4096)
 
 
@@ -90,7 +92,9 @@ def stored_pixels(dataset: Dataset) -> Array:
     if dataset.get("SamplesPerPixel", 1) != 1:
         raise InputError("expected one value a pixel, found a colour image")
     try:
-        return dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
+        pixels = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
     except (RuntimeError, NotImplementedError):
         syntax = dataset.file_meta.TransferSyntaxUID.name
         raise InputError(f"its pixels ({syntax}) cannot be decoded; export it uncompressed") from None
+    unused_bits = dataset.BitsAllocated - dataset.BitsStored  # they may hold anything, which pydicom 2 keeps
+    return (pixels << unused_bits) >> unused_bits if unused_bits else pixels

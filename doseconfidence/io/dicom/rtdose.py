@@ -46,6 +46,8 @@ def read_scaled(dataset: Dataset, notes: list[str]) -> Volume:
     stack = stack_of(dataset)
     if not dataset.get("PixelData"):
         raise InputError("this RTDOSE holds no dose values, only a header or DVHs")
+    if dataset.BitsStored != dataset.BitsAllocated:
+        raise InputError("its BitsStored is not its BitsAllocated, so it is unclear which bits are dose")
     stored, scaling = stored_pixels(dataset), numbers(dataset, "DoseGridScaling", 1)[0]
     if scaling <= 0 or len(stored) != len(stack.order):
         raise InputError("its DoseGridScaling is not positive, or its pixels do not fit its frames")

@@ -6,9 +6,10 @@ from pydicom.tag import Tag
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.dicom.datasets import frame_of, items, numbers, required, word
+from doseconfidence.io.structures import require_few_structures
 from doseconfidence.space import Array, Structure
 from doseconfidence.space.contours import Contours
-from doseconfidence.space.stacking import Drawing, stacked
+from doseconfidence.space.stacking import Drawing, require_few_vertices, stacked
 
 _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 _POINT_TYPES = ("MARKER", "ISOCENTER")
@@ -25,7 +26,8 @@ def _polygon_mm(contour: Dataset) -> Array:
         values = numbers(contour, "ContourData")
     if len(values) % 3 or len(values) != 3 * int(contour.get("NumberOfContourPoints") or len(values) // 3):
         raise InputError("a contour does not have the number of points that it states")
-    return values.reshape(-1, 3)
+    offset_mm = numbers(contour, "ContourOffsetVector", 3) if contour.get("ContourOffsetVector") else 0
+    return values.reshape(-1, 3) + offset_mm
 
 
 def _colour(drawn: list[Dataset]) -> tuple[float, ...] | None:
@@ -35,6 +37,10 @@ def _colour(drawn: list[Dataset]) -> tuple[float, ...] | None:
 
 def read_rtstruct(dataset: Dataset, wanted_frame: str, notes: list[str]) -> list[Structure]:
     """If some ROIs lie in `wanted_frame`, the others get a fault."""
+    rois = required(dataset, "StructureSetROISequence")
+    require_few_structures(len(rois))
+    if len({int(roi.ROINumber) for roi in rois}) < len(rois):
+        raise InputError("several of its ROIs have one number, so their contours cannot be told apart")
     drawn: dict[int, list[Dataset]] = {}
     for each in required(dataset, "ROIContourSequence"):
         drawn.setdefault(int(each.ReferencedROINumber), []).append(each)
@@ -42,8 +48,8 @@ def read_rtstruct(dataset: Dataset, wanted_frame: str, notes: list[str]) -> list
     markers = {
         each.get("ReferencedROINumber") for each in observed if word(each, "RTROIInterpretedType") in _POINT_TYPES
     }
-    drawings, left_out = [], []
-    for roi in required(dataset, "StructureSetROISequence"):
+    drawings, left_out, vertices = [], [], 0
+    for roi in rois:
         number = int(roi.ROINumber)
         name, own = word(roi, "ROIName") or f"ROI {number}", drawn.get(number, [])
         contours = [contour for each in own for contour in items(each, "ContourSequence")]
@@ -53,6 +59,8 @@ def read_rtstruct(dataset: Dataset, wanted_frame: str, notes: list[str]) -> list
             continue
         if any(word(each, "ContourGeometricType").startswith("OPEN") for each in contours):
             notes.append(f"the open contours of {name} enclose nothing, and were left out")
+        vertices += sum(int(each.get("NumberOfContourPoints") or 0) for each in closed)
+        require_few_vertices(vertices)
         with concerning(name):
             polygons_mm = [_polygon_mm(each) for each in closed if each.get("NumberOfContourPoints") != 0]
         slice_mm = float(closed[0].get("ContourSlabThickness") or 0) if closed else 0
