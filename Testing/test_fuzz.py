@@ -254,7 +254,7 @@ def test_any_delivery_is_refused_or_has_its_types(stated):
     with suppress(InputError):
         found = stated_delivery(json.dumps(stated))
         assert found.is_effective in (True, False)
-        assert isinstance(found.fractions or 0, int)
+        assert found.fractions in (None, *range(1, 1001))
         assert isinstance(found.part, str)
 
 

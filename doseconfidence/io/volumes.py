@@ -54,8 +54,12 @@ def delivery_text(delivery: Delivery) -> str | None:
 
 def stated_delivery(text: str | None) -> Delivery:
     try:
-        stated, types = json.loads(text or "{}"), get_type_hints(Delivery) | {"prescription_gy": int | float | None}
-        if not all(isinstance(value, types[key]) for key, value in stated.items()):
+        stated = json.loads(text or "{}")
+        types = get_type_hints(Delivery) | dict.fromkeys(("prescription_gy", "fractions"), int | float | None)
+        if (
+            not all(isinstance(value, types[key]) for key, value in stated.items())
+            or (stated.get("fractions") or 0) % 1
+        ):
             raise TypeError
         return Delivery(**stated)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):

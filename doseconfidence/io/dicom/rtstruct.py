@@ -26,7 +26,8 @@ def _polygon_mm(contour: Dataset) -> Array:
         values = numbers(contour, "ContourData")
     if len(values) % 3 or len(values) != 3 * int(contour.get("NumberOfContourPoints") or len(values) // 3):
         raise InputError("a contour does not have the number of points that it states")
-    offset_mm = numbers(contour, "ContourOffsetVector", 3) if contour.get("ContourOffsetVector") else 0
+    is_offset = contour.get("ContourSlabThickness") and contour.get("ContourOffsetVector")  # PS3.3 2020a C.8.8.6.2
+    offset_mm = numbers(contour, "ContourOffsetVector", 3) if is_offset else 0
     return values.reshape(-1, 3) + offset_mm
 
 
