@@ -25,7 +25,15 @@ from doseconfidence.progress import Progress, silent
 from doseconfidence.scene import Node, suggestions
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.nodes import names_by_id
-from doseconfidence.settings import END_CAPS, MAX_DOSE_GY, MAX_FRACTIONS, ImpactSettings, PredictionSettings
+from doseconfidence.settings import (
+    END_CAPS,
+    MAX_DOSE_GY,
+    MAX_FRACTIONS,
+    PREDICTION_METHODS,
+    ImpactSettings,
+    PredictionSettings,
+    named_number,
+)
 
 if TYPE_CHECKING:
     from doseconfidence.scene.jobs.impact import ImpactMapNodes, ImpactNodes, PredictionNodes
@@ -56,6 +64,9 @@ class ContourImpactParameters:
     replanned_dose: vtkMRMLScalarVolumeNode
     ct: vtkMRMLScalarVolumeNode
     targets: list[str]
+    method: Annotated[str, Choice(PREDICTION_METHODS)] = PredictionSettings.method
+    target_doses: str = ""
+    mask: vtkMRMLSegmentationNode
     weights: str = ""
     prescription_gy: Annotated[float, WithinRange(0, MAX_DOSE_GY)] = 0.0
     fractions: Annotated[int, WithinRange(0, MAX_FRACTIONS)] = 0
@@ -74,7 +85,7 @@ def _settings_of(parameters: Any, ranks_pieces: bool = True) -> ImpactSettings:
 
 class ContourImpactLogic(Logic):
     parameters_type = ContourImpactParameters
-    method_settings = ("end_caps",)
+    method_settings = ("end_caps", "method", "weights")
 
     def assess(
         self,
@@ -110,12 +121,19 @@ class ContourImpactLogic(Logic):
         return self._run(lambda: _jobs().impact_map_job(*inputs, ImpactSettings(**settings), update), progress)
 
     def predict(
-        self, ct: Node, structures: Node, *, update: bool = False, progress: Progress = silent, **settings: Any
+        self,
+        ct: Node,
+        structures: Node,
+        mask: Node | None = None,
+        *,
+        update: bool = False,
+        progress: Progress = silent,
+        **settings: Any,
     ) -> "PredictionNodes":
         """A dose for a patient without a plan. `settings` are those of `PredictionSettings`."""
         chosen = PredictionSettings(**settings)
         return self._run(
-            lambda: _jobs().prediction_job(ct, structures, chosen, update), progress, chosen.method != "beams"
+            lambda: _jobs().prediction_job(ct, structures, mask, chosen, update), progress, chosen.method != "beams"
         )
 
     def job(self, parameters: Any, ranks_pieces: bool = True) -> "Job[ImpactNodes]":
@@ -127,8 +145,10 @@ class ContourImpactLogic(Logic):
         return _jobs().impact_map_job(*inputs, target, _settings_of(parameters), True)
 
     def prediction_job(self, parameters: Any) -> "Job[PredictionNodes]":
-        settings = PredictionSettings(weights=parameters.weights or None, **dvh_settings_of(parameters))
-        return _jobs().prediction_job(parameters.ct, parameters.structures, settings, True)
+        doses_gy = tuple(named_number(each) for each in parameters.target_doses.split(";") if each.strip())
+        chosen = parameters.method, doses_gy, parameters.weights or None
+        settings = PredictionSettings(*chosen, **dvh_settings_of(parameters))
+        return _jobs().prediction_job(parameters.ct, parameters.structures, parameters.mask, settings, True)
 
     def adopt(self, nodes: Any, parameters: Any) -> bool:
         if is_prediction := nodes.run.job == "predict":
@@ -190,6 +210,9 @@ class ContourImpactWidget(Panel):
         self.live.stop()
         super().cleanup()
 
+    def _on_predict(self) -> None:
+        self.start_job(self.logic.prediction_job, needs_torch=self.logic.getParameterNode().method != "beams")
+
     def _on_map(self) -> None:
         box = self.ui.mappedTargetComboBox
         target = box.currentText if box.currentIndex > 0 else None
@@ -206,7 +229,7 @@ class ContourImpactWidget(Panel):
 
     def controls(self) -> list[Any]:
         self.ui.mapButton.connect("clicked()", self._on_map)
-        self.ui.predictButton.connect("clicked()", lambda: self.start_job(self.logic.prediction_job, needs_torch=True))
+        self.ui.predictButton.connect("clicked()", self._on_predict)
         self.live = LiveMode(self, self.ui.liveCheckBox, lambda parameters: self.logic.job(parameters, False))
         return [
             self.live.show,

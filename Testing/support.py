@@ -104,6 +104,10 @@ def rows_in(path):
     return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
 
 
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
 def masks_in(path):
     """A .seg.nrrd's masks on its whole grid, without the product's reader."""
     image = sitk.ReadImage(path)

@@ -72,7 +72,8 @@ def test_dose_and_contour_jobs_run_without_torch(tmp_path):
 import host
 from support import *
 from pathlib import Path
-import doseconfidence.cli.commands, doseconfidence.scene.jobs.propagation, doseconfidence.scene.jobs.impact
+import doseconfidence.cli.impact, doseconfidence.cli.uncertainty, doseconfidence.cli.evaluation
+import doseconfidence.scene.jobs.propagation, doseconfidence.scene.jobs.impact
 from doseconfidence import dvh, export, impact, space, uncertainty
 grid = oblique_grid()
 dose, organs, limits = blob_dose(grid), [ball("a", grid)], [dvh.Constraint.of("a", "Max[Gy]", "<", 9)]

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from support import ROOT, array_in, ball, blob_dose, centred_grid, oblique_grid, ramp_dose, rows_in
+from support import ROOT, array_in, ball, blob_dose, centred_grid, oblique_grid, ramp_dose, rows_in, snapshot
 
 from doseconfidence import export, io
 from doseconfidence.dvh import Constraint
@@ -39,10 +39,6 @@ def inputs(tmp_path, monkeypatch):
     (tmp_path / "c.csv").write_text(
         f"structure,metric,relation,limit\nCord,Mean[Gy],<=,40\n{HOSTILE_NAME},Max[Gy],<=,70\n"
     )
-
-
-def snapshot(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 @pytest.mark.parametrize(

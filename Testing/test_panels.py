@@ -13,12 +13,15 @@ import qt
 import SimpleITK as sitk
 import slicer
 import vtk
+from PySide6.QtTest import QTest
 from support import array_in, rows_in
 
 from doseconfidence.errors import InputError
+from doseconfidence.panels import background
 from doseconfidence.scene.nodes import cells_of
 from doseconfidence.space import CertaintyMap
 from doseconfidence.uncertainty import PropagationSettings, propagate
+from doseconfidence.worker import codec
 
 voxels = slicer.util.arrayFromVolume
 
@@ -268,6 +271,30 @@ def test_a_verdict_is_marked_out_of_date_once_a_contour_or_a_limit_changes(app, 
     assert app.open("ContourImpact").ui.outdatedLabel.visible
 
 
+def test_undoing_a_stroke_counts_as_an_edit_and_recolouring_does_not(app, phantom):
+    history, segment = slicer.vtkSegmentationHistory(), phantom.edited.GetSegmentation().GetNthSegmentID(0)
+    history.SetSegmentation(phantom.edited.GetSegmentation())
+    history.SaveState()
+    mask = slicer.util.arrayFromSegmentBinaryLabelmap(phantom.edited, segment, phantom.planning_ct)
+    slicer.util.updateSegmentBinaryLabelmapFromArray(np.roll(mask, 2, 1), phantom.edited, segment, phantom.planning_ct)
+    run = app.logic("ContourImpact").assess(phantom.dose, phantom.structures, phantom.constraints, phantom.edited).run
+    phantom.edited.GetSegmentation().GetNthSegment(0).SetColor(1, 0, 0)
+    assert not run.is_outdated
+    history.RestorePreviousState()
+    assert run.is_outdated
+    history.RestoreNextState()
+    assert not run.is_outdated
+
+
+def test_a_typed_decimal_arrives_whole(app):
+    panel = app.open("DoseUncertainty")
+    for box, typed in ((panel.ui.radiusSpinBox, "2.5"), (panel.ui.prescriptionSpinBox, "50.4")):
+        host.unwrap(box).selectAll()
+        QTest.keyClicks(host.unwrap(box), typed + "\r")
+    parameters = panel.logic.getParameterNode()
+    assert (parameters.radius_mm, parameters.prescription_gy) == (2.5, 50.4)
+
+
 def test_a_change_upstream_marks_the_verdict_even_across_saving(app, phantom, tmp_path):
     app.open("ContourImpact")
     mapped = app.open("DoseUncertainty").logic.apply()
@@ -449,6 +476,40 @@ def test_an_interrupted_job_leaves_no_node_process_or_file(app, phantom, tmp_pat
 
     app.scene.Clear()
     slicer.selfTests["ContourImpact"]()
+
+
+@linux_only
+@pytest.mark.parametrize("stage", ["starting", "receiving", "answering", "idle", "exporting"])
+def test_a_worker_killed_at_any_stage_leaves_nothing_and_the_next_job_runs(app, phantom, tmp_path, monkeypatch, stage):
+    panel, receive, send = app.open("DoseUncertainty"), codec.receive, codec.send
+
+    def kill():
+        (worker := panel.background.worker or background._idle_workers[0])._process.kill()
+        worker._process.wait()
+
+    def cut_short(stream):
+        while b'"progress"' in stream.peek(1)[:40]:
+            receive(stream)
+        kill()
+        return receive(stream)
+
+    if stage in ("idle", "exporting"):
+        app.click(panel)
+    before, host.answers[:] = node_ids(app), [str(tmp_path)]
+    with monkeypatch.context() as patched:
+        if stage == "receiving":
+            patched.setattr(codec, "send", lambda *message: (kill(), send(*message)))
+        if stage == "answering":
+            patched.setattr(codec, "receive", cut_short)
+        if stage != "idle":
+            (panel.ui.exportButton if stage == "exporting" else panel.ui.applyButton).click()
+        if stage not in ("receiving", "answering"):
+            kill()
+        app.wait_until(lambda: not panel.background.is_busy)
+    assert ("ended early" in panel.ui.statusLabel.text) == (stage != "idle")
+    assert (node_ids(app), list(tmp_path.iterdir())) == (before, [])
+    app.click(panel)
+    assert (panel.problem, len(shown_rows(panel))) == ("", 6)
 
 
 @linux_only

@@ -73,6 +73,19 @@ def test_a_protocol_a_predicted_dose_and_the_impact_map(app, phantom, tmp_path):
     assert (panel.logic.export(nodes, tmp_path / "map").parent / "leeway.nrrd").exists()
 
 
+def test_a_prediction_takes_its_method_its_targets_doses_and_a_mask(app, phantom):
+    panel = app.open("ContourImpact")
+    parameters = panel.logic.getParameterNode()
+    parameters.method, parameters.target_doses, parameters.mask = "beams", "PTV78 = 40;", phantom.structures
+    app.click(panel, "predictButton")
+    result = panel.nodes.result
+    assert (result.reason.endswith("not asked for. Targets: PTV78 40 Gy."), result.method) == (True, "beams")
+    drawn = slicer.util.arrayFromSegmentBinaryLabelmap
+    ids = phantom.structures.GetSegmentation().GetSegmentIDs()
+    inside = np.any([drawn(phantom.structures, each, phantom.planning_ct) for each in ids], 0)
+    assert (result.dose.gy[~inside].max(), result.dose.gy.max()) == (0, pytest.approx(42, abs=3))
+
+
 def test_a_guided_registration_is_marked_when_it_is_checked_later(app, phantom, tmp_path):
     panel = app.open("QueryPhiRegistration")
     parameters = panel.logic.getParameterNode()
@@ -91,5 +104,5 @@ def test_a_guided_registration_is_marked_when_it_is_checked_later(app, phantom, 
         )
         assert float(found["after"]) == pytest.approx(float(own["after"]), abs=0.01)
         assert found["note"].startswith("not independent")
-    assert panel.ui.detailsTable.rowCount == 5
+    assert panel.ui.detailsTable.rowCount == 6
     assert (panel.logic.export(panel.nodes, tmp_path / "checks").parent / "jacobian.nrrd").exists()

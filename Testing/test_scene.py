@@ -255,12 +255,13 @@ def test_a_loaded_doses_unknown_part_outlives_cloning_and_saving_the_scene(app, 
 
 
 def test_an_output_saved_on_its_own_still_names_its_coverage(app, load, tmp_path):
-    dose = load(partly_known_dose())
+    (dose := load(partly_known_dose())).SetName("7: RTDOSE, boost")
     nodes = app.logic("DoseUncertainty").propagate(dose, dose, 2)
 
     def saved(node):
         node.AddDefaultStorageNode()
-        node.GetStorageNode().SetFileName(str(tmp_path / f"{node.GetName()}.nrrd"))
+        as_slicer_names_it = node.GetName().replace(":", "").replace(",", "")
+        node.GetStorageNode().SetFileName(str(tmp_path / f"{as_slicer_names_it}.nrrd"))
         assert node.GetStorageNode().WriteData(node)
         return node.GetStorageNode().GetFileName()
 

@@ -7,7 +7,6 @@ slicerMacroBuildScriptedModule(
     banded.py
     cli/__init__.py
     cli/arguments.py
-    cli/commands.py
     cli/demo.py
     cli/evaluation.py
     cli/impact.py
@@ -73,7 +72,7 @@ slicerMacroBuildScriptedModule(
     io/images.py
     io/inputs.py
     io/landmarks.py
-  io/nifti.py
+    io/nifti.py
     io/provenance.py
     io/search.py
     io/sheets.py
@@ -171,6 +170,7 @@ slicerMacroBuildScriptedModule(
     scene/plots.py
     scene/runs.py
     scene/segments.py
+    scene/shapes.py
     scene/suggestions.py
     scene/surfaces.py
     scene/tables.py

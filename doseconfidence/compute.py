@@ -7,6 +7,7 @@ import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import TypeVar, cast
 
 import numba
@@ -24,19 +25,27 @@ logging.getLogger("numba").setLevel(logging.WARNING)
 _pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16), thread_name_prefix="doseconfidence")
 
 
+def _loop(function: Function, **options: bool) -> Function:
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    try:
+        return cast(Function, jit(cache=True))
+    except RuntimeError:  # neither the package's folder nor the user's is writable, so each process compiles anew
+        return cast(Function, jit())
+
+
 def compiled(function: Function) -> Function:
     """A loop that keeps IEEE arithmetic, so that NaN can stand for "unknown"."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    return _loop(function)
 
 
 def vectorised(function: Function) -> Function:
     """A loop whose sums may be reordered into SIMD lanes. It must never meet NaN or infinity."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=True)(function))
+    return _loop(function, fastmath=True)
 
 
 def borrowing(function: Function) -> Function:
     """Like `vectorised`, but it cannot make arrays, and so need not count references, which is slow among threads."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=True, _nrt=False)(function))
+    return _loop(function, fastmath=True, _nrt=False)
 
 
 def in_blocks(

@@ -12,6 +12,10 @@ class Cancelled(Exception):
     """Raised by a progress callback to stop its job."""
 
 
+def problem_of(error: Exception) -> str:
+    return "there is not enough memory for this job" if isinstance(error, MemoryError) else str(error)
+
+
 @contextmanager
 def concerning(source: object) -> Iterator[None]:
     """Put the file, row or node at fault in front of an `InputError`."""

@@ -1,5 +1,6 @@
 """What a user chooses about each job. The panels read this before numba is installed, so it imports nothing heavy."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -37,6 +38,13 @@ END_CAPS = ("half-slice", "none")
 
 ByName = tuple[tuple[str, float], ...]
 """A value for each of some structures. A dict is accepted too."""
+
+
+def named_number(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    if not name.strip() or not re.fullmatch(r"\s*\d*\.?\d+\s*", value):
+        raise InputError(f"write a name and a number, such as Rectum=5, not '{text.strip()}'")
+    return name.strip(), float(value)
 
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:

@@ -33,20 +33,19 @@ def _as_commands_in_this_process():
 
 
 def _measured(work, ticks):
-    """The peak is that of this process plus that of its worker."""
+    """Memory is how far the peaks of this process and its worker rise, since earlier results stay in the scene."""
     shutil.rmtree("out", ignore_errors=True)
     gc.collect()
     processes = [os.getpid(), *Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()]
+
+    def peaks_gb():
+        return sum(peak_gb(Path(f"/proc/{each}/status").read_text()) for each in processes)
+
     for each in processes:
-        Path(f"/proc/{each}/clear_refs").write_text("5")
-    ticks[:] = [time.perf_counter()]
+        Path(f"/proc/{each}/clear_refs").write_text("5")  # the peak starts anew
+    before_gb, ticks[:] = peaks_gb(), [time.perf_counter()]
     taken_s = seconds(work)
-    pause_s = np.diff([*ticks, time.perf_counter()]).max()
-    return {
-        "s": taken_s,
-        "gb": sum(peak_gb(Path(f"/proc/{n}/status").read_text()) for n in processes),
-        "pause": pause_s,
-    }
+    return {"s": taken_s, "pause": np.diff([*ticks, time.perf_counter()]).max(), "gb": peaks_gb() - before_gb}
 
 
 def _in_one_process(interface, folder):

@@ -1,13 +1,12 @@
 """What each command accepts. An option left out takes the default of its job's settings."""
 
 import argparse
-import re
 from pathlib import Path
 from typing import NoReturn
 
 from doseconfidence import __version__
 from doseconfidence.errors import InputError
-from doseconfidence.settings import END_CAPS, PREDICTION_METHODS, PROTOCOLS, SCALES
+from doseconfidence.settings import END_CAPS, PREDICTION_METHODS, PROTOCOLS, SCALES, named_number
 
 _DOSE = "an RTDOSE, a DICOM folder, or a volume in Gy"
 _STRUCTURES = "an RTSTRUCT, a DICOM folder, a .seg.nrrd, a label map, or a folder of masks named after their structures"
@@ -16,10 +15,10 @@ _CONSTRAINTS = f"a CSV or .xlsx table of structure, metric, relation, limit, or 
 
 
 def _named_number(text: str) -> tuple[str, float]:
-    name, _, value = text.rpartition("=")
-    if not name.strip() or not re.fullmatch(r"\s*\d*\.?\d+\s*", value):
-        raise argparse.ArgumentTypeError(f"write a name and a number, such as Rectum=5, not '{text}'")
-    return name.strip(), float(value)
+    try:
+        return named_number(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(error) from None
 
 
 def _two_names(text: str) -> tuple[str, str]:

@@ -1,10 +1,12 @@
 """The whole chain on the phantom."""
 
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
 
 from doseconfidence import export, io
+from doseconfidence.cli.session import output_of
 from doseconfidence.impact import assess_edits
 from doseconfidence.phantom import PelvicCase, pelvic_case
 from doseconfidence.progress import Progress, span
@@ -28,7 +30,7 @@ def _write_inputs(folder: Path, case: PelvicCase) -> None:
     io.write_constraints(folder / "constraints.csv", case.constraints)
 
 
-def run_demo(folder: Path, progress: Progress) -> str:
+def _run_chain(folder: Path, progress: Progress) -> str:
     """Returns a summary."""
     for name in ("phantom", "register", "propagate", "impact"):
         (folder / name).mkdir()
@@ -78,3 +80,9 @@ def run_demo(folder: Path, progress: Progress) -> str:
     }
     export.write_report(folder, Report("demo", "DoseConfidence on a pelvic phantom", data, [introduction, *sections]))
     return summary
+
+
+def run_demo(options: Namespace, progress: Progress) -> None:
+    with output_of(options, io.Inputs()) as folder:
+        summary = _run_chain(folder, progress)
+    print(f"{summary}\nOpen {options.output / 'report.html'}")

@@ -1,6 +1,7 @@
 """The entry point: bad input is one line on stderr and exit status 2."""
 
 import gc
+import importlib
 import io
 import os
 import signal
@@ -9,10 +10,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 
 from doseconfidence.cli.arguments import parser
-from doseconfidence.errors import InputError
+from doseconfidence.errors import InputError, problem_of
 from doseconfidence.progress import silent
 
 _STDERR = 2
+_MODULES = {
+    "demo": "demo",
+    **dict.fromkeys(("register", "check"), "registration"),
+    **dict.fromkeys(("certainty", "propagate", "accumulate"), "uncertainty"),
+    **dict.fromkeys(("dvh", "report"), "evaluation"),
+    **dict.fromkeys(("impact", "impact-map", "predict"), "impact"),
+    "train": "training",
+}
+"""Where each command's `run_` function is."""
 
 
 @contextmanager
@@ -37,12 +47,12 @@ def run(arguments: Sequence[str] | None = None) -> int:
     progress = _show_progress if sys.stderr.isatty() else silent
     try:
         options = parser().parse_args(arguments)
-        from doseconfidence.cli.commands import COMMANDS  # after parsing, so that --help answers at once
-
-        COMMANDS[options.command](options, progress)
-    except (InputError, OSError) as error:
+        # Only now, so that --help answers at once and each command loads only what it needs.
+        commands = importlib.import_module(f"doseconfidence.cli.{_MODULES[options.command]}")
+        getattr(commands, f"run_{options.command.replace('-', '_')}")(options, progress)
+    except (InputError, OSError, MemoryError) as error:
         progress(1, "")
-        print("error:", *str(error).splitlines(), file=sys.stderr)
+        print("error:", *problem_of(error).splitlines(), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -64,8 +64,11 @@ def _guided(options: Namespace) -> Guided:
     job, files = earlier_run(path.parent)
     if job != "register" or path not in files:
         return stated
-    ours = json.loads(path.with_name(REPORT_NAME).read_text(encoding="utf-8")).get("settings", {})
-    return stated | Guided(**{name: ours[name] for name in vars(stated) if name in ours})
+    try:
+        ours = json.loads(path.with_name(REPORT_NAME).read_text(encoding="utf-8"))["settings"]
+        return stated | Guided(**{name: ours[name] for name in vars(stated)})
+    except (KeyError, TypeError):
+        raise InputError(f"the {REPORT_NAME} beside the transform is damaged, so what guided it is unknown") from None
 
 
 def run_check(options: Namespace, progress: Progress) -> None:

@@ -1,5 +1,6 @@
 """The `train` command. Its folder holds a checkpoint, so it is not an output folder like the others."""
 
+import os
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from doseconfidence.errors import InputError, concerning
 from doseconfidence.impact.prediction import job as prediction
 from doseconfidence.io import Inputs
 from doseconfidence.io.images import image_suffix
-from doseconfidence.progress import Progress
+from doseconfidence.progress import Progress, silent
 from doseconfidence.settings import PredictionSettings, TrainingSettings
 from doseconfidence.space import Structure, Volume
 
@@ -103,4 +104,7 @@ def run_train(options: Namespace, progress: Progress) -> None:
     if options.output.exists() and not options.output.is_dir():
         raise InputError(f"{options.output}: the output must be a folder")
     run = _train_dose if options.network == "dose" else _train_registration
-    print(f"Wrote {run(options, settings_from(options, TrainingSettings), progress)}")
+    is_first = os.environ.get("RANK", "0") == "0"  # torchrun starts several
+    weights = run(options, settings_from(options, TrainingSettings), progress if is_first else silent)
+    if is_first:
+        print(f"Wrote {weights}")

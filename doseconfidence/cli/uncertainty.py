@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -105,19 +104,15 @@ def run_propagate(options: Namespace, progress: Progress) -> None:
 
 
 class _CoursesOnDisk(Sequence[Course]):
-    """Read when they are asked for. A short table's stay in memory."""
+    """Read whenever they are asked for."""
 
     def __init__(self, options: Namespace, read: Inputs) -> None:
         self._options, self._read, self.rows = options, read, read_courses(options.courses)
         self.reference_frame = ""
-        self._course = lru_cache(2 if len(self.rows) <= 2 else 0)(self._loaded)
         read.files["course table"] = [options.courses]
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def __getitem__(self, number: Any) -> Any:
-        return self._course(number)
 
     def path(self, text: str) -> Path:
         return self._options.courses.parent / Path(text.replace("\\", "/")).expanduser()
@@ -126,7 +121,7 @@ class _CoursesOnDisk(Sequence[Course]):
         text, role = self.rows[number].transform, f"transform of dose {number + 1}"
         return self._read.transform(self.path(text), self.reference_frame, dose_frame, role) if text else IDENTITY
 
-    def _loaded(self, number: int) -> Course:
+    def __getitem__(self, number: Any) -> Any:
         row: CourseRow = self.rows[number]
         read, role, moving = self._read, f"dose {number + 1}", []
         dose = read.dose(self.path(row.dose), role, fractions=row.fractions)

@@ -21,6 +21,12 @@ class Edit:
     before: Structure
     after: Structure
     is_target: bool
+    stands_for: Structure | None = None
+    """The case's own structure, where `before` is that in other voxels."""
+
+    @property
+    def original(self) -> Structure:
+        return self.stands_for or self.before
 
     @cached_property
     def comparable(self) -> Structure:
@@ -81,9 +87,8 @@ def pieces_of(edit: Edit, most: int) -> tuple[list[Piece], int]:
     voxelised, pieces = replace(edit.before, mask=before, grid=grid), []
     for label in 1 + np.argsort(-np.bincount(labels[labels > 0])[1:], kind="stable")[:most]:
         own = labels == label
-        alone = (
-            edit if count == 1 else Edit(voxelised, replace(voxelised, mask=before ^ own, grid=grid), edit.is_target)
-        )
+        changed = replace(voxelised, mask=before ^ own, grid=grid)
+        alone = edit if count == 1 else Edit(voxelised, changed, edit.is_target, edit.original)
         added, removed = (
             Structure(f"{name}, added", own & after, grid),
             Structure(f"{name}, removed", own & before, grid),

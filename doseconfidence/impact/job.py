@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from doseconfidence.dvh import Constraint, Curve, Metric, as_capped, as_fractionated, curve_levels_gy
 from doseconfidence.errors import InputError
 from doseconfidence.impact.edits import Edit, Piece, Trimming, paired_edits, pieces_of, sliced_like_originals
@@ -88,10 +90,11 @@ class Impact:
         """After less before, and where that is known if not everywhere. None for the same dose."""
         if self.dose_source is DoseSource.SAME:
             return None
-        known, grid = self.dose.gy * 0 + 1, self.dose.grid
-        for each in (self.dose, self.dose_after):
-            known *= True if each.coverage is None else each.coverage == 1
-        return Volume((self.dose_after.gy - self.dose.gy) * known, grid), None if known.all() else Volume(known, grid)
+        change_gy, grid = self.dose_after.gy - self.dose.gy, self.dose.grid
+        if not (partial := [each.coverage == 1 for each in (self.dose, self.dose_after) if each.coverage is not None]):
+            return Volume(change_gy, grid), None
+        known = np.all(partial, 0).astype(np.float32)
+        return Volume(change_gy * known, grid), Volume(known, grid)
 
 
 def _require_comparable(dose: Dose, replanned_dose: Dose) -> None:

@@ -121,9 +121,6 @@ class Review:
             self._replanner = Replanner(self.dose, self.ct, covered, organs, progress)
         return self._replanner
 
-    def original_of(self, edit: Edit) -> Structure:
-        return edit.before if edit.before in self.structures else matching(edit.before.name, self.structures)[0]
-
     def outcome(self, edits: Sequence[Edit], progress: Progress = silent) -> Outcome:
         """Without a re-plan. A target edit is never judged on the unchanged dose."""
         if not any(each.is_target for each in edits):
@@ -150,7 +147,7 @@ class Review:
         lattice, changed_cc, unreached_cc = replanner.tissue.lattice, 0.0, 0.0
         planned = {own for each in replanner.targets for own in (each.structure, *each.inner)}
         for each in edits:
-            original = self.original_of(each)
+            original = each.original
             if each.is_target and original not in planned:
                 raise InputError(f"the plan does not treat {each.before.name}, or its name marks it as a helper")
             if original in replanner.shares:
@@ -169,7 +166,7 @@ class Review:
         if any(match in self.targets for _, match in self.matches):
             assumptions.append("Only a re-plan can confirm a target's coverage.")
         shapes = [
-            Edit(replanner.shape_of(each, {}), replanner.shape_of(each, edited), True)
+            Edit(replanner.shape_of(each, {}), replanner.shape_of(each, edited), True, each.structure)
             for each in replanner.targets
             if is_ptv(each.structure.name) and each.structure not in edited and each.inner.keys() & edited.keys()
         ]
@@ -180,7 +177,7 @@ class Review:
 
     def dvh_pairs(self, edits: Sequence[Edit], outcome: Outcome) -> dict[Structure, tuple[Dvh, Dvh]]:
         """Before and after, for each constrained structure."""
-        by_original, pairs = {self.original_of(each): each for each in (*edits, *outcome.followers)}, {}
+        by_original, pairs = {each.original: each for each in (*edits, *outcome.followers)}, {}
         for each in self.constrained:
             edit = by_original.get(each)
             before = Dvh.of(self.dose, edit.before) if edit and edit.before is not each else self.dvhs[each]
@@ -194,7 +191,7 @@ class Review:
     def changes(
         self, edits: Sequence[Edit], outcome: Outcome, dvhs: dict[Structure, tuple[Dvh, Dvh]]
     ) -> list[ConstraintChange]:
-        after_edit = {self.original_of(each): each.after for each in (*edits, *outcome.followers)}
+        after_edit = {each.original: each.after for each in (*edits, *outcome.followers)}
         changes, probes = [], {}
         # A predicted plan is off by more than either interval says.
         has_spread = (outcome.estimate or self.has_bounds(outcome)) and not self.dose.delivery.predicted_by

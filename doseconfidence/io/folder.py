@@ -3,14 +3,53 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from doseconfidence.errors import InputError
 from doseconfidence.io.images import FileName
 
 REPORT_NAME = "report.json"
+
+
+def _replaceable(name: FileName, job: str) -> set[Path]:
+    earlier_job, earlier = earlier_run(Path(name).resolve())
+    if earlier_job not in (None, job):
+        raise InputError(f"{name}: it holds the results of '{earlier_job}'; choose another folder")
+    return earlier
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """Or none: on Windows, a file that is open in another program cannot be moved."""
+    with ExitStack() as undo:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.exists():
+                raise FileExistsError(f"another job is writing {target}")
+            undo.callback(source.rename(target).rename, source)
+        undo.pop_all()
+
+
+def _commit(scratch: Path, name: FileName, job: str, inputs: Iterable[FileName]) -> None:
+    folder, protected = Path(name).resolve(), {Path(file).resolve() for file in inputs}
+    earlier = _replaceable(name, job)  # again, since another job may have ended meanwhile
+    written = [file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()]
+    for file in written:
+        if (folder / file).resolve() in protected or (folder / file).parent in protected:
+            raise InputError(f"{name}: writing {file} there would change an input; choose another folder")
+        if (folder / file).is_dir():
+            raise InputError(f"{name}: {file} cannot be written, because a folder has that name")
+    if foreign := [file for file in written if (folder / file).exists() and folder / file not in earlier]:
+        raise InputError(f"{name}: its {foreign[0]} is from no earlier run, and would be lost; move it away")
+    # The report leaves first and comes last, so it never vouches for a mix of two runs.
+    stale = sorted(earlier - protected, key=lambda file: file != folder / REPORT_NAME)
+    written.sort(key=lambda file: (file == Path(REPORT_NAME), file))
+    leaving = [(file, scratch / ".replaced" / str(number)) for number, file in enumerate(stale)]
+    _move_all(leaving + [(scratch / file, folder / file) for file in written])
+    for subfolder in {file.parent for file in stale} - {folder}:
+        if not any(subfolder.iterdir()):
+            subfolder.rmdir()
 
 
 @contextmanager
@@ -24,31 +63,14 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
     existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
     if not existing.is_dir():
         raise InputError(f"{name}: the output must be a folder, but {existing.name} is a file")
-    earlier_job, earlier = earlier_run(folder)
-    if earlier_job not in (None, job):
-        raise InputError(f"{name}: it holds the results of '{earlier_job}'; choose another folder")
+    _replaceable(name, job)
     try:
         scratch = Path(tempfile.mkdtemp(prefix=".doseconfidence-", dir=existing))
     except OSError as error:
         raise InputError(f"{name}: cannot write there: {error.strerror}") from None
     try:
         yield scratch
-        written = [file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()]
-        protected = {Path(file).resolve() for file in inputs}
-        for file in written:
-            if (folder / file).resolve() in protected or (folder / file).parent in protected:
-                raise InputError(f"{name}: writing {file} there would change an input; choose another folder")
-            if (folder / file).is_dir():
-                raise InputError(f"{name}: {file} cannot be written, because a folder has that name")
-        if foreign := [file for file in written if (folder / file).exists() and folder / file not in earlier]:
-            raise InputError(f"{name}: its {foreign[0]} is from no earlier run, and would be lost; move it away")
-        for stale in earlier - protected:
-            stale.unlink()
-            if stale.parent != folder and not any(stale.parent.iterdir()):
-                stale.parent.rmdir()
-        for file in written:
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / file).replace(folder / file)
+        _commit(scratch, name, job, inputs)
     finally:
         shutil.rmtree(scratch)
 

@@ -131,7 +131,7 @@ def records(
     labels: list[str] = []
     for number, row in enumerate(rows[start:], start + 1):
         cells = [cell.strip() for cell in row]
-        is_repeated = labels_of(row) == labels and sum(map(bool, labels)) > 1
+        is_repeated = row == rows[start] and sum(map(bool, labels)) > 1
         # One word may be a value, such as "Dose".
         if not labels or is_repeated or (len(columns) > 1 and set(columns) <= set(labels_of(row))):
             labels = labels_of(row)

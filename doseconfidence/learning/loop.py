@@ -53,6 +53,8 @@ def _resumed(path: Path, kind: str, network: nn.Module, optimiser: Optimiser, ca
     tensors, stored = read_tensors(path, kind)
     if any(stored.get(key) != value for key, value in card.items()):
         raise InputError(f"{path.parent} holds a run on other data or from other weights; choose another folder")
+    if not (isinstance(stored.get("steps_done"), int) and optimiser.state.keys() <= tensors.keys()):
+        raise InputError(f"{path}: it is damaged; delete it to start again")
     fill(network, {name: each for name, each in tensors.items() if name not in optimiser.state}, path)
     for name, each in optimiser.state.items():
         each.copy_(tensors[name])

@@ -21,10 +21,12 @@ def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], card: Ca
     """A file that is there already stays whole until the new one is."""
     header = {"doseconfidence": json.dumps({"format_version": FORMAT_VERSION, "kind": kind, "card": card})}
     scratch = path.with_name(f".{path.name}.partial")
-    scratch.write_bytes(
-        safetensors.torch.save({name: each.cpu().contiguous() for name, each in tensors.items()}, header)
-    )
-    scratch.replace(path)
+    content = safetensors.torch.save({name: each.cpu().contiguous() for name, each in tensors.items()}, header)
+    try:
+        scratch.write_bytes(content)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], Card]:

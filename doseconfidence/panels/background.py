@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import qt
 import slicer
 
-from doseconfidence.errors import InputError
+from doseconfidence.errors import InputError, problem_of
 from doseconfidence.progress import Progress
 from doseconfidence.scene.jobs import Job, finish
 
@@ -32,7 +32,7 @@ def problem_text(error: Exception) -> str:
     """For the user. What is not their fault also goes to the log in full."""
     if not isinstance(error, InputError):
         logging.error("DoseConfidence failed", exc_info=error)
-    return str(error).strip().rpartition("\n")[2] or type(error).__name__
+    return problem_of(error).strip().rpartition("\n")[2] or type(error).__name__
 
 
 class Background:

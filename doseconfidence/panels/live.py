@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 
 from doseconfidence.panels.panel import Panel
 from doseconfidence.scene import Node
+from doseconfidence.scene.shapes import EDIT_EVENTS, shapes_of
 
 _PAUSE_MS = 250
 
@@ -18,12 +19,17 @@ class LiveMode:
     def __init__(self, panel: Panel, box: Any, job: Any) -> None:
         self._panel, self._box, self._job = panel, box, job
         self._edited: Node | None = None
+        self._judged_shapes: object = None
         self._is_due = self._is_running = False
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.setInterval(_PAUSE_MS)
         self._timer.connect("timeout()", self._judge_if_due)
         box.connect("toggled(bool)", self._on_stroke)
+
+    def _on_segments_touched(self, *event: object) -> None:
+        if self._box.checked and shapes_of(self._edited) != self._judged_shapes:
+            self._on_stroke()
 
     def _on_stroke(self, *event: object) -> None:
         self._is_due = self._box.checked
@@ -34,7 +40,7 @@ class LiveMode:
     def _judge_if_due(self) -> None:
         logic = self._panel.logic
         if self._is_due and not (self._panel.is_busy or logic.why_not_ready(logic.getParameterNode())):
-            self._is_due = False
+            self._is_due, self._judged_shapes = False, self._edited and shapes_of(self._edited)
             self._panel.start_job(self._job, moves_views=False)
             self._is_running = True
             self.show(logic.getParameterNode())
@@ -42,10 +48,10 @@ class LiveMode:
     def show(self, parameters: Any) -> None:
         panel = self._panel
         if parameters.edited is not self._edited:
-            panel.removeObservers(self._on_stroke)
+            panel.removeObservers(self._on_segments_touched)
             self._edited = parameters.edited
-            if self._edited:
-                panel.addObserver(self._edited, slicer.vtkSegmentation.SourceRepresentationModified, self._on_stroke)
+            for event in EDIT_EVENTS if self._edited else ():
+                panel.addObserver(self._edited, event, self._on_segments_touched)
         if self._is_running and not panel.is_busy:
             self._is_running = False
             is_current = panel.nodes and panel.nodes.run.job == "impact" and not panel.nodes.run.is_outdated
@@ -55,4 +61,5 @@ class LiveMode:
             self._timer.start()
 
     def stop(self) -> None:
+        self._is_due = False
         self._timer.stop()

@@ -8,6 +8,7 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from doseconfidence.errors import InputError
+from doseconfidence.panels.module import join_application
 from doseconfidence.progress import Progress, silent
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.freshness import remember, remembered, stamps_of
@@ -44,6 +45,10 @@ class Logic(ScriptedLoadableModuleLogic):
     needs_torch = False
     method_settings: Sequence[str] = ()
     """The parameters that say nothing about a patient, and so outlive the scene."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        join_application()
 
     def getParameterNode(self) -> Any:
         """The panel's inputs and settings, as attributes."""

@@ -18,11 +18,12 @@ class Module(ScriptedLoadableModule):
         self.parent.title, self.parent.categories, self.parent.helpText = title, [category], help_text
         self.parent.contributors = ["The DoseConfidence developers"]
         self.parent.acknowledgementText = f"{source} {_('Research software, not a medical device.')}"
-        slicer.app.connect("startupCompleted()", _register_sample_data)
-        slicer.app.connect("startupCompleted()", lambda: watch(slicer.mrmlScene))
+        slicer.app.connect("startupCompleted()", join_application)
 
 
-def _register_sample_data() -> None:
+def join_application() -> None:
+    """Safe to repeat. A module that is loaded into a running Slicer hears of no start."""
+    watch(slicer.mrmlScene)
     if hasattr(slicer.modules, "sampledata"):
         import SampleData
 

@@ -60,6 +60,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for widget in vars(self.ui).values():
             if hasattr(widget, "setMRMLScene") and widget.isWidgetType():
                 widget.setMRMLScene(slicer.mrmlScene)
+            if widget.inherits("QAbstractSpinBox"):
+                widget.keyboardTracking = False  # Slicer writes each value back, so a typed "2.5" would end as 2.00
+            if widget.inherits("QAbstractButton"):
+                widget.focusPolicy = qt.Qt.StrongFocus  # so that a click confirms what was typed, on macOS too
         self.logic = self.logic_type()
         self.background = Background(self._on_progress, self._on_end)
         self._results, self._controls = Results(self.ui, self.headings(), self.detail_headings()), self.controls()

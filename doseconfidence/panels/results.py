@@ -17,7 +17,7 @@ def _shown(text: str, limit: str) -> str | float:
         value = float(text)
     except ValueError:
         return text
-    return float(f"{value:.6g}") if round(value, 2) in (0, 1, float(limit)) else round(value, 2)
+    return value if round(value, 2) in (0, 1, float(limit)) else round(value, 2)
 
 
 def _fill(widget: Any, headings: list[str], rows: list[tuple[list[str | float], bool]]) -> None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from doseconfidence.errors import concerning
+from doseconfidence.errors import InputError, concerning
 from doseconfidence.progress import Progress, span
 from doseconfidence.registration.alignment import align, require_common_anatomy
 from doseconfidence.registration.evidence import Evidence, evidence_of
@@ -21,6 +21,7 @@ from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import IDENTITY, Affine, Deformation, Volume
 
 SQUARINGS = 10
+_LEAST_SEARCHED_VOXELS = 16
 
 
 @contextmanager
@@ -55,6 +56,11 @@ def fit(
     initial = start.transform if isinstance(start.transform, Affine) else None
     affine = initial or IDENTITY
     if settings.alignment != "none":
+        if not initial and min(max(each.grid.shape) for each in (fixed, moving)) < _LEAST_SEARCHED_VOXELS:
+            raise InputError(
+                f"a scan under {_LEAST_SEARCHED_VOXELS} voxels across would fit in many places; give an initial "
+                "transform, or the alignment none"
+            )
         # A stretch that fits a small region would be carried over the whole scan.
         is_rigid = bool(settings.alignment == "rigid" or start.fixed_mask or start.moving_mask)
         affine = align(fixed, moving, levels, is_rigid, span(progress, 0, 0.15), initial)

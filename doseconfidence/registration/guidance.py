@@ -37,13 +37,21 @@ class Counterparts:
         ):
             for each in structures:
                 require_same_frame(grid, each.grid, f"the {side} image and {each.name}")
-        self.shared_names()
+        self.split_names()
 
-    def shared_names(self) -> list[str]:
-        names = [each.name for each in self.fixed_structures if matching(each.name, self.moving_structures)]
-        if self.fixed_structures and self.moving_structures and not names:
+    def split_names(self) -> tuple[list[str], list[str]]:
+        """Those that both scans have, and those that only one has."""
+        fixed, moving = self.fixed_structures, self.moving_structures
+        shared = [each.name for each in fixed if matching(each.name, moving)]
+        if fixed and moving and not shared:
             raise InputError("the fixed and the moving structures share no name")
-        return names
+        lone = [
+            each.name
+            for own, other in ((fixed, moving), (moving, fixed))
+            for each in own
+            if not matching(each.name, other)
+        ]
+        return shared, lone if shared else []
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ from doseconfidence.space.transform import Inverse
 LEAST_DICE = 0.8
 _LEAST_SEEN_SHARE = 0.5
 _DEPENDENT = "not independent: it guided the registration"
+_UNPAIRED = "the other scan has no structure of this name"
 _MOST_POINTS = 100_000
 
 
@@ -68,6 +69,8 @@ class Quality:
     unknown_share: float
     """Of the fixed scan, where the mapping is unknown."""
     structures: list[StructureCheck]
+    unpaired: list[str]
+    """Structures that only one of the scans has."""
     landmarks: LandmarkCheck | None
     round_trip_mm: tuple[float, float] | None
     """The mean and the 95th percentile of inverse consistency, with a second transform that leads back."""
@@ -131,6 +134,7 @@ class Quality:
                 "; ".join(notes),
             ),
             *(finding for each in self.structures for finding in self._of_structure(each)),
+            *[self._finding("Dice", ", ".join(self.unpaired), [None, None], [_UNPAIRED], False)] * bool(self.unpaired),
             self._of_landmarks(),
             self._finding("Mean inverse consistency (mm)", "", [None, mean_mm], [trip], True),
         ]
@@ -233,7 +237,7 @@ def quality_of(
     progress: Progress = silent,
 ) -> Quality:
     """`determinants` are those of the fixed voxels whose mapping is known."""
-    names, structures, landmarks = counterparts.shared_names(), [], None
+    (names, unpaired), structures, landmarks = counterparts.split_names(), [], None
     for number, name in enumerate(names):
         progress(number / len(names), "Comparing structures")
         structures.append(_structure_check(name, counterparts, transform, (fixed.grid, moving), guided))
@@ -247,6 +251,7 @@ def quality_of(
         int(np.count_nonzero(determinants <= 0)),
         1 - determinants.size / fixed.grid.voxel_count,
         structures,
+        unpaired,
         landmarks,
         _round_trip_mm(transform, reverse, fixed) if reverse else None,
         Continuity.of(transform, fixed.grid),

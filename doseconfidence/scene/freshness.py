@@ -10,6 +10,7 @@ from doseconfidence.errors import InputError
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.nodes import cells_of, with_parents
 from doseconfidence.scene.runs import Run
+from doseconfidence.scene.shapes import EDIT_EVENTS, shapes_of
 
 Stamps = dict[str, list[tuple[str, object]]]
 """For each input's ID, the ID and content stamp of it and of its parents."""
@@ -21,14 +22,11 @@ _CHANGE_EVENTS = (
     slicer.vtkMRMLMarkupsNode.PointAddedEvent,
     slicer.vtkMRMLMarkupsNode.PointModifiedEvent,
     slicer.vtkMRMLMarkupsNode.PointRemovedEvent,
-    slicer.vtkSegmentation.SegmentAdded,
-    slicer.vtkSegmentation.SegmentRemoved,
-    slicer.vtkSegmentation.SegmentModified,
+    *EDIT_EVENTS,
 )
 # By node ID. Modification times mean nothing in another session, so a scene stores only the mark.
 _stamps_by_run: dict[str, Stamps] = {}
-_edit_counts: dict[str, int] = {}
-"""Of every observed node. Saving repacks a segmentation, so its modification times do not tell an edit."""
+_observed: set[str] = set()
 
 
 def _is_settings(node: Node) -> bool:
@@ -42,9 +40,7 @@ def _content_stamp(node: Node) -> object:
         node.GetIJKToRASDirections(directions)
         return image and image.GetMTime(), node.GetOrigin(), node.GetSpacing(), directions
     if node.IsA("vtkMRMLSegmentationNode"):
-        segmentation = node.GetSegmentation()
-        names = [segmentation.GetNthSegment(n).GetName() for n in range(segmentation.GetNumberOfSegments())]
-        return names, _edit_counts[node.GetID()]
+        return shapes_of(node)
     if node.IsA("vtkMRMLTransformNode"):
         return node.GetTransformToWorldMTime()
     if node.IsA("vtkMRMLMarkupsNode"):
@@ -59,18 +55,11 @@ def _on_changed(node: Node, event: str) -> None:
     mark_runs(node.GetScene())
 
 
-def _on_edited(segmentation: Node, event: str) -> None:
-    if segmentation.GetScene():
-        _edit_counts[segmentation.GetID()] += 1
-        mark_runs(segmentation.GetScene())
-
-
 def stamps_of(inputs: Sequence[object]) -> Stamps:
     """Of those that are nodes, which are observed from now on."""
     nodes = [each for each in inputs if isinstance(each, slicer.vtkMRMLNode)]
-    for node in (node for node in nodes if node.GetID() not in _edit_counts):
-        _edit_counts[node.GetID()] = 0
-        node.AddObserver(slicer.vtkSegmentation.SourceRepresentationModified, _on_edited)
+    for node in (node for node in nodes if node.GetID() not in _observed):
+        _observed.add(node.GetID())
         for event in _CHANGE_EVENTS:
             node.AddObserver(event, _on_changed)
     return {node.GetID(): [(each.GetID(), _content_stamp(each)) for each in with_parents([node])] for node in nodes}
@@ -95,7 +84,7 @@ def remembered(run: Run) -> Stamps:
 
 def forget_scene() -> None:
     _stamps_by_run.clear()
-    _edit_counts.clear()
+    _observed.clear()
 
 
 def _changed_inputs(run: Run) -> list[Node]:

@@ -1,9 +1,12 @@
 """VTK's images and RAS matrices as the core's arrays and LPS grids."""
 
+import math
+
 import numpy as np
 import vtk
 from vtk.util import numpy_support
 
+from doseconfidence.compute import in_blocks
 from doseconfidence.scene import Node
 from doseconfidence.space import Array, Grid
 
@@ -40,13 +43,17 @@ def voxels_of(image: Node, index_to_ras: Array) -> tuple[Array, Grid]:
     return values.reshape(*shape, *values.shape[1:]), grid
 
 
-def image_of(values: Array, factors: Array | None = None) -> Node:
-    """A copy. With `factors` for its components, a scaled one in double precision, made without a second copy."""
+def scaled_into(target: Array, values: Array, factors: Array | int) -> Array:
+    """On all cores, since Slicer stands still meanwhile. `factors` are for the components, if there are several."""
+    factors = np.broadcast_to(np.asarray(factors, target.dtype), values.shape[1:]).copy()  # whole rows vectorise
+    in_blocks(lambda start, stop: np.multiply(values[start:stop], factors, out=target[start:stop]), len(values), 8)
+    return target
+
+
+def image_of(values: Array, factors: Array | int = 1) -> Node:
+    """A copy."""
     image = vtk.vtkImageData()
     image.SetDimensions(values.shape[2::-1])
-    if factors is None:
-        image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(values.reshape(-1, *values.shape[3:]), deep=True))
-    else:
-        image.AllocateScalars(vtk.VTK_DOUBLE, len(factors))
-        np.multiply(values, factors, out=voxels_of(image, FLIP)[0])
+    image.AllocateScalars(numpy_support.get_vtk_array_type(values.dtype), math.prod(values.shape[3:]))
+    scaled_into(voxels_of(image, FLIP)[0], values, factors)
     return image

@@ -36,7 +36,7 @@ def store_segments(node: Node, structures: Sequence[Structure]) -> None:
         labelmap = slicer.vtkOrientedImageData()
         labelmap.ShallowCopy(image_of(structure.mask_on(structure.grid).astype(np.uint8)))
         labelmap.SetImageToWorldMatrix(vtk_matrix(FLIP @ structure.grid.index_to_lps))
-        segment = node.GetSegmentation().AddEmptySegment("", structure.name, list(structure.colour or ()) or None)
+        segment = node.GetSegmentation().AddEmptySegment("", structure.name, *filter(None, [structure.colour]))
         slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, node, segment)
 
 

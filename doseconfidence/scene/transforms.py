@@ -14,6 +14,7 @@ from doseconfidence.scene.geometry import (
     array_of,
     has_voxels,
     image_of,
+    scaled_into,
     voxels_of,
     vtk_matrix,
 )
@@ -57,13 +58,15 @@ def _lps_affine(ras_matrix: Node) -> Affine:
     return Affine(FLIP @ array_of(ras_matrix) @ FLIP)
 
 
-def _lps_vectors(part: Node, image: Node) -> tuple[Array, Grid]:
+def _lps_vectors(part: Node, image: Node, precision: type) -> tuple[Array, Grid]:
     if not has_voxels(image):
         raise InputError("the transform is empty")
     direction = array_of(part.GetGridDirectionMatrix())[:3, :3] if part.GetGridDirectionMatrix() else None
     vectors, grid = voxels_of(image, Grid.of((1, 1, 1), image.GetSpacing(), image.GetOrigin(), direction).index_to_lps)
-    shift = part.GetDisplacementShift() if part.IsA("vtkGridTransform") else 0
-    return (vectors * part.GetDisplacementScale() + shift) * FLIP_VECTORS, grid
+    vectors_mm = scaled_into(np.empty(vectors.shape, precision), vectors, part.GetDisplacementScale() * FLIP_VECTORS)
+    if part.IsA("vtkGridTransform") and part.GetDisplacementShift():
+        vectors_mm += part.GetDisplacementShift() * FLIP_VECTORS
+    return vectors_mm, grid
 
 
 def _from_vtk(part: Node) -> Transform:
@@ -73,10 +76,10 @@ def _from_vtk(part: Node) -> Transform:
     if part.IsA("vtkLinearTransform"):
         return _lps_affine(part.GetMatrix())
     if part.IsA("vtkOrientedGridTransform"):
-        forward = DisplacementField(*_lps_vectors(part, part.GetDisplacementGrid()))
+        forward = DisplacementField(*_lps_vectors(part, part.GetDisplacementGrid(), np.float32))
     elif part.IsA("vtkOrientedBSplineTransform"):
         bulk = _lps_affine(part.GetBulkTransformMatrix()) if part.GetBulkTransformMatrix() else IDENTITY
-        forward = BSpline(*_lps_vectors(part, part.GetCoefficientData()), bulk)
+        forward = BSpline(*_lps_vectors(part, part.GetCoefficientData(), np.float64), bulk)
     elif part.IsA("vtkThinPlateSplineTransform"):
         return ThinPlate.of(part)
     else:

@@ -1,5 +1,6 @@
 """Volume nodes as images, doses and certainty maps."""
 
+import re
 from collections.abc import Iterator
 from numbers import Real
 from pathlib import Path
@@ -31,6 +32,9 @@ from doseconfidence.scene.nodes import nodes_of_class
 from doseconfidence.scene.transforms import placement_of
 from doseconfidence.space import Affine, Array, CertaintyMap, Delivery, Dose, Grid, Volume
 from doseconfidence.worker.tasks import Placed
+
+_NOT_IN_FILE_NAMES = re.compile(r"[^A-Za-z0-9 \-_.()$!~#'%^{}]")
+"""What Slicer drops from a node's name to name its file."""
 
 
 def require_node(node: Node, class_name: str, role: str) -> None:
@@ -131,7 +135,7 @@ def store_image(node: Node, image: Node, grid: Grid, is_dose: bool) -> None:
 def store_header(node: Node, coverage: Node | None, checksum: str | None, delivery: Delivery) -> None:
     """The keys that its file would have."""
     keys = {
-        COVERAGE_KEY: coverage and f"{coverage.GetName()}.nrrd",
+        COVERAGE_KEY: coverage and f"{_NOT_IN_FILE_NAMES.sub('', coverage.GetName()).strip()}.nrrd",
         COVERAGE_CHECKSUM_KEY: checksum,
         DELIVERY_KEY: delivery_text(delivery),
     }

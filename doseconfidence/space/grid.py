@@ -123,6 +123,13 @@ class Grid:
         """The grid with the same axes that starts at `first_index` (i, j, k) and advances `step` voxels at a time."""
         return Grid(shape, self.index_to_lps @ Grid.of(shape, step, first_index).index_to_lps, self.frame)
 
+    def box_around(self, points_mm: Array) -> tuple[tuple[slice, ...], "Grid"]:
+        """Its voxels around the points, at least one: as slices of an array, and as a window."""
+        indices = self.to_index(points_mm)
+        first = np.floor(indices.min(0)).clip(0, self.size - 1).astype(int)
+        stop = np.ceil(indices.max(0) + 1).clip(first + 1, self.size).astype(int)
+        return tuple(map(slice, first[::-1], stop[::-1])), self.window(first, tuple((stop - first)[::-1]))
+
     def subdivided(self, parts: ArrayLike) -> "Grid":
         """The same box, with each voxel cut into `parts` along (i, j, k)."""
         step = 1 / np.asarray(parts)

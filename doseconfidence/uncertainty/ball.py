@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.compute import borrowing, compiled, vectorised
+from doseconfidence.compute import borrowing, compiled, in_blocks, vectorised
 from doseconfidence.lanes import load, store
 from doseconfidence.space import Array, Dose
 
@@ -24,16 +24,16 @@ class PackedDose(NamedTuple):
     def of(cls, dose: Dose) -> "PackedDose":
         gy = dose.extended_gy
         corners = np.empty((len(gy) + 1, *gy.shape[1:], 4), np.float32)
-        _pack(gy, corners)
+        in_blocks(lambda start, stop: _pack(start, stop, gy, corners), len(corners), 16)
         if dose.coverage is None:
             return cls(corners, np.empty((0, 0, 0), np.float32), _summed(gy > 0), np.empty((0, 0, 0), np.int32))
         return cls(corners, dose.coverage, _summed(gy > 0), _summed(dose.coverage < 1))
 
 
 @compiled
-def _pack(gy: Array, corners: Array) -> None:
+def _pack(start: int, stop: int, gy: Array, corners: Array) -> None:
     depth, rows, columns = gy.shape
-    for k in range(depth + 1):
+    for k in range(start, stop):
         for j in range(rows):
             near, far, row = gy[min(k, depth - 1), j], gy[min(k, depth - 1), min(j + 1, rows - 1)], corners[k, j]
             for i in range(columns):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from doseconfidence.dvh import Constraint, as_capped, as_fractionated, prescriptions_gy_of
@@ -31,6 +32,7 @@ from doseconfidence.uncertainty.summed import Summed
 from doseconfidence.uncertainty.tissue import Tissue
 
 _PROBES_PER_AXIS = 40
+_MOST_KEPT_COURSES = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,13 +158,17 @@ def propagate(
     return replace(result, certainty=model.certainty, radius_map=radius_map)
 
 
-def _term(course: Course, reference: Grid, structures: Sequence[Structure], settings: AccumulationSettings) -> Term:
-    model = ErrorModel.of(course, reference, structures, settings)
+def _term(number: int, course: Course, model: ErrorModel, reference: Grid, settings: AccumulationSettings) -> Term:
     step = reference.size / _PROBES_PER_AXIS
     probes_mm = reference.window((step - 1) / 2, (_PROBES_PER_AXIS,) * 3, step).points_mm()
-    if not (model.nominal_at(probes_mm)[1].any() or reference.evaluate(lambda at_mm: model.nominal_at(at_mm)[1]).any()):
-        raise InputError("it does not overlap the reference")
-    return Term.of(course, model.certainty, settings.scale)
+
+    def coverage_at(points_mm: Array) -> Array:
+        return model.nominal_at(points_mm)[1]
+
+    with concerning(f"dose {number + 1}"):
+        if not (coverage_at(probes_mm).any() or reference.evaluate(coverage_at).any()):
+            raise InputError("it does not overlap the reference")
+        return Term.of(course, model.certainty, settings.scale)
 
 
 def accumulate(
@@ -173,13 +179,18 @@ def accumulate(
     settings: AccumulationSettings = AccumulationSettings(),
     progress: Progress = silent,
 ) -> Propagation:
-    """Sum `courses` on `reference`. Each is fetched several times and none is kept, so a lazy sequence saves memory."""
+    """Sum `courses` on `reference`. Of over two, each is fetched several times and none is kept."""
     require_count(len(courses))
     structures, terms = as_capped(structures, settings), []
+
+    @lru_cache(_MOST_KEPT_COURSES if len(courses) <= _MOST_KEPT_COURSES else 0)
+    def prepared(number: int) -> tuple[Course, ErrorModel]:
+        with concerning(f"dose {number + 1}"):
+            return (course := courses[number]), ErrorModel.of(course, reference, structures, settings)
+
     for number in range(len(courses)):
         progress(0.1 * number / len(courses), "Checking the doses")
-        with concerning(f"dose {number + 1}"):
-            terms.append(_term(courses[number], reference, structures, settings))
+        terms.append(_term(number, *prepared(number), reference, settings))
     require_summable(terms)
-    source, delivery = Summed(courses, terms, reference, structures, settings), summed_delivery(terms, settings.scale)
+    source, delivery = Summed(lambda n: prepared(n)[1], terms, settings), summed_delivery(terms, settings.scale)
     return replace(_result(source, reference, delivery, structures, constraints, span(progress, 0.1, 1)), terms=terms)

@@ -36,8 +36,8 @@ class Statistics(NamedTuple):
         shapes = [(count,)] * 5 + [(int(each), count) for each in rows]
         return cls(*(np.zeros(shape, np.float32) for shape in shapes))
 
-    def at(self, which: slice | Array) -> "Statistics":
-        return Statistics(*(each[..., which] for each in self))
+    def at(self, points: Array) -> "Statistics":
+        return Statistics(*(each.take(points, -1) for each in self))
 
 
 @cache

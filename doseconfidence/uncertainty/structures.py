@@ -122,7 +122,7 @@ def _statistics_at(
     if others := [number for number in range(len(groups)) if number not in found]:
         joined, stops = Places.joined([groups[n] for n in others]), np.cumsum([len(groups[n]) for n in others])
         fresh = source.statistics(lambda start, stop: joined[start:stop], len(joined), progress)
-        found |= {n: fresh.at(slice(stop - len(groups[n]), stop)) for n, stop in zip(others, stops, strict=True)}
+        found |= {n: fresh.at(np.arange(stop - len(groups[n]), stop)) for n, stop in zip(others, stops, strict=True)}
     return [found[number] for number in range(len(groups))]
 
 

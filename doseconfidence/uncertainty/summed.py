@@ -1,28 +1,27 @@
 """The distribution of a sum of doses. Only one course is in memory at a time, so each pass reads them all again."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
 
 from doseconfidence.compute import in_blocks, vectorised
-from doseconfidence.errors import concerning
 from doseconfidence.progress import Progress, span
 from doseconfidence.settings import AccumulationSettings
-from doseconfidence.space import Array, Grid, Structure
+from doseconfidence.space import Array
 from doseconfidence.uncertainty.coupling import partly_shared, unrelated_orders
 from doseconfidence.uncertainty.courses import Term
 from doseconfidence.uncertainty.extremes import extremes_gy
 from doseconfidence.uncertainty.kernels import KERNELS, OFFSET_COUNT
 from doseconfidence.uncertainty.mapped import POINTS_PER_TASK
-from doseconfidence.uncertainty.model import Course, ErrorModel
+from doseconfidence.uncertainty.model import ErrorModel
 from doseconfidence.uncertainty.realisations import BATCH, REALISATIONS, UNKNOWN_GY, realised_doses
 from doseconfidence.uncertainty.sampling import Pattern, empty_samples
 from doseconfidence.uncertainty.statistics import Queue, Statistics
-from doseconfidence.uncertainty.tally import Tally, add_course, summarise
+from doseconfidence.uncertainty.tally import Tally, add_course, record_nominal, summarise, survey_course
 from doseconfidence.uncertainty.tissue import Places, PlacesIn, gathered
 
 BYTES_PER_PASS = 1_800_000_000
@@ -46,10 +45,8 @@ def _add_realisations(
 
 @dataclass(frozen=True, eq=False)
 class Summed:
-    courses: Sequence[Course]
+    model_of: Callable[[int], ErrorModel]
     terms: list[Term]
-    reference: Grid
-    structures: Sequence[Structure]
     settings: AccumulationSettings
 
     @property
@@ -70,25 +67,47 @@ class Summed:
     def _models(self, progress: Progress, stage: str) -> Iterator[tuple[int, ErrorModel]]:
         for number in range(len(self.terms)):
             progress(number / len(self.terms), stage)
-            with concerning(f"dose {number + 1}"):
-                model = ErrorModel.of(self.courses[number], self.reference, self.structures, self.settings)
-            yield number, model
+            yield number, self.model_of(number)
 
     def statistics(self, places_in: PlacesIn, count: int, progress: Progress) -> Statistics:
-        found = Statistics.zeros(count, self.settings)
-        found.coverage[:] = found.nominal_coverage[:] = 1
-        passes = math.ceil(count * self._couplings * OFFSET_COUNT * 2 / BYTES_PER_PASS)
-        for number in range(passes):
-            start, stop = count * number // passes, count * (number + 1) // passes
-            self._fill(gathered(places_in, start, stop), start, found, span(progress, start / count, stop / count))
+        """Samples take the memory, so a first pass finds the points that need any."""
+        found, needs_samples = self._surveyed(places_in, count, span(progress, 0, 0.2))
+        is_covered = found.coverage > 0
+        certain = np.flatnonzero(is_covered & ~needs_samples & (found.nominal_gy > 0))
+        record_nominal(certain, Queue.of(self.settings).thresholds_gy, found)
+        sampled = np.flatnonzero(is_covered & needs_samples)
+        passes = math.ceil(len(sampled) * self._couplings * OFFSET_COUNT * 2 / BYTES_PER_PASS)
+        for done, points in enumerate(np.array_split(sampled, passes) if passes else ()):
+            own, stage = found.at(points), span(span(progress, 0.2, 1), done / passes, (done + 1) / passes)
+            self._fill(gathered(places_in, points), own, stage)
+            for whole, part in zip(found, own, strict=True):
+                whole[..., points] = part
         found.nominal_gy[found.nominal_coverage == 0] = 0
         found.extremes_gy[:, found.coverage == 0] = 0
         return found
 
-    def _fill(self, places: Places, first: int, found: Statistics, progress: Progress) -> None:
+    def _surveyed(self, places_in: PlacesIn, count: int, progress: Progress) -> tuple[Statistics, Array]:
+        found, needs_samples = Statistics.zeros(count, self.settings), np.zeros(count, bool)
+        found.coverage[:] = found.nominal_coverage[:] = 1
+
+        def add(number: int, model: ErrorModel, start: int, stop: int) -> None:
+            places, run = places_in(start, stop), slice(start, stop)
+            balls = model.balls_at(places)
+            factors = self.terms[number].factors(self.settings.scale, places.alpha_beta_gy)
+            found.nominal_gy[run] += _counted(balls.nominal_gy, factors)
+            np.minimum(found.nominal_coverage[run], balls.nominal_coverage, out=found.nominal_coverage[run])
+            survey_course(model.packed, model.pattern, balls, found.coverage[run], needs_samples[run])
+            if self.settings.extremes:
+                found.extremes_gy[:, run] += _counted(extremes_gy(model, balls), factors)
+
+        for number, model in self._models(progress, "Mapping doses"):
+            in_blocks(partial(add, number, model), count, POINTS_PER_TASK)
+        return found, needs_samples
+
+    def _fill(self, places: Places, found: Statistics, progress: Progress) -> None:
         kinds_gy = np.unique(places.alpha_beta_gy)
         top_gy = sum(_counted(term.highest_gy, term.factors(self.settings.scale, kinds_gy)) for term in self.terms)
-        tally = Tally.of(first, len(places), self._couplings, float(np.max(top_gy)))
+        tally = Tally.of(len(places), self._couplings, float(np.max(top_gy)))
         for number, model in self._models(progress, "Summing doses"):
             self._add(number, model, places, tally, found)
         in_blocks(
@@ -104,14 +123,10 @@ class Summed:
             pattern = Pattern.of(offsets, spares, model.voxels_per_mm)
 
         def add(start: int, stop: int) -> None:
-            balls, run = model.balls_at(places[start:stop]), slice(tally.first + start, tally.first + stop)
+            balls = model.balls_at(places[start:stop])
             factors = self.terms[number].factors(self.settings.scale, places.alpha_beta_gy[start:stop])
-            found.nominal_gy[run] += _counted(balls.nominal_gy, factors)
-            np.minimum(found.nominal_coverage[run], balls.nominal_coverage, out=found.nominal_coverage[run])
             order, room = self._orders[number], (empty_samples(), np.empty((2, OFFSET_COUNT), np.int16))
             add_course(model.packed, model.rule, pattern, balls, factors, order, *room, tally, found, start)
-            if self.settings.extremes:
-                found.extremes_gy[:, run] += _counted(extremes_gy(model, balls), factors)
 
         in_blocks(add, len(places), POINTS_PER_TASK)
 

@@ -26,14 +26,33 @@ class Tally(NamedTuple):
     """(points, couplings, samples). A second coupling takes each course's samples in an order of its own."""
     step_gy: float
     slopes: Array
-    """0 at a point that no course has sampled, whose steps have not been touched and take no memory."""
-    first: int
-    """Where its points start among the statistics'."""
 
     @classmethod
-    def of(cls, first: int, count: int, couplings: int, top_gy: float) -> "Tally":
+    def of(cls, count: int, couplings: int, top_gy: float) -> "Tally":
         steps = np.zeros((count, couplings, OFFSET_COUNT), np.int16)
-        return cls(steps, max(top_gy, 1e-6) / _STEPS_TO_TOP, np.zeros((count, 3), np.float32), first)
+        return cls(steps, max(top_gy, 1e-6) / _STEPS_TO_TOP, np.zeros((count, 3), np.float32))
+
+
+@borrowing
+def survey_course(dose: PackedDose, pattern: Pattern, balls: Balls, coverage: Array, needs_samples: Array) -> None:
+    """Lower `coverage` where no sample is needed to know it, and mark the points whose sum this course makes vary."""
+    for n in range(len(balls.centres)):
+        radius_mm = balls.radii_mm[n]
+        if radius_mm <= 0:
+            coverage[n] = min(coverage[n], balls.nominal_coverage[n] * (radius_mm == 0))
+            continue
+        centre = balls.centres[n, 0], balls.centres[n, 1], balls.centres[n, 2]
+        known, off_grid, irradiated = survey(dose, pattern.reach, centre, radius_mm)
+        if off_grid:
+            coverage[n] = 0
+        elif irradiated or not known:
+            needs_samples[n] = True
+
+
+@borrowing
+def record_nominal(points: Array, thresholds_gy: Array, found: Statistics) -> None:
+    for point in points:
+        record_certain(found.nominal_gy[point], point, thresholds_gy, found)
 
 
 @borrowing
@@ -56,18 +75,16 @@ def add_course(
     """
     gy, coverage, steps = samples.gy, samples.coverage, tally.steps
     for n in range(len(balls.centres)):
-        own, point, radius_mm = start + n, tally.first + start + n, balls.radii_mm[n]
+        point, radius_mm = start + n, balls.radii_mm[n]
         if radius_mm <= 0:
-            found.coverage[point] = min(found.coverage[point], balls.nominal_coverage[n] * (radius_mm == 0))
             continue
         centre = balls.centres[n, 0], balls.centres[n, 1], balls.centres[n, 2]
-        known, off_grid, irradiated = survey(dose, pattern.reach, centre, radius_mm)
-        if off_grid:
-            found.coverage[point] = 0
+        known, _, irradiated = survey(dose, pattern.reach, centre, radius_mm)
         if found.coverage[point] == 0 or (known and not irradiated):
             continue
+        slope = tally.slopes[point]
         share, is_waived = sample_ball(
-            dose, rule, pattern, centre, radius_mm, balls.memberships[n], known, irradiated, tally.slopes[own], samples
+            dose, rule, pattern, centre, radius_mm, balls.memberships[n], known, irradiated, slope, samples
         )
         if is_waived and irradiated:
             found.waived[0, point] = 1
@@ -86,19 +103,19 @@ def add_course(
                 added[1, each] = added[0, order[each]]
         for coupling in range(steps.shape[1]):
             for each in range(OFFSET_COUNT):
-                before, more = steps[own, coupling, each], added[coupling, each]
-                steps[own, coupling, each] = _UNKNOWN if min(before, more) == _UNKNOWN else np.int16(before + more)
+                before, more = steps[point, coupling, each], added[coupling, each]
+                steps[point, coupling, each] = _UNKNOWN if min(before, more) == _UNKNOWN else np.int16(before + more)
 
 
 @borrowing
-def _widest_coupling(steps: Array, own: int) -> tuple[int, float]:
+def _widest_coupling(steps: Array, point: int) -> tuple[int, float]:
     """Going by the known samples; and their share in the first, where the unknown ones of all courses coincide."""
     widest, largest, share = 0, -1.0, 0.0
     for coupling in range(steps.shape[1]):
         count, summed, squares = np.float32(0), np.float32(0), np.float32(0)
         for each in range(OFFSET_COUNT):
-            is_known = np.float32(steps[own, coupling, each] != _UNKNOWN)
-            value = np.float32(steps[own, coupling, each]) * is_known
+            is_known = np.float32(steps[point, coupling, each] != _UNKNOWN)
+            value = np.float32(steps[point, coupling, each]) * is_known
             count, summed, squares = count + is_known, summed + value, squares + value * value
         share = share if coupling else float(count) / OFFSET_COUNT
         if count:
@@ -111,18 +128,13 @@ def _widest_coupling(steps: Array, own: int) -> tuple[int, float]:
 @borrowing
 def summarise(tally: Tally, start: int, stop: int, gy: Array, queue: Queue, found: Statistics) -> None:
     """`found.nominal_gy` must still hold the sum of whatever is known."""
-    for own in range(start, stop):
-        point = tally.first + own
+    for point in range(start, stop):
         nominal_gy = found.nominal_gy[point]
         if found.coverage[point] == 0:
             continue
-        if tally.slopes[own, 0] == tally.slopes[own, 1] == tally.slopes[own, 2] == 0:
-            if nominal_gy > 0:
-                record_certain(nominal_gy, point, queue.thresholds_gy, found)
-            continue
-        (coupling, share), count = _widest_coupling(tally.steps, own), 0
+        (coupling, share), count = _widest_coupling(tally.steps, point), 0
         for each in range(OFFSET_COUNT):
-            steps = tally.steps[own, coupling, each]
+            steps = tally.steps[point, coupling, each]
             gy[count] = max(nominal_gy + np.float32(steps) * np.float32(tally.step_gy), np.float32(0))
             count += steps != _UNKNOWN
         found.coverage[point] *= share

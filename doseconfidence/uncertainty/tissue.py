@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doseconfidence.compute import in_blocks
+from doseconfidence.compute import POINTS_PER_BLOCK, in_blocks
 from doseconfidence.dvh import named
 from doseconfidence.settings import AccumulationSettings, PropagationSettings
 from doseconfidence.space import Array, Structure
@@ -33,8 +33,12 @@ PlacesIn = Callable[[int, int], Places]
 """From a start and a stop to that run of some places."""
 
 
-def gathered(places_in: PlacesIn, start: int, stop: int) -> Places:
-    return Places.joined(in_blocks(lambda first, last: places_in(start + first, start + last), stop - start))
+def gathered(places_in: PlacesIn, numbers: Array) -> Places:
+    """The places of these ascending numbers."""
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers // POINTS_PER_BLOCK)) + 1)
+    return Places.joined(
+        in_blocks(lambda n, _: places_in(int(runs[n][0]), int(runs[n][-1]) + 1)[runs[n] - runs[n][0]], len(runs), 1)
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from doseconfidence.io.bounds import Intervals
 from doseconfidence.progress import Progress
 from doseconfidence.settings import ImpactSettings, PredictionSettings
 from doseconfidence.space import Dose, Structure, Volume
-from doseconfidence.worker.tasks import Placed, sources_of, structures_in
+from doseconfidence.worker.tasks import Placed, region_in, sources_of, structures_in
 
 _reviews: dict[tuple[str, ...], Review] = {}
 """At most one, by the checksums of its inputs."""
@@ -80,12 +80,16 @@ class ImpactMapTask:
 class PredictionTask:
     ct: Placed[Volume]
     structures: Placed[list[Structure]]
+    mask: Placed[list[Structure]] | None
     settings: PredictionSettings
 
     def run(self, progress: Progress) -> Prediction:
-        return predict(self.ct.in_world(), self.structures.in_world(), None, self.settings, progress)
+        return predict(self.ct.in_world(), self.structures.in_world(), region_in(self.mask), self.settings, progress)
 
     def write(self, folder: Path, result: Prediction) -> None:
         export.write_prediction(
-            folder, result, self.ct.in_world(), sources_of({"CT": self.ct, "structures": self.structures})
+            folder,
+            result,
+            self.ct.in_world(),
+            sources_of({"CT": self.ct, "structures": self.structures, "mask": self.mask}),
         )

@@ -10,8 +10,7 @@ from doseconfidence.progress import Progress
 from doseconfidence.registration import Check, Counterparts, Registration, Start, check, register
 from doseconfidence.settings import Guided, RegistrationSettings
 from doseconfidence.space import LandmarkPairs, Structure, Transform, Volume
-from doseconfidence.space.overlap import united
-from doseconfidence.worker.tasks import Placed, sources_of, structures_in
+from doseconfidence.worker.tasks import Placed, region_in, sources_of, structures_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class RegistrationTask:
     settings: RegistrationSettings
 
     def run(self, progress: Progress) -> Registration:
-        start = Start(self.initial, *(united("mask", each.in_world()) if each else None for each in self.masks))
+        start = Start(self.initial, *map(region_in, self.masks))
         return register(*self.pair.scans(), self.settings, progress, counterparts=self.pair.counterparts(), start=start)
 
     def write(self, folder: Path, result: Registration) -> None:

@@ -12,6 +12,7 @@ from doseconfidence.phantom import PelvicCase, pelvic_case
 from doseconfidence.progress import Progress
 from doseconfidence.settings import AccumulationSettings, PropagationSettings
 from doseconfidence.space import IDENTITY, CertaintyMap, Dose, LandmarkPairs, Structure, Transform, Volume
+from doseconfidence.space.overlap import united
 from doseconfidence.space.placement import Placement
 from doseconfidence.uncertainty import Course, Propagation, accumulate, certainty_map, on_grid, propagate
 
@@ -53,6 +54,10 @@ def sources_of(inputs: dict[str, object]) -> list[Source]:
 
 def structures_in(structures: Placed[list[Structure]] | None) -> list[Structure]:
     return structures.in_world() if structures else []
+
+
+def region_in(mask: Placed[list[Structure]] | None) -> Structure | None:
+    return united("mask", mask.in_world()) if mask else None
 
 
 @dataclass(frozen=True, eq=False)

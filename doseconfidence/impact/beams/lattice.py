@@ -44,12 +44,10 @@ def _block_means(values: Array, parts: int) -> Array:
 
 def occupancy(structure: Structure, lattice: Grid) -> Array:
     """The share of each voxel that lies in the structure."""
-    shares, corners = np.zeros(lattice.shape, np.float32), lattice.to_index(structure.grid.corners_mm)
-    first, stop = np.floor(corners.min(0)).clip(min=0), np.minimum(np.ceil(corners.max(0)) + 1, lattice.size)
-    if structure.volume_cc and (stop > first).all():
+    shares = np.zeros(lattice.shape, np.float32)
+    if structure.volume_cc:
         parts = 1 if _shares_centres(structure.grid, lattice) and not structure.is_contoured else _SUBSAMPLES
-        window = lattice.window(first, tuple((stop - first)[::-1]))
-        box = tuple(slice(int(start), int(end)) for start, end in zip(first[::-1], stop[::-1], strict=True))
+        box, window = lattice.box_around(structure.grid.corners_mm)
         shares[box] = _block_means(structure.mask_on(window.subdivided(parts)), parts)
     return shares
 

@@ -54,9 +54,11 @@ class Anatomy:
         """One that can stand without the network. `organs` is the share of each voxel to spare."""
         return Planner(self.lattice, self.density, self.body, self.aims).optimise(organs, *_FINISHED)
 
-    def channels(self, organs: Sequence[Structure | None]) -> Array:
-        """(k, j, i, channels): the general ones, then one for each organ."""
-        masks = [occupancy(each or Structure.empty(""), self.lattice) for each in organs]
+    def occupancies(self, organs: Sequence[Structure | None]) -> list[Array]:
+        return [occupancy(each or Structure.empty(""), self.lattice) for each in organs]
+
+    def channels(self, masks: Sequence[Array]) -> Array:
+        """(k, j, i, channels): the general ones, then one for each of the organs' `occupancies`."""
         planner, spared = Planner(self.lattice, self.density, self.body, self.aims), np.max([0 * self.aims, *masks], 0)
         open_fields = planner.dose
         loose, sparing = (planner.optimise(spared, *each) for each in _ROUGH)

@@ -59,15 +59,20 @@ def _by_network(anatomy: Anatomy, structures: Sequence[Structure], settings: Pre
     import torch
 
     from doseconfidence.impact.prediction.network import read_network
-    from doseconfidence.learning.devices import best_device
+    from doseconfidence.learning.devices import on_best_device
 
     network, site = read_network(Path(settings.weights or WEIGHTS_FILE))
-    channels = anatomy.channels(organs_named(site.organs, structures))
-    if settings.method != "network" and (objection := site.objection(anatomy, channels)):
+    organs = anatomy.occupancies(organs_named(site.organs, structures))
+    if settings.method != "network" and (objection := site.objection(anatomy, organs)):
         return objection
-    network.to(device := best_device(), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    channels = anatomy.channels(organs)
     both = channels, np.ascontiguousarray(mirrored(channels, site.organs))
-    straight, flipped = (network.dose(torch.from_numpy(each).to(device)).cpu().numpy() for each in both)
+
+    def doses(device: torch.device) -> list[Array]:
+        network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        return [network.dose(torch.from_numpy(each).to(device)).cpu().numpy() for each in both]
+
+    straight, flipped = on_best_device(doses)
     return (straight + flipped[:, :, ::-1]) / 2
 
 

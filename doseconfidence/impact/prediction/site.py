@@ -30,13 +30,12 @@ def mirrored(channels: Array, organs: Sequence[str]) -> Array:
     return channels[:, :, ::-1][..., [*range(GENERAL_CHANNELS), *(GENERAL_CHANNELS + each for each in partners)]]
 
 
-def places_mm(anatomy: Anatomy, channels: Array) -> Array:
+def places_mm(anatomy: Anatomy, organs: Sequence[Array]) -> Array:
     """(organs, 3): from the targets' centre to each organ's. NaN for an organ that is absent."""
 
     def centre_mm(mask: Array) -> Array:
         return anatomy.lattice.to_lps(np.argwhere(mask).mean(0)[::-1])[0] if mask.any() else np.full(3, np.nan)
 
-    organs = np.moveaxis(channels[..., GENERAL_CHANNELS:], 3, 0)
     return np.reshape([centre_mm(each > 0) for each in organs], (-1, 3)) - centre_mm(anatomy.aims > 0)
 
 
@@ -66,7 +65,7 @@ class Site:
             pass
         raise InputError("it is damaged: its card does not describe the site that it was trained on")
 
-    def objection(self, anatomy: Anatomy, channels: Array) -> str:
+    def objection(self, anatomy: Anatomy, organs: Sequence[Array]) -> str:
         """Why the patient is not of this site; empty if they are."""
         least_gy, greatest_gy = self.prescriptions_gy
         if (
@@ -76,7 +75,7 @@ class Site:
         ):
             trained = " to ".join(dict.fromkeys(f"{gy:g}" for gy in self.prescriptions_gy))
             return f"it was trained on prescriptions of {trained} Gy, not {anatomy.top_gy:g} Gy"
-        found_mm, (least_mm, greatest_mm) = places_mm(anatomy, channels), np.array(self.places_mm)
+        found_mm, (least_mm, greatest_mm) = places_mm(anatomy, organs), np.array(self.places_mm)
         if np.isfinite(found_mm[:, 0]).sum() < (needed := min(_LEAST_ORGANS, len(self.organs))):
             return f"it needs at least {needed} of {', '.join(self.organs)}"
         astray = ((found_mm < least_mm - _PLACE_TOLERANCE_MM) | (found_mm > greatest_mm + _PLACE_TOLERANCE_MM)).any(1)

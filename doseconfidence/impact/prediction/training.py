@@ -42,14 +42,14 @@ class Example:
     ) -> "Example":
         """Only the dose inside `mask` is learnt, or without one, that inside the body."""
         anatomy = Anatomy.of(ct, targets_gy, mask)
-        channels = anatomy.channels(organs_named(organs, structures))
+        masks = anatomy.occupancies(organs_named(organs, structures))
         shares = anatomy.lattice.evaluate(lambda points_mm: dose.at(points_mm)[0]) / np.float32(anatomy.top_gy)
         shares[~(mask.mask_on(anatomy.lattice) if mask else anatomy.body)] = np.nan
         treated = (anatomy.aims > 0) & ~np.isnan(shares)
         coverage = float(np.median(shares[treated] / anatomy.aims[treated])) if treated.any() else 0.0
         if not _PLAUSIBLE_COVERAGE[0] <= coverage <= _PLAUSIBLE_COVERAGE[1]:
             raise InputError(f"the dose is not the whole plan's: the targets get {coverage:.0%} of their prescription")
-        return cls(channels, shares.astype(np.float16), anatomy.top_gy, places_mm(anatomy, channels))
+        return cls(anatomy.channels(masks), shares.astype(np.float16), anatomy.top_gy, places_mm(anatomy, masks))
 
     def cropped(self, random: np.random.Generator) -> tuple[Array, Array]:
         """Around a voxel whose dose is known."""

@@ -152,17 +152,14 @@ class Replanner:
     def applied(self, estimate: Estimate) -> Dose:
         """The plan with the change, on its own grid."""
         dose, lattice = self._dose, self.tissue.lattice
+        moved, gy = Structure("", estimate.change.values != 0, lattice), dose.gy.copy()
+        box, window = dose.grid.box_around(moved.grid.window(-1, tuple(np.add(moved.grid.shape, 2))).corners_mm)
         change_gy, is_empty = (
-            estimate.change.resampled(dose.grid, outside=0).values,
+            estimate.change.resampled(window, outside=0).values,
             self.tissue.as_volume(self.tissue.gy == 0),
         )
-        uncalculated = np.argwhere((dose.gy == 0) & (change_gy != 0))
-        really_zero = nearest(is_empty, lattice.to_index(dose.grid.to_lps(uncalculated[:, ::-1]))) > 0
+        uncalculated = np.argwhere((gy[box] == 0) & (change_gy != 0))
+        really_zero = nearest(is_empty, lattice.to_index(window.to_lps(uncalculated[:, ::-1]))) > 0
         change_gy[tuple(uncalculated[~really_zero].T)] = 0
-        known = True if dose.coverage is None else dose.coverage > 0
-        return Dose(
-            (dose.gy + change_gy).clip(min=0) * known,
-            dose.grid,
-            dose.coverage,
-            replace(dose.delivery, derived="estimated dose after an edit"),
-        )
+        gy[box] = (gy[box] + change_gy).clip(min=0) * (True if dose.coverage is None else dose.coverage[box] > 0)
+        return Dose(gy, dose.grid, dose.coverage, replace(dose.delivery, derived="estimated dose after an edit"))

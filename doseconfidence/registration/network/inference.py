@@ -1,14 +1,15 @@
 """The trained network's answer for one pair."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
 from torch.nn import functional
 
 from doseconfidence.compute import in_blocks
-from doseconfidence.learning.devices import best_device
+from doseconfidence.learning.devices import on_best_device
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.model import QueryPhi, read_network
 from doseconfidence.registration.pyramid import VOXELS_PER_KNOT, Level
@@ -20,13 +21,33 @@ WEIGHTS_FILE = Path(__file__).with_name("queryphi.safetensors")
 
 @lru_cache(maxsize=1)
 def _loaded(path: Path, modified_ns: int) -> QueryPhi:
-    return read_network(path).to(best_device(), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return read_network(path).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
 def network_in(name: str | None) -> QueryPhi:
     """The shipped one for None."""
     path = Path(name) if name else WEIGHTS_FILE
     return _loaded(path, path.stat().st_mtime_ns if path.is_file() else 0)
+
+
+def _both_ways(
+    network: QueryPhi, features: Sequence[torch.Tensor], positions: torch.Tensor, device: torch.device
+) -> list[tuple[Field, torch.Tensor, torch.Tensor]]:
+    """The two images, and then the two directions, are work for one core each."""
+    network.to(device)
+
+    @torch.no_grad()
+    def encoded(number: int, _: int) -> list[Field]:
+        return network.encoder(features[number].to(device))
+
+    @torch.no_grad()
+    def answered(number: int, _: int) -> tuple[Field, torch.Tensor, torch.Tensor]:
+        answer = network(encodings[number], encodings[1 - number], positions.to(device))
+        coarse = Field(answer.stages[-1].values.cpu(), answer.stages[-1].stride)
+        return coarse, answer.velocity.cpu(), answer.log_precision.cpu()
+
+    encodings = in_blocks(encoded, 2, 1)
+    return in_blocks(answered, 2, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +62,11 @@ class Guess:
 
     @classmethod
     def of(cls, network: QueryPhi, fixed: Scan, moving: Scan, affine: Affine, level: Level) -> "Guess":
-        device, positions = best_device(), level.knot_positions()
+        positions = level.knot_positions()
         features = fixed.features(level.grid, anatomy_only=True), moving.features(level.grid, affine, True)
-
-        # The two images, and then the two directions, are work for one core each.
-        @torch.no_grad()
-        def encoded(number: int, _: int) -> list[Field]:
-            return network.encoder(features[number].to(device))
-
-        @torch.no_grad()
-        def answered(number: int, _: int) -> tuple[Field, torch.Tensor, torch.Tensor]:
-            answer = network(encodings[number], encodings[1 - number], positions.to(device))
-            coarse = Field(answer.stages[-1].values.cpu(), answer.stages[-1].stride)
-            return coarse, answer.velocity.cpu(), answer.log_precision.cpu()
-
-        encodings = in_blocks(encoded, 2, 1)
-        (forth, velocity, log_precision), (back, _, _) = in_blocks(answered, 2, 1)
+        (forth, velocity, log_precision), (back, _, _) = on_best_device(
+            partial(_both_ways, network, features, positions)
+        )
         there = forth.flow_from(positions)
         inconsistency = (there + back.flow_from(positions + there)).norm(dim=3)
         doubts_mm = level.spacing_mm * (-log_precision).exp(), level.spacing_mm * inconsistency

@@ -159,9 +159,12 @@ def impact_map_job(
         )
 
 
-def prediction_job(ct: Node, structures: Node, settings: PredictionSettings, update: bool) -> Job[PredictionNodes]:
-    task = PredictionTask(placed_volume(ct, "CT"), placed_structures(structures, "structures"), settings)
-    read = stamps_of([ct, structures])
+def prediction_job(
+    ct: Node, structures: Node, mask: Node | None, settings: PredictionSettings, update: bool
+) -> Job[PredictionNodes]:
+    region = mask and placed_structures(mask, "mask")
+    task = PredictionTask(placed_volume(ct, "CT"), placed_structures(structures, "structures"), region, settings)
+    read = stamps_of([ct, structures, mask])
     result: Prediction = yield task
     with Outputs("predict", [ct, structures], read, update) as outputs:
         summary = " ".join([result.reason, *caution_sentences(result.dose.delivery)])

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 from slicer.i18n import tr as _
 
 from doseconfidence.dvh import matching
@@ -21,6 +20,7 @@ from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.tables import Constraints, constraints_of
 from doseconfidence.scene.volumes import placed_backdrop
 from doseconfidence.settings import AccumulationSettings, PropagationSettings
+from doseconfidence.space import Structure
 from doseconfidence.uncertainty import DvhBands, Propagation
 from doseconfidence.worker.tasks import PropagationTask
 
@@ -130,11 +130,8 @@ def propagation_job(
         [*(node for each in courses for node in each.inputs), reference, structures, constraints, *also_read]
     )
     result: Propagation = yield task
-    hottest = np.argwhere(result.nominal.gy >= 0.9 * result.nominal.gy.max())
-    hot_mm, is_sum = (
-        result.coverage.grid.to_lps(hottest[:, ::-1].mean(0))[0],
-        isinstance(settings, AccumulationSettings),
-    )
+    hottest = Structure("", result.nominal.gy >= 0.9 * result.nominal.gy.max(), result.nominal.grid)
+    hot_mm, is_sum = hottest.points_mm().mean(0), isinstance(settings, AccumulationSettings)
     doses: list[Node] = [each.dose for each in courses]
     name = _("Sum") if is_sum else doses[0].GetName()
     with Outputs("accumulate" if is_sum else "propagate", [doses[0], reference], read, update, name) as outputs:
