@@ -5,6 +5,7 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import host
 import numpy as np
@@ -488,10 +489,10 @@ def test_a_worker_killed_at_any_stage_leaves_nothing_and_the_next_job_runs(app, 
         worker._process.wait()
 
     def cut_short(stream):
-        while b'"progress"' in stream.peek(1)[:40]:
-            receive(stream)
-        kill()
-        return receive(stream)
+        header = stream.readline()
+        if b'"array"' in header:
+            kill()
+        return receive(SimpleNamespace(readline=lambda: header, readinto=stream.readinto))
 
     if stage in ("idle", "exporting"):
         app.click(panel)

@@ -74,6 +74,7 @@ slicerMacroBuildScriptedModule(
     io/landmarks.py
     io/nifti.py
     io/provenance.py
+    io/raw_nrrd.py
     io/search.py
     io/sheets.py
     io/structures.py

@@ -8,9 +8,11 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from doseconfidence.progress import Progress, silent
 
@@ -69,3 +71,10 @@ def in_blocks(
         wait([future for future in futures if not future.cancel()])
         raise
     return results
+
+
+def scaled_into(target: NDArray[Any], values: NDArray[Any], factors: ArrayLike) -> NDArray[Any]:
+    """Copy a volume on all cores. `factors` are for its components, if it has several."""
+    plane = np.broadcast_to(np.asarray(factors, target.dtype), values.shape[1:]).copy()  # whole rows vectorise
+    in_blocks(lambda start, stop: np.multiply(values[start:stop], plane, out=target[start:stop]), len(values), 8)
+    return target

@@ -85,8 +85,8 @@ def write_registration(
         partial(io.write_volume, folder / "warped.nrrd", result.warped, compress=False),  # noise hardly shrinks
         partial(io.write_certainty, folder / "radius.nrrd", result.certainty),
         partial(write_deformation, folder / "deformation.safetensors", deformation),
+        partial(io.write_field, folder / "transform.nrrd", field),
     )
-    io.write_field(folder / "transform.nrrd", field)  # alone: its copy in double precision is the peak of memory
     if with_inverse:
         back_mm = moving.grid.evaluate(lambda points_mm: deformation.inverse.map_points(points_mm) - points_mm, (3,))
         known = ~np.isnan(back_mm[..., 0])
@@ -105,7 +105,7 @@ def write_registration(
 
 
 def write_check(folder: Path, result: Check, fixed: Volume, moving: Volume, sources: Sequence[Source] = ()) -> Report:
-    io.write_volume(folder / "jacobian.nrrd", result.jacobian, result.known, quantity="jacobian")
+    io.write_volume(folder / "jacobian.nrrd", result.jacobian, result.known, quantity="jacobian", compress=False)
     _write_table(folder / "checks.csv", tables.findings_table(result.quality))
     return write_report(folder, replace(check_report(result, fixed, moving), sources=sources))
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, spatial
+import scipy  # `scipy.spatial` is slow to load, and so loads on first use
+from scipy import ndimage
 
 from doseconfidence.compute import in_blocks
 from doseconfidence.dvh import Constraint, Status, judge, named
@@ -52,7 +53,7 @@ class ImpactMap:
 
     def leeway_mm(self, points_mm: Array) -> Array:
         """Blended from the nearest patches."""
-        tree = spatial.KDTree([each.centre_mm for each in self.patches])
+        tree = scipy.spatial.KDTree([each.centre_mm for each in self.patches])
         away_mm, nearest = tree.query(points_mm, range(1, min(_BLENDED_PATCHES, len(self.patches)) + 1))
         return np.average(np.array([each.leeway_mm for each in self.patches])[nearest], 1, 1 / (away_mm**3 + 1e-6))
 

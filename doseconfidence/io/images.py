@@ -6,16 +6,18 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
+from doseconfidence.compute import scaled_into
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.header_keys import FRAME_KEY
 from doseconfidence.io.nifti import Nifti
+from doseconfidence.io.raw_nrrd import mapped_vectors
 from doseconfidence.space import Array, Grid
 
 FileName = str | os.PathLike[str]
@@ -148,10 +150,13 @@ class ImageFile:
             raise InputError(f"{cause}, which ITK would not notice; convert it")
         return image
 
+    @property
+    def _text(self) -> str:
+        return self.stored_header if isinstance(self.stored_header, str) else ""
+
     def stated(self, pattern: str) -> re.Match[str] | None:
         """The line of a NRRD or MetaImage header that starts so. ITK does not hand on every field."""
-        text = self.stored_header if isinstance(self.stored_header, str) else ""
-        return re.search(f"^(?:{pattern})", text, re.MULTILINE | re.IGNORECASE)
+        return re.search(f"^(?:{pattern})", self._text, re.MULTILINE | re.IGNORECASE)
 
     @property
     def components(self) -> int:
@@ -167,8 +172,9 @@ class ImageFile:
         """Shaped (k, j, i, 3)."""
         if self.components != 3 or self.reader.GetPixelID() not in (sitk.sitkVectorFloat32, sitk.sitkVectorFloat64):
             raise InputError("not a displacement field: it needs three components a voxel, in floating point")
-        with self._viewed() as values:
-            return values.astype(np.float32)
+        mapped = mapped_vectors(self.path, self._text, self.grid.shape)
+        with self._viewed() if mapped is None else nullcontext(mapped) as values:
+            return scaled_into(np.empty(values.shape, np.float32), values, 1)
 
     def layers(self) -> Iterator[Array]:
         """Each component, shaped (k, j, i)."""
@@ -187,7 +193,7 @@ class ImageFile:
                 image = self.reader.Execute()
                 values = sitk.GetArrayViewFromImage(image).reshape(*self.grid.shape, -1)
                 if self.stated(_COMPRESSED):
-                    self._verify_checksum(values, len(self.stored_header))
+                    self._verify_checksum(values, len(self._text))
         if values.dtype.kind == "c":
             raise InputError("its voxels are complex numbers")
         yield values
@@ -215,10 +221,7 @@ class ImageFile:
 
 
 def as_image(values: Array, grid: Grid) -> sitk.Image:
-    return on_grid(sitk.GetImageFromArray(values, isVector=values.ndim == 4), grid)
-
-
-def on_grid(image: sitk.Image, grid: Grid) -> sitk.Image:
+    image = sitk.GetImageFromArray(values, isVector=values.ndim == 4)
     image.SetSpacing(grid.spacing_mm.tolist())
     image.SetOrigin(grid.origin_mm.tolist())
     image.SetDirection(grid.direction.ravel().tolist())

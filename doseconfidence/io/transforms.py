@@ -12,20 +12,20 @@ from doseconfidence.header_keys import FRAME_KEY, MOVING_FRAME_KEY
 from doseconfidence.io.images import (
     FileName,
     ImageFile,
+    as_image,
     grid_of,
     image_suffix,
     name_for_itk,
-    on_grid,
     reading,
     require_bytes,
     require_size,
     write_image,
 )
+from doseconfidence.io.raw_nrrd import replace_vectors
 from doseconfidence.io.volumes import coverage_header, named_coverage
 from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Grid, Transform
 from doseconfidence.space.partial_field import PartialField
 
-_SLAB = 16
 _GRID_PARAMETERS = 18
 _ITK_SUFFIXES = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
 _INVERTED = "it holds one of Slicer's inverted transforms; use it in Slicer, or convert it to a grid there"
@@ -130,11 +130,11 @@ def _from_itk(transform: sitk.Transform) -> Transform:
 
 def write_field(name: FileName, field: DisplacementField, known: Array | None = None) -> None:
     """In double precision, which is all that ITK's `DisplacementFieldTransform` accepts. `known` is its coverage."""
-    image = on_grid(sitk.Image(field.grid.size.tolist(), sitk.sitkVectorFloat64, 3), field.grid)
-    for k in range(0, len(field.displacement_mm), _SLAB):  # a whole second copy would cost a gigabyte
-        slab_mm = field.displacement_mm[k : k + _SLAB].astype(float)
-        image[:, :, k : k + len(slab_mm)] = sitk.GetImageFromArray(slab_mm, isVector=True)
     frames = {FRAME_KEY: field.grid.frame, MOVING_FRAME_KEY: field.moving_frame}
     coverage = None if known is None or known.all() else known.astype(np.float32)
     header = {key: frame for key, frame in frames.items() if frame} | coverage_header(Path(name), coverage, field.grid)
-    write_image(name, image, header, compress=False)
+    is_streamed = image_suffix(Path(name)) == ".nrrd"
+    vectors_mm = field.displacement_mm[:1, :1, :1] if is_streamed else field.displacement_mm
+    write_image(name, as_image(vectors_mm.astype(np.float64), field.grid), header, compress=False)
+    if is_streamed:
+        replace_vectors(Path(name), field.displacement_mm)

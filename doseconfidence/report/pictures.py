@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from doseconfidence.compute import in_blocks
 from doseconfidence.report.document import Html, tag
 from doseconfidence.space import Array, Dose, Grid, Structure, Volume
 from doseconfidence.space.interpolation import nearest
@@ -139,21 +140,23 @@ def central_point_mm(points_mm: Array) -> Array:
 
 def slices(painter: Painter, framing: Framing, *caption: object, outlined: Sequence[Structure] = ()) -> Html:
     steps_mm = (np.arange(_PIXELS) - (_PIXELS - 1) / 2) * framing.width_mm / _PIXELS
-    images, outlined = [], [each for each in outlined if each.volume_cc]
-    for name, (right, down, left_letter, top_letter) in _VIEWS.items():
+    outlined = [each for each in outlined if each.volume_cc]
+
+    def view(number: int, _: int) -> Html:
+        name, (right, down, left_letter, top_letter) = list(_VIEWS.items())[number]
         points_mm = (framing.focus_mm + steps_mm[:, None, None] * down + steps_mm[:, None] * right).reshape(-1, 3)
         pixels = painter(points_mm).reshape(_PIXELS, _PIXELS, 3)
         for structure, colour in zip(outlined, printable_colours(outlined), strict=True):
-            inside = structure.contains(points_mm).reshape(_PIXELS, _PIXELS)
-            pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = _rgb(colour)
+            if (inside := structure.contains(points_mm).reshape(_PIXELS, _PIXELS)).any():
+                pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = _rgb(colour)
         image, encoded = Image.fromarray((pixels * 255).astype(np.uint8)), io.BytesIO()
         pen = ImageDraw.Draw(image)
         pen.text((3, _PIXELS // 2), left_letter, "white")
         pen.text((_PIXELS // 2, 2), top_letter, "white")
         image.save(encoded, "PNG", compress_level=1)
-        images.append(
-            tag("img", src="data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode(), alt=name)
-        )
+        return tag("img", src="data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode(), alt=name)
+
+    images = in_blocks(view, len(_VIEWS), 1)
     return tag(
         "figure", tag("div", *images, class_="views"), tag("figcaption", *caption, tag("div", *legend(outlined)))
     )

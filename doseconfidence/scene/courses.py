@@ -13,7 +13,7 @@ from doseconfidence.scene.nodes import ancestry, cells_of, nodes_of_class
 from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.suggestions import skipped_parent
 from doseconfidence.scene.transforms import mapping_through
-from doseconfidence.scene.volumes import certainty_of, local_dose, require_node
+from doseconfidence.scene.volumes import certainty_of, require_node
 from doseconfidence.space import Affine, Composite, Dose, Inverse, LandmarkPairs, Landmarks, Transform
 from doseconfidence.space.placement import Placement
 from doseconfidence.worker.tasks import PlacedMapping
@@ -73,8 +73,8 @@ class CourseNodes:
             return mapping_through(own[len(warps) :])
         return Composite((Inverse(mapping_through(warps)), mapping_through(own)))
 
-    def placed_dose(self) -> Dose:
-        local = local_dose(self.dose, "dose")
+    def placed_dose(self, local: Dose) -> Dose:
+        """`local` is its node's own, which many courses may share."""
         if self.fractions is not None:
             local = replace(local, delivery=replace(local.delivery, fractions=self.fractions))
         return Placement(self._into(self.dose)).dose(local)

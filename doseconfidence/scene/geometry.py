@@ -6,7 +6,7 @@ import numpy as np
 import vtk
 from vtk.util import numpy_support
 
-from doseconfidence.compute import in_blocks
+from doseconfidence.compute import scaled_into
 from doseconfidence.scene import Node
 from doseconfidence.space import Array, Grid
 
@@ -41,13 +41,6 @@ def voxels_of(image: Node, index_to_ras: Array) -> tuple[Array, Grid]:
     values, shape = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()), image.GetDimensions()[::-1]
     grid = Grid(shape, FLIP @ index_to_ras).window(image.GetExtent()[::2], shape)
     return values.reshape(*shape, *values.shape[1:]), grid
-
-
-def scaled_into(target: Array, values: Array, factors: Array | int) -> Array:
-    """On all cores, since Slicer stands still meanwhile. `factors` are for the components, if there are several."""
-    factors = np.broadcast_to(np.asarray(factors, target.dtype), values.shape[1:]).copy()  # whole rows vectorise
-    in_blocks(lambda start, stop: np.multiply(values[start:stop], factors, out=target[start:stop]), len(values), 8)
-    return target
 
 
 def image_of(values: Array, factors: Array | int = 1) -> Node:

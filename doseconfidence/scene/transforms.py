@@ -6,6 +6,7 @@ import numpy as np
 import slicer
 import vtk
 
+from doseconfidence.compute import scaled_into
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.scene import Node
 from doseconfidence.scene.geometry import (
@@ -14,7 +15,6 @@ from doseconfidence.scene.geometry import (
     array_of,
     has_voxels,
     image_of,
-    scaled_into,
     voxels_of,
     vtk_matrix,
 )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from scipy import spatial
+import scipy  # `scipy.spatial` is slow to load, and so loads on first use
 
 from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.structure import Structure
@@ -63,7 +63,7 @@ class Overlap:
         keys, distances_mm = [each @ np.array([1 << 40, 1 << 20, 1]) for each in surfaces], []
         for own, other in ((0, 1), (1, 0)):
             apart_mm, differs = np.zeros(len(keys[own])), ~np.isin(keys[own], keys[other])
-            tree = spatial.KDTree(grid.to_lps(surfaces[other][:, ::-1] / 2), balanced_tree=False)
+            tree = scipy.spatial.KDTree(grid.to_lps(surfaces[other][:, ::-1] / 2), balanced_tree=False)
             apart_mm[differs] = tree.query(grid.to_lps(surfaces[own][differs, ::-1] / 2))[0]
             distances_mm.append(apart_mm)
         both_mm = np.concatenate(distances_mm)

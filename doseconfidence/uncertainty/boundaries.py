@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage, spatial
+import scipy  # `scipy.spatial` is slow to load, and so loads on first use
+from scipy import ndimage
 
 from doseconfidence.dvh import matching, named
 from doseconfidence.errors import InputError
@@ -46,7 +47,9 @@ def mismatch_radius(
         sides_of = [faces(mask.reshape(grid.shape), known) for mask in masks]
         surfaces_mm = [grid.to_lps((below + above)[:, ::-1] / 2) for below, above in sides_of]
         for sides, own_mm, other_mm in zip(sides_of, surfaces_mm, surfaces_mm[::-1], strict=True):
-            apart_mm = spatial.KDTree(other_mm).query(own_mm)[0] if len(other_mm) else np.full(len(own_mm), most_mm)
+            apart_mm = (
+                scipy.spatial.KDTree(other_mm).query(own_mm)[0] if len(other_mm) else np.full(len(own_mm), most_mm)
+            )
             for side in sides:
                 np.maximum.at(on_boundaries_mm, tuple(side.T), apart_mm.clip(max(least_mm, 1e-3), MAX_RADIUS_MM))
     if not on_boundaries_mm.any():

@@ -8,6 +8,9 @@ from typing import IO, Any
 
 import numpy as np
 
+_PIECE_BYTES = 1 << 21
+"""Pieces of zeros are not sent: much of a dose is none."""
+
 
 def _name_of(kind: type) -> str:
     return f"{kind.__module__}:{kind.__name__}"
@@ -20,20 +23,22 @@ def _type_named(name: str) -> Any:
     return getattr(importlib.import_module(module), attribute)
 
 
-def _bytes_of(array: np.ndarray[Any, Any]) -> Any:
-    return array.reshape(-1).view(np.uint8)
+def _pieces_of(array: np.ndarray[Any, Any]) -> list[Any]:
+    content = array.reshape(-1).view(np.uint8)
+    return [content[start : start + _PIECE_BYTES] for start in range(0, len(content), _PIECE_BYTES)]
 
 
 def send(stream: IO[bytes], message: object) -> None:
     """What is shared within the message is sent once, and arrives shared."""
     parts: list[list[Any]] = []
-    arrays: list[np.ndarray[Any, Any]] = []
+    pieces: list[Any] = []
     numbers: dict[int, int] = {}
 
     def described(value: Any) -> list[Any]:
         if isinstance(value, np.ndarray):
-            arrays.append(np.ascontiguousarray(value))
-            return ["array", value.dtype.str, value.shape]
+            sent = {n: piece for n, piece in enumerate(_pieces_of(np.ascontiguousarray(value))) if piece.max()}
+            pieces.extend(sent.values())
+            return ["array", value.dtype.str, value.shape, list(sent)]
         if isinstance(value, enum.Enum):
             return ["enum", _name_of(type(value)), value.value]
         if isinstance(value, dict):
@@ -53,8 +58,7 @@ def send(stream: IO[bytes], message: object) -> None:
 
     number_of(message)
     stream.write(json.dumps(parts).encode() + b"\n")
-    for array in arrays:
-        stream.write(_bytes_of(array))
+    stream.writelines(pieces)
     stream.flush()
 
 
@@ -67,9 +71,9 @@ def receive(stream: Any) -> Any:
     for part in json.loads(line):
         value: Any
         match part:
-            case ["array", dtype, shape]:
-                value = np.empty(shape, dtype)
-                if stream.readinto(_bytes_of(value)) != value.nbytes:
+            case ["array", dtype, shape, sent]:
+                pieces = _pieces_of(value := np.zeros(shape, dtype))
+                if any(stream.readinto(pieces[number]) != len(pieces[number]) for number in sent):
                     raise EOFError
             case ["enum", name, member]:
                 value = _type_named(name)(member)

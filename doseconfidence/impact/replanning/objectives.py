@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, optimize
+import scipy  # `scipy.optimize` is slow to load, and so loads on first use
+from scipy import ndimage
 
 from doseconfidence.impact.replanning.plan import FittedPlan
 from doseconfidence.space import Array
@@ -117,7 +118,7 @@ class Objectives:
         spreads = np.concatenate([[1e-4], 1.5 * weights[1:], weights, 4 * expected_caps])
         least = np.concatenate([0.2 * weights, np.full(count, -np.inf), 0 * expected_caps])
 
-        def fitted(also_in_targets: bool) -> optimize.OptimizeResult:
+        def fitted(also_in_targets: bool) -> "scipy.optimize.OptimizeResult":
             of_caps = [
                 gains(layout.spared(each.organ, also_in_targets) * (gy - each.threshold_gy).clip(min=0))
                 for each in caps
@@ -126,7 +127,7 @@ class Objectives:
             matrix /= np.linalg.norm(matrix[:, 0] + 0.3 * matrix[:, count]) + 1e-12
             rows = np.vstack([matrix * spreads, np.sqrt(_PRIOR_STRENGTH) * np.eye(len(expected))])
             wanted = np.concatenate([-matrix @ expected, 0 * expected])
-            return optimize.lsq_linear(rows, wanted, ((least - expected) / spreads, np.inf), "bvls")
+            return scipy.optimize.lsq_linear(rows, wanted, ((least - expected) / spreads, np.inf), "bvls")
 
         apart, overlapping = fitted(False), fitted(True)
         spares_overlaps = bool(overlapping.cost < _OVERLAP_EVIDENCE * apart.cost)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from slicer.i18n import tr as _
 
@@ -18,7 +19,7 @@ from doseconfidence.scene.overlays import Look
 from doseconfidence.scene.plots import dvh_chart
 from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.tables import Constraints, constraints_of
-from doseconfidence.scene.volumes import placed_backdrop
+from doseconfidence.scene.volumes import local_dose, placed_backdrop
 from doseconfidence.settings import AccumulationSettings, PropagationSettings
 from doseconfidence.space import Structure
 from doseconfidence.uncertainty import DvhBands, Propagation
@@ -119,8 +120,9 @@ def propagation_job(
     also_read: Sequence[Node] = (),
 ) -> Job[PropagationNodes]:
     """Of one course, or with `AccumulationSettings` of their sum."""
+    dose_of = cache(partial(local_dose, role="dose"))
     task = PropagationTask(
-        [(each.placed_dose(), each.placed_mapping(reference), each.weight) for each in courses],
+        [(each.placed_dose(dose_of(each.dose)), each.placed_mapping(reference), each.weight) for each in courses],
         placed_backdrop(reference, "reference"),
         placed_structures(structures, "structures") if structures is not None else None,
         constraints_of(constraints),
@@ -138,17 +140,17 @@ def propagation_job(
         title = _("Uncertainty of {dose} on {reference}").format(dose=name, reference=reference.GetName())
         outputs.describe(title, _summary(result, courses, reference), reference, hot_mm)
         coverage = outputs.coverage("coverage", _("coverage"), result.coverage)
-        partial = None if result.mean.coverage is None else coverage
-        nodes = _dose_nodes(outputs, result, partial)
+        where_known = None if result.mean.coverage is None else coverage
+        nodes = _dose_nodes(outputs, result, where_known)
         spread = Look("spread", 0, float(result.std.values.max()), _("Standard deviation (Gy)"))
-        std = outputs.volume("std", _("standard deviation"), result.std, spread, partial)
+        std = outputs.volume("std", _("standard deviation"), result.std, spread, where_known)
         probabilities = {
             gy: outputs.volume(
                 f"probability_{gy:.10g}",
                 _("probability of {gy:.10g} Gy").format(gy=gy),
                 volume,
                 Look("spread", 0, 1, _("P(at least {gy:.10g} Gy)").format(gy=gy)),
-                partial,
+                where_known,
             )
             for gy, volume in result.probabilities.items()
         }
