@@ -181,10 +181,8 @@ class DoseUncertaintyLogic(Logic):
         add_course(self.getParameterNode())
 
     def job(self, parameters: Any) -> "Job[PropagationNodes]":
-        courses, also_read = (
-            parameters.courses or [course_of(parameters)],
-            [parameters.courses, parameters.structure_values],
-        )
+        courses = parameters.courses or [course_of(parameters)]
+        also_read = [parameters.courses, parameters.structure_values]
         inputs = courses, parameters.reference, parameters.structures, parameters.constraints or ()
         return _job(*inputs, settings_of(parameters), names_present(parameters, "plotted"), True, also_read)
 

@@ -121,18 +121,14 @@ class QueryPhiRegistrationLogic(Logic):
         **guided: Any,
     ) -> "CheckNodes":
         """Check any transform against TG-132's tolerances. `guided` says what it was fitted to, as in `Guided`."""
-        pair, others = (
-            (fixed, moving, structures, moving_structures, landmarks),
-            (transform, reverse, Guided(**guided), update),
-        )
+        pair = (fixed, moving, structures, moving_structures, landmarks)
+        others = (transform, reverse, Guided(**guided), update)
         return self._run(lambda: _jobs().check_job(_jobs().PairNodes(*pair), *others), progress, needs_torch=False)
 
     def job(self, parameters: Any) -> "Job[RegistrationNodes]":
         chosen = parameters.preset, parameters.alignment, parameters.weights or None
-        masks, settings = (
-            (parameters.fixed_mask, parameters.moving_mask),
-            RegistrationSettings(*chosen, **_guidance_of(parameters)),
-        )
+        masks = (parameters.fixed_mask, parameters.moving_mask)
+        settings = RegistrationSettings(*chosen, **_guidance_of(parameters))
         return _jobs().registration_job(_pair_of(parameters), parameters.initial, masks, settings, True)
 
     def check_job(self, parameters: Any) -> "Job[CheckNodes]":

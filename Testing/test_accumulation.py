@@ -95,10 +95,8 @@ def test_each_course_is_converted_with_the_alpha_beta_of_each_structure(scale, c
 
 
 def test_an_organ_does_not_borrow_the_alpha_beta_of_a_target_that_it_overlaps():
-    organs, limit = (
-        [ball("Rectum", INNER, radius_mm=4), ball("PTV", INNER)],
-        Constraint.of("Rectum", "Max[Gy]", "<", 70),
-    )
+    organs = [ball("Rectum", INNER, radius_mm=4), ball("PTV", INNER)]
+    limit = Constraint.of("Rectum", "Max[Gy]", "<", 70)
     settings = AccumulationSettings(scale="EQD2", structure_alpha_beta_gy={"PTV": 10})
     (found,) = accumulate([Course(flat(36.25, 5), RADIUS)], INNER, organs, [limit], settings).constraints
     assert found.nominal.measurement.value == pytest.approx(36.25 * (7.25 + 3) / 5)

@@ -176,10 +176,8 @@ def test_contours_on_any_planes_are_the_axial_ones_turned(degrees):
     matrix = np.eye(4)
     matrix[:3] = np.column_stack([Rotation.from_euler("xyz", degrees, degrees=True).as_matrix(), (3, -4, 5)])
     cone = [circle_mm(3 + z / 2, z) for z in range(0, 20, 3)]
-    drawn, moved = (
-        solid([(each @ matrix[:3, :3].T + matrix[:3, 3]).round(2) for each in cone]),
-        solid(cone).moved(matrix),
-    )
+    drawn = solid([(each @ matrix[:3, :3].T + matrix[:3, 3]).round(2) for each in cone])
+    moved = solid(cone).moved(matrix)
     dose = ramp_dose(GRID, (0.3, -0.2, 0.4))
     for text in ("Volume[cc]", "D95%[Gy]", "Max[Gy]"):
         assert value(text, dose, drawn) == pytest.approx(value(text, dose, moved), rel=1e-3)

@@ -69,11 +69,9 @@ def test_a_ranking_answers_as_numpy_does_of_the_repeated_doses():
 @needs_data
 def test_a_real_patient_gives_what_numpy_gives():
     folder = DATA / "openkbp/validation/pt_202"
-    dose, gy, masks = (
-        io.read_dose(folder / "dose.nrrd"),
-        array_in(folder / "dose.nrrd"),
-        masks_in(folder / "structures.seg.nrrd"),
-    )
+    dose = io.read_dose(folder / "dose.nrrd")
+    gy = array_in(folder / "dose.nrrd")
+    masks = masks_in(folder / "structures.seg.nrrd")
     found = {
         each.name: measured("D95%[Gy]", dose, each).value for each in io.read_structures(folder / "structures.seg.nrrd")
     }
@@ -81,10 +79,8 @@ def test_a_real_patient_gives_what_numpy_gives():
 
 
 def test_a_sphere_in_a_ramp_on_another_grid_follows_the_spherical_cap():
-    dose, sphere = (
-        ramp_dose(GRID, (0.3, -0.4, 0)),
-        ball("a", centred_grid((50, 50, 50), 0.7, (40, 10, 0)), radius_mm=15),
-    )
+    dose = ramp_dose(GRID, (0.3, -0.4, 0))
+    sphere = ball("a", centred_grid((50, 50, 50), 0.7, (40, 10, 0)), radius_mm=15)
     for h in (-0.6, 0, 0.5):
         assert measured(f"V{50 + 7.5 * h}Gy[%]", dose, sphere).value == pytest.approx(
             25 * (1 - h) ** 2 * (2 + h), abs=0.3

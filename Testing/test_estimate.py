@@ -109,10 +109,8 @@ def test_a_dose_that_no_beams_fit_moves_its_falloff_with_the_target():
     def spherical_gy(radius_mm):
         return 60 * np.exp(-(np.linalg.norm(positions_mm(grid), axis=3) - radius_mm).clip(min=0) / 9)
 
-    case, limits = (
-        [ball("PTV", grid, radius_mm=20), ball("Cord", grid, (0, 0, 36), 5)],
-        [Constraint.of("Cord", "Mean[Gy]", "<", 15)],
-    )
+    case = [ball("PTV", grid, radius_mm=20), ball("Cord", grid, (0, 0, 36), 5)]
+    limits = [Constraint.of("Cord", "Mean[Gy]", "<", 15)]
     result = assess(Review(Dose(spherical_gy(20), grid), case, limits), [ball("PTV", grid, radius_mm=26)])
     assert (result.verdict, result.beam_angles_deg) == (Verdict.WORSE, [])
     assert "do not fit" in result.reason
@@ -165,10 +163,8 @@ def test_a_mapped_dose_brings_its_interval_along(command, tmp_path, monkeypatch)
     shared = "--structures s.seg.nrrd --constraints c.csv"
     assert command(*f"propagate --dose dose.nrrd --reference dose.nrrd --radius 5 {shared} -o mapped".split()) == 0
     assert command(*f"impact --dose mapped/nominal.nrrd --edited-structures e.seg.nrrd {shared} -o out".split()) == 0
-    (mapped,), (judged,) = (
-        rows_in("mapped/metrics.csv"),
-        json.loads((tmp_path / "out/report.json").read_text())["organs"],
-    )
+    (mapped,) = rows_in("mapped/metrics.csv")
+    (judged,) = json.loads((tmp_path / "out/report.json").read_text())["organs"]
     assert (judged["lower"], judged["upper"]) == pytest.approx(
         [float(mapped[end]) + 2 for end in ("lower", "upper")], abs=0.1
     )

@@ -171,10 +171,8 @@ def test_real_replans_give_the_recorded_metrics():
     dose, limits = io.read_dose(folder / "dose.nrrd"), io.read_constraints(folder / "constraints.csv")
     structures = io.read_structures(DATA / "openkbp/validation/pt_202/structures.seg.nrrd")
     for edit, rows in itertools.groupby(rows_in(folder / "truth.csv"), lambda row: row["edit"]):
-        edited, replan = (
-            io.read_mask(folder / f"edit{edit}_PTV70.nrrd", "PTV70"),
-            io.read_dose(folder / f"edit{edit}_dose.nrrd"),
-        )
+        edited = io.read_mask(folder / f"edit{edit}_PTV70.nrrd", "PTV70")
+        replan = io.read_dose(folder / f"edit{edit}_dose.nrrd")
         changes = assess_edits(dose, structures, [edited], limits, replan).changes
         found = [(each.before.measurement.value, each.after.measurement.value) for each in changes]
         np.testing.assert_allclose(

@@ -19,18 +19,14 @@ LPS_MM = [[1.5, -2, 30], [-4, 5.25, -6]]
     ],
 )
 def test_points_saved_by_slicer_read_as_lps(app, tmp_path, suffix, storage, system):
-    node, writer, path = (
-        app.scene.AddNode(slicer.vtkMRMLMarkupsFiducialNode()),
-        app.scene.AddNode(getattr(slicer, storage)()),
-        tmp_path / f"a{suffix}",
-    )
+    node = app.scene.AddNode(slicer.vtkMRMLMarkupsFiducialNode())
+    writer = app.scene.AddNode(getattr(slicer, storage)())
+    path = tmp_path / f"a{suffix}"
     for label, (x, y, z) in zip(("carina", "apex, left"), LPS_MM, strict=True):
         node.AddControlPoint(-x, -y, z, label)
     if suffix == ".csv":
-        table, writer = (
-            app.scene.AddNewNodeByClass("vtkMRMLTableNode"),
-            app.scene.AddNode(slicer.vtkMRMLTableStorageNode()),
-        )
+        table = app.scene.AddNewNodeByClass("vtkMRMLTableNode")
+        writer = app.scene.AddNode(slicer.vtkMRMLTableStorageNode())
         slicer.vtkSlicerMarkupsLogic.ExportControlPointsToTable(
             node, table, getattr(writer, f"CoordinateSystem{system}")
         )

@@ -140,11 +140,9 @@ def test_a_certainty_map_is_previewed_and_then_used_with_the_in_out_rule(app, ph
         [phantom.structures.GetSegmentation().GetSegmentIdBySegmentName("Rectum")]
     )
     assert ui.statusLabel.text == "Select the moving structures."
-    parameters.moving_structures, ui.extremesCheckBox.checked, ui.quantilesLineEdit.text = (
-        phantom.structures,
-        True,
-        "0.5",
-    )
+    parameters.moving_structures = phantom.structures
+    ui.extremesCheckBox.checked = True
+    ui.quantilesLineEdit.text = "0.5"
     app.click(panel)
     nodes, rectum = panel.nodes, panel.nodes.result.dvhs[3].structure
     np.testing.assert_array_equal(voxels(nodes.radius), voxels(previewed))

@@ -87,10 +87,8 @@ def test_the_same_input_gives_the_same_output_however_it_is_stored(a_coarse_case
 def test_simpleitk_reproduces_the_warped_image_from_the_transform_file(tmp_path, a_coarse_case, a_registration):
     fixed, moving = a_coarse_case.planning_ct, a_coarse_case.daily_ct
     export.write_registration(tmp_path, a_registration, fixed, moving)
-    transform, warped = (
-        sitk.DisplacementFieldTransform(sitk.ReadImage(tmp_path / "transform.nrrd")),
-        sitk.ReadImage(tmp_path / "warped.nrrd"),
-    )
+    transform = sitk.DisplacementFieldTransform(sitk.ReadImage(tmp_path / "transform.nrrd"))
+    warped = sitk.ReadImage(tmp_path / "warped.nrrd")
     expected = sitk.Resample(
         as_image(moving.values, moving.grid),
         warped,

@@ -161,10 +161,8 @@ def test_slicer_reproduces_the_warped_image_from_the_transform_node(app, load, a
         a_coarse_case.planning_ct.values,
         centred_grid(a_coarse_case.planning_ct.grid.shape, np.array([4, 4, 5]), (4, -3, 6)),
     )
-    fixed, moving = (
-        load(turned),
-        load(Volume(a_coarse_case.daily_ct.values.astype(np.float32), a_coarse_case.daily_ct.grid)),
-    )
+    fixed = load(turned)
+    moving = load(Volume(a_coarse_case.daily_ct.values.astype(np.float32), a_coarse_case.daily_ct.grid))
     nodes = app.logic("QueryPhiRegistration").register(fixed, moving, preset="fast")
     assert moving.GetParentTransformNode() is None
 

@@ -16,11 +16,9 @@ def test_voxel_centres_are_where_itk_puts_them():
 
 
 def test_resampling_between_oblique_grids_agrees_with_itk():
-    dose, grid, euler = (
-        blob_dose(oblique_grid()),
-        centred_grid((40, 44, 48), 2.2, (5, 40, -8)),
-        itk_transforms()["euler"],
-    )
+    dose = blob_dose(oblique_grid())
+    grid = centred_grid((40, 44, 48), 2.2, (5, 40, -8))
+    euler = itk_transforms()["euler"]
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = np.reshape(euler.GetMatrix(), (3, 3)), euler.TransformPoint((0, 0, 0))
     expected = sitk.Resample(

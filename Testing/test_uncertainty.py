@@ -234,10 +234,8 @@ def test_beyond_the_field_or_the_radius_volume_the_dose_is_unknown():
 def test_error_fields_have_the_kernels_distribution_and_the_stated_correlation():
     dose = ramp_dose(centred_grid((40, 40, 40), 8), (0.1, 0.2, -0.2), 100)
     grid, settings = centred_grid((12, 12, 12), 10, (10, 20, 30)), PropagationSettings(correlation_length_mm=20)
-    model, places = (
-        ErrorModel.of(Course(dose, CertaintyMap(10)), grid, [], settings),
-        Tissue.of([], settings).at(grid.points_mm()),
-    )
+    model = ErrorModel.of(Course(dose, CertaintyMap(10)), grid, [], settings)
+    places = Tissue.of([], settings).at(grid.points_mm())
     drawn = [each.copy() for each in realised_doses(model, settings, places)]
     heights = (np.concatenate(drawn) - dose.at(grid.points_mm())[0]).reshape(-1, *grid.shape) / 3
     for h in (-0.8, -0.3, 0.1, 0.6):

@@ -68,6 +68,7 @@ slicerMacroBuildScriptedModule(
     io/dicom/series.py
     io/dicom/stacks.py
     io/dicom/writing.py
+    io/files.py
     io/folder.py
     io/images.py
     io/inputs.py
@@ -105,10 +106,12 @@ slicerMacroBuildScriptedModule(
     progress.py
     registration/__init__.py
     registration/alignment.py
+    registration/checking.py
     registration/correspondence.py
     registration/descent.py
     registration/evidence.py
     registration/field_of_view.py
+    registration/findings.py
     registration/fit.py
     registration/folding.py
     registration/guidance.py

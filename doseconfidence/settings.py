@@ -23,6 +23,7 @@ PRESET_NAMES = ("fast", "default", "accurate")
 ALIGNMENTS = ("affine", "rigid", "none")
 KERNEL_NAMES = ("uniform", "linear", "quadratic", "cubic", "gaussian")
 SCALES = ("physical", "EQD2", "BED")
+CONSTRAINT_COLUMNS = ("structure", "metric", "relation", "limit")
 COURSE_COLUMNS = ("dose", "transform", "radius", "weight", "fractions", "structures")
 POSITION_COLUMNS = ("x_mm", "y_mm", "z_mm")
 """In LPS, in a result table whose rows are places."""

@@ -151,10 +151,8 @@ def end_to_end():
         rows, held = [], []
         for number, patient in list(enumerate(patients()))[::3]:
             fixed, moving, field = case(patient, 1000 + 10 * number)
-            found, true_gy = (
-                register(fixed, moving),
-                sitk.GetArrayFromImage(through(sitk.ReadImage(patient / "dose.nrrd"), field)),
-            )
+            found = register(fixed, moving)
+            true_gy = sitk.GetArrayFromImage(through(sitk.ReadImage(patient / "dose.nrrd"), field))
             like, masks = sitk.ReadImage(patient / "dose.nrrd"), {}
             for name, mask in masks_in(patient / "structures.seg.nrrd").items():
                 image = sitk.GetImageFromArray(mask.astype(np.float32))
@@ -164,10 +162,8 @@ def end_to_end():
             result = propagate(io.read_dose(patient / "dose.nrrd"), fixed.grid, *inputs, _constraints(masks))
             region = (true_gy > _LEAST_GY) & (result.coverage.values > 0)
             errors_mm = np.linalg.norm(found.field.displacement_mm - sitk.GetArrayFromImage(field), axis=3)[region]
-            radii_mm, is_held = (
-                found.certainty.volume.values[region],
-                (result.lower.gy <= true_gy) & (true_gy <= result.upper.gy),
-            )
+            radii_mm = found.certainty.volume.values[region]
+            is_held = (result.lower.gy <= true_gy) & (true_gy <= result.upper.gy)
             rows.append((errors_mm.mean(), np.median(radii_mm), (errors_mm <= radii_mm).mean(), is_held[region].mean()))
             held += _held_metrics(result, masks, true_gy)
         names = "mean error (mm)", "median radius (mm)", "partners held", "voxel doses held"

@@ -42,10 +42,8 @@ def envelopes():
     case, rows = pelvic_case(), []
     phantom = _widths_gy(case.dose, register(case.planning_ct, case.daily_ct), case.structures, case.daily_structures)
     for number, patient in enumerate(patients()[::4]):
-        pair, moving = (
-            hard_pair(io.read_volume(patient / "ct.nrrd"), number),
-            io.read_structures(patient / "structures.seg.nrrd"),
-        )
+        pair = hard_pair(io.read_volume(patient / "ct.nrrd"), number)
+        moving = io.read_structures(patient / "structures.seg.nrrd")
         structures = [
             Structure(each.name, each.mask_on(pair.fixed.grid, pair.truth), pair.fixed.grid) for each in moving
         ]

@@ -33,10 +33,8 @@ def peak_gb(status):
 def ours_with_peak_gb(*arguments):
     code = "from doseconfidence.cli.main import main; assert not main()"
     code += "; print(open('/proc/self/status').read())"
-    start, printed = (
-        time.perf_counter(),
-        subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)], text=True),
-    )
+    start = time.perf_counter()
+    printed = subprocess.check_output([sys.executable, "-c", code, *map(str, arguments)], text=True)
     return time.perf_counter() - start, peak_gb(printed)
 
 

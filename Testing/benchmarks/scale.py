@@ -45,10 +45,8 @@ def _beside_the_baseline(name, dose, around):
     io.write_dose("dose.nrrd", dose)
     call = min(_both_clocks(lambda: propagate(dose, grid, CertaintyMap(3), settings=settings)) for _ in range(3))
     line = "propagate --dose dose.nrrd --reference reference.nrrd --radius 3 --threshold 70 -o p"
-    command, baseline = (
-        min(ours(*line.split()) for _ in range(3)),
-        _both_clocks(lambda: _resampling_baseline("dose.nrrd", "reference.nrrd")),
-    )
+    command = min(ours(*line.split()) for _ in range(3))
+    baseline = _both_clocks(lambda: _resampling_baseline("dose.nrrd", "reference.nrrd"))
     print(f"{name}: call {call[0]:.2f} s ({call[1]:.2f} CPU-s), command {command:.2f} s,", end=" ")
     print(f"baseline {baseline[0]:.1f} s ({baseline[1]:.1f} CPU-s)")
 

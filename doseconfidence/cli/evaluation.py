@@ -18,7 +18,7 @@ from doseconfidence.cli.session import (
 from doseconfidence.dvh import Evaluation, Metric, evaluate
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io import Inputs
-from doseconfidence.io.images import reading
+from doseconfidence.io.files import reading
 from doseconfidence.io.tables import write_csv
 from doseconfidence.progress import Progress, span
 from doseconfidence.report.document import Report, as_section, data_of, tag

@@ -88,10 +88,8 @@ def _train_dose(options: Namespace, settings: TrainingSettings, progress: Progre
             progress(number / len(patients), f"Preparing {patient.name}")
             read = Inputs()
             dose = read.dose(_named_file(patient, "dose") or patient)
-            ct, structures = (
-                read.image(_named_file(patient, "ct") or patient, "CT", dose.grid.frame),
-                _structures_of(patient, read),
-            )
+            ct = read.image(_named_file(patient, "ct") or patient, "CT", dose.grid.frame)
+            structures = _structures_of(patient, read)
             mask = region_from(read, _named_file(patient, "dose_mask"), "mask")
             with concerning(patient):
                 stated = PredictionSettings(prescription_gy=options.prescription_gy or dose.delivery.prescription_gy)

@@ -89,10 +89,8 @@ def pieces_of(edit: Edit, most: int) -> tuple[list[Piece], int]:
         own = labels == label
         changed = replace(voxelised, mask=before ^ own, grid=grid)
         alone = edit if count == 1 else Edit(voxelised, changed, edit.is_target, edit.original)
-        added, removed = (
-            Structure(f"{name}, added", own & after, grid),
-            Structure(f"{name}, removed", own & before, grid),
-        )
+        added = Structure(f"{name}, added", own & after, grid)
+        removed = Structure(f"{name}, removed", own & before, grid)
         points_mm = np.concatenate([added.points_mm(), removed.points_mm()])
         centre_mm = points_mm[np.linalg.norm(points_mm - points_mm.mean(0), axis=1).argmin()]
         pieces.append(Piece(alone, added, removed, Overlap.of(before, before ^ own, grid), centre_mm))

@@ -115,10 +115,8 @@ def _verdict(
     if outcome.obstacle:
         return Verdict.NOT_EVALUATED, f"The dose after the edit cannot be estimated: {outcome.obstacle}.", []
     doubts = [f"The edit deletes {each.before.name}." for each in edits if each.is_target and not each.after.volume_cc]
-    prescribed_gy, top_gy = (
-        max(review.prescriptions_gy[each] or 0 for each in review.structures),
-        float(review.dose.gy.max()),
-    )
+    prescribed_gy = max(review.prescriptions_gy[each] or 0 for each in review.structures)
+    top_gy = float(review.dose.gy.max())
     if top_gy < _LEAST_DELIVERED_SHARE * prescribed_gy:
         doubts.append(
             f"The dose reaches only {top_gy:.3g} Gy of {prescribed_gy:g} prescribed, so it is not the whole plan's."

@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from doseconfidence.io.files import FileName
 from doseconfidence.io.folder import earlier_run
-from doseconfidence.io.images import FileName
 from doseconfidence.io.tables import as_typed
 
 Intervals = dict[tuple[str, str], tuple[float, float, float]]

@@ -7,12 +7,11 @@ from pathlib import Path
 from doseconfidence.dvh import Constraint, Metric
 from doseconfidence.dvh.metric import GY_PER_UNIT, as_decimal, require_no_thousands
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.io.images import FileName, reading
+from doseconfidence.io.files import FileName, reading
 from doseconfidence.io.sheets import NUMBER, labels_of, number_in, read_rows, records
 from doseconfidence.io.tables import as_typed, write_csv
-from doseconfidence.settings import PROTOCOLS
+from doseconfidence.settings import CONSTRAINT_COLUMNS, PROTOCOLS
 
-COLUMNS = ("structure", "metric", "relation", "limit")
 _RELATION_SPELLINGS = {"≤": "<=", "≦": "<=", "⩽": "<=", "=<": "<=", "≥": ">=", "≧": ">=", "⩾": ">=", "=>": ">="}
 _UNIT_SPELLINGS = {"gy": "Gy", "cgy": "cGy", "cc": "cc", "cm3": "cc", "cm³": "cc", "ml": "cc", "%": "%"}
 _LIMIT = re.compile(f"({NUMBER})({'|'.join(_UNIT_SPELLINGS)})?", re.IGNORECASE)
@@ -34,13 +33,13 @@ def read_constraints(name: FileName) -> list[Constraint]:
     if re.fullmatch(r"[\w -]+", str(name)) and not Path(constraints_file(name)).exists():
         raise InputError(f"{name}: there is no such file, and the protocols are {', '.join(PROTOCOLS)}")
     with reading(constraints_file(name)) as path:
-        return constraints_from_rows(read_rows(path, lambda row: set(COLUMNS) <= set(labels_of(row))))
+        return constraints_from_rows(read_rows(path, lambda row: set(CONSTRAINT_COLUMNS) <= set(labels_of(row))))
 
 
 def constraints_from_rows(rows: list[list[str]]) -> list[Constraint]:
     """From cells as typed."""
     constraints = []
-    for row, cells in records(rows, COLUMNS, "constraints", optional=_UNIT_COLUMNS):
+    for row, cells in records(rows, CONSTRAINT_COLUMNS, "constraints", optional=_UNIT_COLUMNS):
         with concerning(row):
             constraints.append(_constraint({label: as_typed(cell) for label, cell in cells.items()}))
     if not constraints:
@@ -72,6 +71,6 @@ def write_constraints(name: FileName, constraints: Iterable[Constraint]) -> None
     with Path(name).open("w", encoding="utf-8", newline="") as stream:
         write_csv(
             stream,
-            COLUMNS,
+            CONSTRAINT_COLUMNS,
             [(each.structure, str(each.metric), each.relation, as_decimal(each.limit)) for each in constraints],
         )

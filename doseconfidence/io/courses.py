@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.io.images import FileName, reading
+from doseconfidence.io.files import FileName, reading
 from doseconfidence.io.sheets import Rows, labels_of, number_in, quantity_in, read_rows, records
 from doseconfidence.io.tables import as_typed
 from doseconfidence.settings import COURSE_COLUMNS, MAX_COURSES, RADIUS_SEPARATOR, check_fractions

@@ -6,7 +6,8 @@ import numpy as np
 import safetensors.numpy
 
 from doseconfidence.errors import InputError
-from doseconfidence.io.images import FileName, reading, require_bytes, require_size
+from doseconfidence.io.files import FileName, reading, require_bytes
+from doseconfidence.io.images import require_size
 from doseconfidence.space import Affine, Array, BSpline, Deformation, Grid
 
 FORMAT_VERSION = 1

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from doseconfidence.errors import InputError
-from doseconfidence.io.images import FileName
+from doseconfidence.io.files import FileName
 
 REPORT_NAME = "report.json"
 

@@ -14,16 +14,14 @@ import numpy as np
 import SimpleITK as sitk
 
 from doseconfidence.compute import scaled_into
-from doseconfidence.errors import InputError, concerning
+from doseconfidence.errors import InputError
 from doseconfidence.header_keys import FRAME_KEY
+from doseconfidence.io.files import FileName, require_bytes, valid_text
 from doseconfidence.io.nifti import Nifti
 from doseconfidence.io.raw_nrrd import mapped_vectors
 from doseconfidence.space import Array, Grid
 
-FileName = str | os.PathLike[str]
-
 MAX_VOXELS = 512 * 512 * 2048
-MAX_BYTES = 8 * MAX_VOXELS
 _MAX_HEADER_BYTES = 4_000_000
 _PIECE_BYTES = 1 << 20
 _READERS = {
@@ -67,16 +65,6 @@ def files_of(path: Path) -> list[Path]:
     return [path, *filter(Path.is_file, (path.parent / os.fsdecode(name.encode("latin-1").strip()) for name in named))]
 
 
-def require_bytes(size_bytes: int) -> None:
-    if size_bytes > MAX_BYTES:
-        raise InputError(f"it holds {size_bytes:,} bytes; the limit is {MAX_BYTES:,}")
-
-
-def valid_text(text: str) -> str:
-    """Bytes that were not UTF-8 would stop every file that names them from being written."""
-    return text.encode(errors="replace").decode()
-
-
 def name_for_itk(path: Path) -> str:
     if valid_text(str(path)) != str(path):
         raise InputError("its path is not UTF-8; rename it")
@@ -86,22 +74,6 @@ def name_for_itk(path: Path) -> str:
 def require_size(grid: Grid) -> None:
     if grid.voxel_count > MAX_VOXELS:
         raise InputError(f"it has {grid.voxel_count:,} voxels; the limit is {MAX_VOXELS:,}")
-
-
-@contextmanager
-def reading(name: FileName) -> Iterator[Path]:
-    """Whatever goes wrong inside is reported with the file's name."""
-    path = Path(name)
-    with concerning(path):
-        if not path.exists():
-            raise InputError("no such file")
-        try:
-            yield path
-        except OSError as error:
-            other = f"{error.filename} " if error.filename and Path(error.filename) != path else ""
-            raise InputError(f"{other}cannot be read: {error.strerror or error}") from None
-        except MemoryError:
-            raise InputError("there is not enough memory to read it") from None
 
 
 def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import InputError
 from doseconfidence.io import constraints, landmarks, structures, transforms, volumes
-from doseconfidence.io.images import FileName, files_of, image_suffix, reading
+from doseconfidence.io.files import FileName, reading
+from doseconfidence.io.images import files_of, image_suffix
 from doseconfidence.io.provenance import Source, files_sha256
 from doseconfidence.io.search import dicom_files_in, is_dicom
 from doseconfidence.settings import PROTOCOLS

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.io.images import FileName, reading, valid_text
+from doseconfidence.io.files import FileName, reading, valid_text
 from doseconfidence.io.sheets import labels_of, number_in, read_rows, read_text, records
 from doseconfidence.space import Landmarks
 

@@ -10,7 +10,8 @@ from scipy import ndimage
 
 from doseconfidence.dvh import matching
 from doseconfidence.errors import InputError
-from doseconfidence.io.images import FileName, ImageFile, as_image, image_suffix, reading, valid_text, write_image
+from doseconfidence.io.files import FileName, reading, valid_text
+from doseconfidence.io.images import ImageFile, as_image, image_suffix, write_image
 from doseconfidence.settings import MAX_STRUCTURES
 from doseconfidence.space import Array, Grid, Structure
 from doseconfidence.space.grid import require_finite

@@ -9,18 +9,8 @@ import SimpleITK as sitk
 
 from doseconfidence.errors import InputError
 from doseconfidence.header_keys import FRAME_KEY, MOVING_FRAME_KEY
-from doseconfidence.io.images import (
-    FileName,
-    ImageFile,
-    as_image,
-    grid_of,
-    image_suffix,
-    name_for_itk,
-    reading,
-    require_bytes,
-    require_size,
-    write_image,
-)
+from doseconfidence.io.files import FileName, reading, require_bytes
+from doseconfidence.io.images import ImageFile, as_image, grid_of, image_suffix, name_for_itk, require_size, write_image
 from doseconfidence.io.raw_nrrd import replace_vectors
 from doseconfidence.io.volumes import coverage_header, named_coverage
 from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Grid, Transform

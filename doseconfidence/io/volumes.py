@@ -18,7 +18,8 @@ from doseconfidence.header_keys import (
     FORMAT_VERSION,
     QUANTITY_KEY,
 )
-from doseconfidence.io.images import FileName, ImageFile, as_image, image_suffix, reading, write_image
+from doseconfidence.io.files import FileName, reading
+from doseconfidence.io.images import ImageFile, as_image, image_suffix, write_image
 from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Grid, Volume
 
 

@@ -17,7 +17,7 @@ from doseconfidence.scene.nodes import names_by_id
 from doseconfidence.scene.runs import Run
 
 if TYPE_CHECKING:
-    from doseconfidence.io.images import FileName
+    from doseconfidence.io.files import FileName
     from doseconfidence.scene.jobs.export import ResultNodes
     from doseconfidence.scene.jobs.phantom import PhantomNodes
 

@@ -7,6 +7,7 @@ from slicer.i18n import tr as _
 
 from doseconfidence.scene.nodes import records_of
 from doseconfidence.scene.runs import Run
+from doseconfidence.settings import CONSTRAINT_COLUMNS
 
 _ALARMS = {"violated", "new breach", "not evaluated", "worse", "mixed"}
 
@@ -80,7 +81,7 @@ class Results:
         records, has_constraints, rows = self._records[key], key == "table", []
         headings = {name: text for name, text in self._headings[key].items() if any(row.get(name) for row in records)}
         for row in records:
-            constraint = " ".join(row.get(name, "") for name in ("structure", "metric", "relation", "limit"))
+            constraint = " ".join(row.get(name, "") for name in CONSTRAINT_COLUMNS)
             values = [*[constraint] * has_constraints, *(_shown(row[name], row.get("limit", "0")) for name in headings)]
             rows.append((values, bool(_ALARMS & {row.get(name) for name in ("status", "change", "verdict")})))
         _fill(widget, [*[_("Constraint")] * has_constraints, *headings.values()], rows)

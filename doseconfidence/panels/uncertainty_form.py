@@ -11,7 +11,7 @@ from doseconfidence.errors import InputError
 from doseconfidence.panels.inputs import names_present, show_table
 from doseconfidence.panels.logic import Logic, dvh_settings_of
 from doseconfidence.scene import Node
-from doseconfidence.scene.nodes import append_row, cells_of, names_by_id
+from doseconfidence.scene.nodes import append_row, cells_of, names_by_id, records_of
 from doseconfidence.settings import COURSE_COLUMNS, RADIUS_SEPARATOR, AccumulationSettings, ByName, PropagationSettings
 
 _PLAIN = (
@@ -29,17 +29,21 @@ def _numbers(typed: str, problem: str) -> tuple[float, ...]:
         raise InputError(problem) from None
 
 
-def _by_structure(table: Node | None, column: str) -> ByName:
-    header, *rows = cells_of(table) if table else [list(_STRUCTURE_COLUMNS)]
-    if not {_STRUCTURE_COLUMNS[0], column} <= set(header):
+def _by_structure(table: Node | None, column: str, unit: str) -> ByName:
+    if table is None:
+        return ()
+    from doseconfidence.io.sheets import quantity_in  # needs numba, so only once a job starts
+
+    if not {_STRUCTURE_COLUMNS[0], column} <= set(cells_of(table)[0]):
         raise InputError(
             _("the table of structures needs the columns {names}").format(names=", ".join(_STRUCTURE_COLUMNS))
         )
-    typed = [(row[header.index(_STRUCTURE_COLUMNS[0])].strip(), row[header.index(column)].strip()) for row in rows]
-    try:
-        return tuple((name, float(re.sub(r"(?i)mm|gy", "", text).replace(",", "."))) for name, text in typed if text)
-    except ValueError:
-        raise InputError(_("the column {column} takes only numbers").format(column=column)) from None
+    values = []
+    for row in (row for row in records_of(table) if row[column].strip()):
+        if (value := quantity_in(row[column], unit)) is None:
+            raise InputError(_("the column {column} takes only numbers").format(column=column))
+        values.append((row[_STRUCTURE_COLUMNS[0]].strip(), value))
+    return tuple(values)
 
 
 def settings_of(parameters: Any, reads_table: bool = True) -> PropagationSettings:
@@ -55,14 +59,14 @@ def settings_of(parameters: Any, reads_table: bool = True) -> PropagationSetting
             parameters.quantiles, _("write the quantiles with spaces between them, such as 0.25 0.5")
         ),
         "confined": names_present(parameters, "confined"),
-        "structure_radii_mm": _by_structure(table, _STRUCTURE_COLUMNS[1]),
+        "structure_radii_mm": _by_structure(table, _STRUCTURE_COLUMNS[1], "mm"),
     }
     if parameters.courses is None:
         return PropagationSettings(**values)
     del values["fractions"]  # that control fills a row of the table
     if parameters.scale != "physical":
         values["alpha_beta_gy"] = parameters.alpha_beta_gy
-        values["structure_alpha_beta_gy"] = _by_structure(table, _STRUCTURE_COLUMNS[2])
+        values["structure_alpha_beta_gy"] = _by_structure(table, _STRUCTURE_COLUMNS[2], "Gy")
     share = parameters.systematic_share
     return AccumulationSettings(**values, scale=parameters.scale, systematic_share=share if share >= 0 else None)
 

@@ -18,10 +18,8 @@ def _ellipsoid_mm(points_mm: Array, centre_mm: Triple, half_axes_mm: Triple) -> 
 
 
 def _rod_mm(points_mm: Array, start_mm: Triple, end_mm: Triple, radius_mm: float) -> Array:
-    offsets, axis = (
-        points_mm - np.array(start_mm, np.float32),
-        np.array(end_mm, np.float32) - np.array(start_mm, np.float32),
-    )
+    offsets = points_mm - np.array(start_mm, np.float32)
+    axis = np.array(end_mm, np.float32) - np.array(start_mm, np.float32)
     offsets -= (np.einsum("ij,j->i", offsets, axis) / np.dot(axis, axis)).clip(0, 1)[:, None] * axis
     return radius_mm - np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
 

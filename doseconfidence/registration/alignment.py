@@ -32,10 +32,8 @@ def best_shift(fixed: Scan, moving: Scan, level: Level) -> Affine:
     corners = level.grid.to_index(moving.anatomy.grid.corners_mm)
     first, last = corners.min(0) - 1, corners.max(0) + 1
     moving_grid = level.grid.window(first, tuple(np.ceil(last - first + 1).astype(int)[::-1]))
-    (fixed_field, fixed_weight), (moving_field, moving_weight) = (
-        _centred_descriptors(fixed, level.grid),
-        _centred_descriptors(moving, moving_grid),
-    )
+    fixed_field, fixed_weight = _centred_descriptors(fixed, level.grid)
+    moving_field, moving_weight = _centred_descriptors(moving, moving_grid)
     shape = [fft.next_fast_len(a + b, True) for a, b in zip(level.grid.shape, moving_grid.shape, strict=True)]
 
     def correlated(in_fixed: Array, in_moving: Array) -> Array:

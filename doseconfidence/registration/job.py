@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 
 from doseconfidence.progress import Progress, silent, span
+from doseconfidence.registration.findings import Quality
 from doseconfidence.registration.folding import jacobian_determinants
 from doseconfidence.registration.guidance import Counterparts, Start
 from doseconfidence.registration.likeness import unlikeness
-from doseconfidence.registration.quality import Quality, carried, quality_of
+from doseconfidence.registration.quality import carried, quality_of
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import CertaintyMap, Deformation, DisplacementField, Structure, Volume
 from doseconfidence.space.grid import require_same_frame

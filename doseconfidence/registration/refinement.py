@@ -87,20 +87,14 @@ def refine(
     matched = levels[0], similarity
     for number, level in enumerate(levels):
         if number:
-            velocity, is_plain = (
-                level.subdivided(velocity),
-                is_alike and level.grid.voxel_count > preset.descriptor_voxels,
-            )
+            velocity = level.subdivided(velocity)
+            is_plain = is_alike and level.grid.voxel_count > preset.descriptor_voxels
             similarity = Similarity.of(fixed, moving, affine, level, is_plain)
             similarity.has_like_contrast = is_alike
         if similarity.has_descriptors and level.grid.voxel_count <= COST_VOLUME_MAX_VOXELS:
             matched = level, similarity
-        pull, stage = (
-            Pull(guides, affine, level) if guides else None,
-            span(progress, *work[number : number + 2] / work[-1]),
-        )
-        rougher, (velocity, stiffness) = (
-            velocity,
-            _refined_at(level, similarity, pull, velocity, stiffness, steps[number], stage),
-        )
+        pull = Pull(guides, affine, level) if guides else None
+        stage = span(progress, *work[number : number + 2] / work[-1])
+        rougher = velocity
+        velocity, stiffness = _refined_at(level, similarity, pull, velocity, stiffness, steps[number], stage)
     return Refinement(velocity, rougher, matched)

@@ -39,7 +39,7 @@ def radius_sentences(certainty: CertaintyMap | None, settings: PropagationSettin
 def certainty_report(
     certainty: CertaintyMap, settings: PropagationSettings, reference: Volume, structures: Sequence[Structure]
 ) -> Report:
-    framing = Framing.around(reference.values > reference.values.mean(dtype=float), reference.grid)
+    framing = Framing.on_anatomy(reference)
     names = ("kernel", "structure_radii_mm", "boundary_mismatch", "min_radius_mm", "max_radius_mm", "landmark_share")
     used = {name: value for name, value in asdict(settings).items() if name in names}
     body = [

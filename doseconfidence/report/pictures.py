@@ -127,6 +127,10 @@ class Framing:
         return cls(box.centre_mm if focus_mm is None else focus_mm, 1.1 * float(np.ptp(box.corners_mm, axis=0).max()))
 
     @classmethod
+    def on_anatomy(cls, image: Volume) -> "Framing":
+        return cls.around(image.values > image.values.mean(dtype=float), image.grid)
+
+    @classmethod
     def on_dose(cls, dose: Dose) -> "Framing":
         """Through the middle of its hottest part."""
         top_gy = float(dose.gy.max())

@@ -1,18 +1,14 @@
 """The report of a predicted dose."""
 
-from dataclasses import asdict, replace
-from pathlib import Path
-
 from doseconfidence.impact import Prediction
 from doseconfidence.report.document import Report, settings_table, table, tag
 from doseconfidence.report.pictures import Framing, Wash, slices
-from doseconfidence.report.wording import cautions
+from doseconfidence.report.wording import cautions, without_folders
 from doseconfidence.space import Volume
 
 
 def prediction_report(result: Prediction, ct: Volume) -> Report:
-    wash, weights = Wash.of_dose(result.dose, ct), result.settings.weights
-    settings = asdict(replace(result.settings, weights=weights and Path(weights).name))
+    wash, settings = Wash.of_dose(result.dose, ct), without_folders(result.settings)
     targets_gy = {each.name: gy for each, gy in result.targets_gy.items()}
     body = [
         *cautions(result.dose.delivery),

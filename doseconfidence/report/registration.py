@@ -1,7 +1,6 @@
 """The reports of a registration, and of the checks of any transform."""
 
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from doseconfidence.registration.instruments import STEPS_VOXELS
 from doseconfidence.report.certainty import radius_picture
 from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
 from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Painter, Wash, grey, slices
+from doseconfidence.report.wording import without_folders
 from doseconfidence.space import CertaintyMap, Volume
 
 _ASSUMPTIONS = (
@@ -25,10 +25,6 @@ _ASSUMPTIONS = (
 
 def _overlay(fixed: Painter, moving: Painter) -> Painter:
     return lambda points_mm: fixed(points_mm) * [1, 0, 1] + moving(points_mm) * [0, 1, 0]
-
-
-def _framing(fixed: Volume) -> Framing:
-    return Framing.around(fixed.values > fixed.values.mean(dtype=np.float64), fixed.grid)
 
 
 def _landmark_data(quality: Quality, certainty: CertaintyMap | None) -> list[dict[str, Any]]:
@@ -103,8 +99,7 @@ def _details(quality: Quality, pairs: list[dict[str, Any]]) -> list[Html]:
 
 
 def registration_report(result: Registration, fixed: Volume, moving: Volume) -> Report:
-    framing, weights = _framing(fixed), result.settings.weights
-    settings = asdict(replace(result.settings, weights=weights and Path(weights).name))
+    framing, settings = Framing.on_anatomy(fixed), without_folders(result.settings)
     data = {"settings": settings, "affine_lps": result.deformation.affine.matrix.tolist()}
     data |= _quality_data(result.quality, result.certainty)
     body = [
@@ -119,7 +114,7 @@ def registration_report(result: Registration, fixed: Volume, moving: Volume) -> 
 
 
 def check_report(result: Check, fixed: Volume, moving: Volume) -> Report:
-    framing, data, known = _framing(fixed), _quality_data(result.quality), result.known
+    framing, data, known = Framing.on_anatomy(fixed), _quality_data(result.quality), result.known
     growth = Volume(np.where(True if known is None else known > 0, result.jacobian.values - 1, 0), fixed.grid)
     wash = Wash(grey(fixed), growth, 1, "", CHANGE_COLOURS, known, is_signed=True)
     body = [

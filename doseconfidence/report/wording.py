@@ -1,12 +1,14 @@
-"""What every report about a dose says alike."""
+"""What several reports say alike."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 from doseconfidence.dvh import Constraint
 from doseconfidence.impact import Impact
 from doseconfidence.impact.beams.directions import ARC_ANGLES_DEG
 from doseconfidence.report.document import Html, tag
+from doseconfidence.settings import PredictionSettings, RegistrationSettings
 from doseconfidence.space import Delivery, Structure
 from doseconfidence.space.contours import Contours
 from doseconfidence.uncertainty import Propagation
@@ -14,6 +16,10 @@ from doseconfidence.uncertainty import Propagation
 
 def constraint_data(constraint: Constraint) -> dict[str, object]:
     return vars(constraint) | {"metric": str(constraint.metric)}
+
+
+def without_folders(settings: PredictionSettings | RegistrationSettings) -> dict[str, object]:
+    return asdict(settings) | {"weights": settings.weights and Path(settings.weights).name}
 
 
 def caution_sentences(delivery: Delivery) -> list[str]:

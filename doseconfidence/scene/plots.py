@@ -16,10 +16,8 @@ _LINE_STYLES = {"nominal": "Solid", "calibrated": "Dash", "envelope": "Dot", "ex
 
 def dvh_chart(outputs: Outputs, dvhs: Sequence[DvhBands], confidence: float) -> Node:
     """Plot views cannot fill an area, so a band is one broken line: out along its top and back along its bottom."""
-    levels_gy, kinds = (
-        dvhs[0].levels_gy,
-        {"calibrated": _("calibrated"), "envelope": _("envelope"), "extremes": _("extremes")},
-    )
+    levels_gy = dvhs[0].levels_gy
+    kinds = {"calibrated": _("calibrated"), "envelope": _("envelope"), "extremes": _("extremes")}
     curves, drawn = {"Gy": np.concatenate([levels_gy, levels_gy[::-1]])}, []
     for number, each in enumerate(dvhs):
         for kind, (lower, upper) in ({"nominal": (each.nominal_percent, each.nominal_percent)} | each.bands).items():

@@ -5,12 +5,12 @@ import re
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.nodes import ancestry, nodes_of_class
 from doseconfidence.scene.runs import Run
+from doseconfidence.settings import CONSTRAINT_COLUMNS
 
 _DOSE = re.compile("dose", re.IGNORECASE)
 _NO_SCAN = re.compile("mask|label|radius|coverage", re.IGNORECASE)
 _PLANNING = re.compile("plan|fixed|reference", re.IGNORECASE)
 _EDITED = re.compile("edit|copy", re.IGNORECASE)
-CONSTRAINT_COLUMNS = ("structure", "metric", "relation", "limit")
 
 
 def _loaded(scene: Node, class_name: str) -> list[Node]:

@@ -7,13 +7,14 @@ import vtk
 
 from doseconfidence.dvh import Constraint, sole_match
 from doseconfidence.errors import concerning
-from doseconfidence.io.constraints import COLUMNS, constraints_from_rows, read_constraints
-from doseconfidence.io.images import FileName
+from doseconfidence.io.constraints import constraints_from_rows, read_constraints
+from doseconfidence.io.files import FileName
 from doseconfidence.io.tables import Cell
 from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node
 from doseconfidence.scene.nodes import cells_of
 from doseconfidence.scene.volumes import require_node
+from doseconfidence.settings import CONSTRAINT_COLUMNS
 from doseconfidence.space import Structure
 
 Constraints = list[Constraint] | tuple[Constraint, ...] | FileName | Node
@@ -42,7 +43,7 @@ def constraints_node(scene: Node, name: str, constraints: Sequence[Constraint], 
     rows: list[list[Cell]] = [
         [spelt(each.structure), str(each.metric), each.relation, f"{each.limit:.10g}"] for each in constraints
     ]
-    store_table(node, Table(list(COLUMNS), rows or [[""] * len(COLUMNS)]))
+    store_table(node, Table(list(CONSTRAINT_COLUMNS), rows or [[""] * len(CONSTRAINT_COLUMNS)]))
     return node
 
 

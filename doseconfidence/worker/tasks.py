@@ -19,10 +19,6 @@ from doseconfidence.uncertainty import Course, Propagation, accumulate, certaint
 Content = TypeVar("Content", Volume, Dose, list[Structure])
 
 
-class Task(Protocol):
-    def run(self, progress: Progress) -> Any: ...
-
-
 class Exportable(Protocol):
     def write(self, folder: Path, result: Any) -> None: ...
 

@@ -24,10 +24,8 @@ class Planner:
         angles_deg = np.arange(BEAM_COUNT) * 360 / BEAM_COUNT
         rays = Rays.through(density, lattice, np.flatnonzero(body), isocentre_mm, angles_deg)
         window = Window.around(rays[self._aims > 0], _APERTURE_MARGIN_MM)
-        self._beamlets, self._aperture = (
-            Beamlets(rays, window),
-            window.aperture(rays[self._aims > 0], _APERTURE_MARGIN_MM),
-        )
+        self._beamlets = Beamlets(rays, window)
+        self._aperture = window.aperture(rays[self._aims > 0], _APERTURE_MARGIN_MM)
         self._fluence = self._aperture.astype(np.float32)
         self._fluence *= self._aims[self._aims > 0].mean() / self._beamlets.dose(self._fluence)[self._aims > 0].mean()
 

@@ -96,11 +96,9 @@ class Objectives:
         """At an optimum, no local rescaling of the fluence gains anything. That is linear in the weights."""
         medians_gy = np.array([np.median(gy[each > 0]) if each.any() else gy.max() for each in layout.targets])
         sizes = np.array([max(float(each.sum()), _LEAST_VOXELS) for each in layout.targets])
-        count, caps, unit_gy = (
-            len(sizes),
-            _caps(layout, gy, medians_gy[0], sizes[0], are_serial),
-            _DOSE_UNIT * medians_gy[0],
-        )
+        count = len(sizes)
+        caps = _caps(layout, gy, medians_gy[0], sizes[0], are_serial)
+        unit_gy = _DOSE_UNIT * medians_gy[0]
 
         def gains(slope: Array) -> Array:
             blurred = ndimage.gaussian_filter(

@@ -139,10 +139,8 @@ class Replanner:
         # Our objectives are not quite the planner's. This cost makes up the difference, so that an unedited plan stays.
         imbalance = beamlets.back(Penalty(self.objectives, self._before[slab], gy).slope(np.zeros_like(gy)))
         cost = -np.where(fluence < _CLOSED_SHARE * self.top_gy, np.minimum(imbalance, 0), imbalance)
-        penalty, aperture = (
-            Penalty(self.objectives, after, gy),
-            window.aperture(rays[is_target | is_moved], _APERTURE_MARGIN_MM),
-        )
+        penalty = Penalty(self.objectives, after, gy)
+        aperture = window.aperture(rays[is_target | is_moved], _APERTURE_MARGIN_MM)
         freedom = aperture * (fluence / (fluence.mean() + 1e-12) + 0.3) ** -0.3
         start = np.zeros_like(fluence)
         return beamlets.dose(
@@ -154,10 +152,8 @@ class Replanner:
         dose, lattice = self._dose, self.tissue.lattice
         moved, gy = Structure("", estimate.change.values != 0, lattice), dose.gy.copy()
         box, window = dose.grid.box_around(moved.grid.window(-1, tuple(np.add(moved.grid.shape, 2))).corners_mm)
-        change_gy, is_empty = (
-            estimate.change.resampled(window, outside=0).values,
-            self.tissue.as_volume(self.tissue.gy == 0),
-        )
+        change_gy = estimate.change.resampled(window, outside=0).values
+        is_empty = self.tissue.as_volume(self.tissue.gy == 0)
         uncalculated = np.argwhere((gy[box] == 0) & (change_gy != 0))
         really_zero = nearest(is_empty, lattice.to_index(window.to_lps(uncalculated[:, ::-1]))) > 0
         change_gy[tuple(uncalculated[~really_zero].T)] = 0

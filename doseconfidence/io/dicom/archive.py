@@ -14,7 +14,7 @@ from doseconfidence.io.dicom.datasets import read_dataset, word
 from doseconfidence.io.dicom.reg import read_reg
 from doseconfidence.io.dicom.rtstruct import read_rtstruct
 from doseconfidence.io.dicom.series import read_series
-from doseconfidence.io.images import FileName, reading
+from doseconfidence.io.files import FileName, reading
 from doseconfidence.io.search import dicom_files_in
 from doseconfidence.space import Dose, Structure, Transform, Volume
 

@@ -15,7 +15,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian
 
 from doseconfidence.errors import InputError
-from doseconfidence.io.images import require_bytes
+from doseconfidence.io.files import require_bytes
 from doseconfidence.space import Array
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF

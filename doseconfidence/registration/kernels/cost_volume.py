@@ -28,11 +28,9 @@ def _costs(start: int, stop: int, costs: Array, fixed: Array, padded: Array, ste
             for i in range(0, fixed.shape[2], 2):
                 at = ((k * fixed.shape[1] + j) * fixed.shape[2] + i) * CHANNELS
                 centre = (((k + reach) * padded.shape[1] + j + reach) * padded.shape[2] + i + reach) * CHANNELS
-                left, right, block = (
-                    load(fixed, at, CHANNELS),
-                    load(fixed, at + CHANNELS, CHANNELS),
-                    costs[k // 2, j // 2, i // 2],
-                )
+                left = load(fixed, at, CHANNELS)
+                right = load(fixed, at + CHANNELS, CHANNELS)
+                block = costs[k // 2, j // 2, i // 2]
                 for n in range(len(steps)):
                     first = load(padded, centre + steps[n], CHANNELS) - left
                     second = load(padded, centre + steps[n] + CHANNELS, CHANNELS) - right

@@ -127,11 +127,9 @@ def _edge_alignment(
                 ratio *= inverted if dot < 0 else np.float32(1)
                 row_score += ratio * dot
                 twice, along = ratio + ratio, dot / warped_norm
-                by_k[i], by_j[i], by_i[i] = (
-                    twice * (fk - along * mk),
-                    twice * (fj - along * mj),
-                    twice * (fi - along * mi),
-                )
+                by_k[i] = twice * (fk - along * mk)
+                by_j[i] = twice * (fj - along * mj)
+                by_i[i] = twice * (fi - along * mi)
             score += float(row_score)
     return score
 

@@ -134,11 +134,9 @@ class _Resample(torch.autograd.Function):
     def forward(
         context: Any, displacement: torch.Tensor, fixed_weight: torch.Tensor, moving: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        intensity, weight, context.slopes = (
-            empty(*fixed_weight.shape),
-            empty(*fixed_weight.shape),
-            empty(*displacement.shape),
-        )
+        intensity = empty(*fixed_weight.shape)
+        weight = empty(*fixed_weight.shape)
+        context.slopes = empty(*displacement.shape)
         over_slices(_resample, intensity, weight, context.slopes, displacement.contiguous(), fixed_weight, moving)
         context.mark_non_differentiable(weight)
         context.set_materialize_grads(False)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from doseconfidence.io.files import FileName
 from doseconfidence.io.folder import output_folder
-from doseconfidence.io.images import FileName
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.runs import Run
 from doseconfidence.worker.tasks import Exportable, ExportTask

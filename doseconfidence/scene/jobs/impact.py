@@ -144,10 +144,8 @@ def impact_map_job(
         outputs.describe(
             _("Impact map of {name}").format(name=result.target.name), summary, ct, result.patches[0].centre_mm
         )
-        look, surface = (
-            Look("leeway", 0, FARTHEST_MM, _("Leeway (mm)")),
-            outputs.node("vtkMRMLModelNode", "surface", _("impact map")),
-        )
+        look = Look("leeway", 0, FARTHEST_MM, _("Leeway (mm)"))
+        surface = outputs.node("vtkMRMLModelNode", "surface", _("impact map"))
         mesh = coloured_surface(
             result.shares, lambda points_mm: result.leeway_mm(points_mm).clip(min=LEAST_SHOWN_MM), "Leeway"
         )

@@ -113,10 +113,8 @@ def registration_job(
         outputs.later(transform.SetAttribute, marks.GUIDED_ATTRIBUTE, json.dumps(asdict(guided)))
         transform.SetNodeReferenceID(marks.FIXED_ROLE, fixed.GetID())
         transform.SetNodeReferenceID(marks.MOVING_ROLE, moving.GetID())
-        warped, radius = (
-            outputs.volume("warped", _("warped"), result.warped, Look.like(moving)),
-            outputs.radius(result.certainty),
-        )
+        warped = outputs.volume("warped", _("warped"), result.warped, Look.like(moving))
+        radius = outputs.radius(result.certainty)
         carried = (
             outputs.segmentation("structures", _("warped structures"), result.warped_structures)
             if result.warped_structures

@@ -1,0 +1,137 @@
+"""What was measured of a transform, against the tolerances of AAPM TG-132."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from doseconfidence.dvh import Status
+from doseconfidence.registration.instruments import Continuity
+from doseconfidence.space import Array, LandmarkPairs
+from doseconfidence.space.overlap import Overlap
+
+LEAST_DICE = 0.8
+_LEAST_SEEN_SHARE = 0.5
+_DEPENDENT = "not independent: it guided the registration"
+_UNPAIRED = "the other scan has no structure of this name"
+
+
+@dataclass(frozen=True)
+class StructureCheck:
+    name: str
+    is_independent: bool
+    before: Overlap | None
+    after: Overlap | None
+    """Both are taken where the two scans overlap. None where they cannot be; `note` then says why."""
+    seen_share: float = 0.0
+    """Of the fixed structure, what the transform leads into the moving scan."""
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkCheck:
+    pairs: LandmarkPairs
+    is_independent: bool
+    before_mm: Array
+    after_mm: Array
+    """NaN where the mapping is unknown."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One figure against its tolerance."""
+
+    check: str
+    subject: str
+    before: float | None
+    after: float | None
+    tolerance: str
+    status: Status
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    tolerance_mm: float
+    """The largest side of a voxel of either scan."""
+    jacobian_range: tuple[float, float]
+    folded_voxels: int
+    unknown_share: float
+    """Of the fixed scan, where the mapping is unknown."""
+    structures: list[StructureCheck]
+    unpaired: list[str]
+    """Structures that only one of the scans has."""
+    landmarks: LandmarkCheck | None
+    round_trip_mm: tuple[float, float] | None
+    """The mean and the 95th percentile of inverse consistency, with a second transform that leads back."""
+    continuity: Continuity
+
+    def _finding(
+        self, check: str, subject: str, values: Sequence[float | None], notes: list[str], can_pass: bool
+    ) -> Finding:
+        """What guided, or is seen only in part, can still fail."""
+        (before, after), is_dice, status = values, check == "Dice", Status.NOT_EVALUATED
+        if after is not None and not (after >= LEAST_DICE if is_dice else after <= self.tolerance_mm):
+            status = Status.VIOLATED
+        elif after is not None and can_pass:
+            status = Status.MET
+        tolerance = f"≥ {LEAST_DICE}" if is_dice else f"≤ {self.tolerance_mm:.2g}"
+        return Finding(check, subject, before, after, tolerance, status, "; ".join(filter(None, notes)))
+
+    def _of_structure(self, own: StructureCheck) -> list[Finding]:
+        part = f"only {own.seen_share:.0%} of it lies in the view that the scans share" * (own.seen_share < 0.99)
+        notes = [own.note or part, _DEPENDENT * (not own.is_independent)]
+        can_pass = own.is_independent and own.seen_share >= _LEAST_SEEN_SHARE
+        dice, mean_mm, most_mm = (
+            [getattr(each, name, None) for each in (own.before, own.after)]
+            for name in ("dice", "mean_mm", "percentile_95_mm")
+        )
+        tail = "" if most_mm[1] is None else f"95% within {most_mm[1]:.1f} mm"
+        return [
+            self._finding("Dice", own.name, dice, notes, can_pass),
+            self._finding("Mean surface distance (mm)", own.name, mean_mm, [tail, *notes], can_pass),
+        ]
+
+    def _of_landmarks(self) -> Finding:
+        check, own = "Mean landmark error (mm)", self.landmarks
+        if not own:
+            return self._finding(check, "", [None, None], ["no landmarks were given"], False)
+        known_mm = own.after_mm[~np.isnan(own.after_mm)]
+        beyond = len(own.after_mm) - len(known_mm)
+        notes = [
+            f"{beyond} of {len(own.after_mm)} lie where the mapping is unknown" * bool(beyond),
+            _DEPENDENT * (not own.is_independent),
+        ]
+        values = [float(own.before_mm.mean()), float(known_mm.mean()) if len(known_mm) else None]
+        return self._finding(check, "", values, notes, own.is_independent and not beyond)
+
+    @property
+    def findings(self) -> list[Finding]:
+        notes = ["Jacobian determinant {:.2f} to {:.2f}".format(*self.jacobian_range)]
+        notes += [f"the mapping is unknown in {self.unknown_share:.1%} of the fixed scan"] * bool(self.unknown_share)
+        mean_mm, most_mm = self.round_trip_mm or (None, None)
+        trip = "it needs a registration the other way" if most_mm is None else f"95% within {most_mm:.2f} mm"
+        return [
+            Finding(
+                "Folded voxels",
+                "",
+                None,
+                self.folded_voxels,
+                "0",
+                Status.VIOLATED if self.folded_voxels else Status.MET,
+                "; ".join(notes),
+            ),
+            *(finding for each in self.structures for finding in self._of_structure(each)),
+            *[self._finding("Dice", ", ".join(self.unpaired), [None, None], [_UNPAIRED], False)] * bool(self.unpaired),
+            self._of_landmarks(),
+            self._finding("Mean inverse consistency (mm)", "", [None, mean_mm], [trip], True),
+        ]
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(each.status for each in self.findings)
+        tally = f"Checks: {', '.join(f'{counts[each]} {each}' for each in Status)}."
+        is_checked = counts[Status.MET] + counts[Status.VIOLATED] > 1 + bool(self.round_trip_mm)
+        advice = "Matching images do not prove a right mapping: check it on contours or landmarks."
+        return tally if is_checked else f"{tally} {advice}"
