@@ -1,5 +1,6 @@
 import re
 import tempfile
+from dataclasses import astuple
 
 import pytest
 import slicer
@@ -20,10 +21,33 @@ def test_the_scripting_page_runs(app, tmp_path, monkeypatch):
     assert console["wider"].result.std.values.max() > console["result"].std.values.max() > 1
 
 
+def test_the_tutorial_gives_the_figures_that_it_quotes(app):
+    def applied(module, button="applyButton", **choices):
+        panel = app.open(module)
+        for name, value in choices.items():
+            panel.logic.getParameterNode().setValue(name, value)
+        app.click(panel, button)
+        return panel.nodes.result
+
+    phantom = app.logic("DoseUncertainty").load_phantom()
+    applied("QueryPhiRegistration")
+    rectum = applied("DoseUncertainty", thresholds="70").constraints[1]
+    row = next(line for line in (ROOT / "docs/tutorial.md").read_text("utf-8").splitlines() if "| Rectum V70" in line)
+    quoted = list(map(float, re.findall(r"[\d.]+", row.split("%")[1])))
+    assert [rectum.nominal.measurement.value, *astuple(rectum.interval)] == pytest.approx(quoted, abs=0.15)
+    assert applied("ContourImpact").changes[1].after.measurement.value == pytest.approx(14.7, abs=0.2)
+    assert applied("ContourImpact", "mapButton", dose=phantom.dose).patches[0].leeway_mm == pytest.approx(6.5, abs=0.3)
+
+
 def test_every_link_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
     links = [
-        (page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+        (page.name, page.parent / file if file else page, anchor)
+        for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8"))
     ]
     assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    assert [each for each in links if not each[1].exists() or (each[2] and each[2] not in anchors(each[1]))] == []
