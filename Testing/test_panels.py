@@ -270,7 +270,7 @@ def test_a_verdict_is_marked_out_of_date_once_a_contour_or_a_limit_changes(app, 
     assert app.open("ContourImpact").ui.outdatedLabel.visible
 
 
-def test_undoing_a_stroke_counts_as_an_edit_and_recolouring_does_not(app, phantom):
+def test_an_undo_or_a_script_counts_as_an_edit_and_recolouring_does_not(app, phantom):
     history, segment = slicer.vtkSegmentationHistory(), phantom.edited.GetSegmentation().GetNthSegmentID(0)
     history.SetSegmentation(phantom.edited.GetSegmentation())
     history.SaveState()
@@ -283,6 +283,10 @@ def test_undoing_a_stroke_counts_as_an_edit_and_recolouring_does_not(app, phanto
     assert run.is_outdated
     history.RestoreNextState()
     assert not run.is_outdated
+    labels = slicer.util.arrayFromSegmentInternalBinaryLabelmap(phantom.edited, segment)
+    labels.flat[labels.argmax()] = 0
+    phantom.edited.GetSegmentation().GetSegment(segment).Modified()
+    assert run.is_outdated
 
 
 def test_a_typed_decimal_arrives_whole(app):

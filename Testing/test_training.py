@@ -61,6 +61,7 @@ def test_training_finds_a_known_map_and_a_resumed_run_ends_where_a_whole_one_doe
         trained(tmp_path / "parts", 500, card={"patients": 3})
 
 
+@pytest.mark.skipif(torch.__version__ < "2.3" and sys.version_info >= (3, 12), reason="that torchrun itself crashes")
 def test_under_torchrun_the_processes_draw_different_examples_and_agree(trained, tmp_path):
     ending = "network = trained(__import__('pathlib').Path('out'), 30)\n"
     ending += "network.weight.detach().numpy().tofile('rank' + __import__('os').environ['RANK'])"

@@ -20,7 +20,8 @@ _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 7
 _MM_PER_UNIT = {1: 1000, 3: 0.001}
 _RAS_DISPLACEMENTS = 1006
 _RAS_TO_LPS = np.array([-1, -1, 1])
-_SAME_PLACE_VOXELS = 0.1
+_SAME_PLACE_VOXELS = 0.3
+"""The rounding of a qform that is nearly a half turn moves the corners of 512 voxels almost this far."""
 
 
 def _opened(path: Path) -> BufferedIOBase:
@@ -35,7 +36,10 @@ class Nifti:
     @classmethod
     def open(cls, path: Path) -> "Nifti":
         with _opened(path) as stream:
-            return cls(path, stream.read(_HEADER_BYTES))
+            header = stream.read(_HEADER_BYTES)
+        if header[4:7] == b"n+2":
+            raise InputError("it is NIfTI-2; save it as NIfTI-1")
+        return cls(path, header)
 
     @property
     def _byte_order(self) -> str:
@@ -51,7 +55,9 @@ class Nifti:
             corners = grid.to_index(grid.corners_mm)
             stated = grid.to_index((corners @ sform[:, :3].T + sform[:, 3]) * _RAS_TO_LPS)
             if not np.abs(stated - corners).max() < _SAME_PLACE_VOXELS:
-                raise InputError("its sform places it elsewhere than its qform or pixdim does; make them agree")
+                raise InputError(
+                    "its sform places it elsewhere than its qform or pixdim does; make them agree, or set sform_code 1"
+                )
 
     def voxels(self, shape: tuple[int, ...], components: int) -> Array:
         """Shaped (k, j, i, components)."""

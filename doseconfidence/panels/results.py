@@ -18,7 +18,9 @@ def _shown(text: str, limit: str) -> str | float:
         value = float(text)
     except ValueError:
         return text
-    return value if round(value, 2) in (0, 1, float(limit)) else round(value, 2)
+    if abs(value) < 0.005:
+        return float(f"{value:.1g}")
+    return value if round(value, 2) in (1, float(limit)) else round(value, 2)
 
 
 def _fill(widget: Any, headings: list[str], rows: list[tuple[list[str | float], bool]]) -> None:

@@ -17,7 +17,10 @@ from doseconfidence.uncertainty.sampling import Pattern, Samples, empty_samples,
 from doseconfidence.uncertainty.statistics import Queue, Statistics, flush, is_full, record, record_certain
 from doseconfidence.uncertainty.tissue import Places, PlacesIn
 
-POINTS_PER_TASK = 1 << 15
+
+def points_per_task(settings: PropagationSettings) -> int:
+    """A task cannot be cancelled, and a search for extremes may take a millisecond a point."""
+    return 1 << (12 if settings.extremes else 15)
 
 
 @borrowing
@@ -81,7 +84,7 @@ class Mapped:
             if self.settings.extremes:
                 found.extremes_gy[:, start:stop] = extremes_gy(model, balls)
 
-        in_blocks(fill, count, POINTS_PER_TASK, progress, "Propagating dose")
+        in_blocks(fill, count, points_per_task(self.settings), progress, "Propagating dose")
         return found
 
     def realised(self, groups: Sequence[Places], progress: Progress) -> Iterator[tuple[int, int, Array]]:

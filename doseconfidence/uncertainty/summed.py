@@ -16,7 +16,7 @@ from doseconfidence.uncertainty.coupling import partly_shared, unrelated_orders
 from doseconfidence.uncertainty.courses import Term
 from doseconfidence.uncertainty.extremes import extremes_gy
 from doseconfidence.uncertainty.kernels import KERNELS, OFFSET_COUNT
-from doseconfidence.uncertainty.mapped import POINTS_PER_TASK
+from doseconfidence.uncertainty.mapped import points_per_task
 from doseconfidence.uncertainty.model import ErrorModel
 from doseconfidence.uncertainty.realisations import BATCH, REALISATIONS, UNKNOWN_GY, realised_doses
 from doseconfidence.uncertainty.sampling import Pattern, empty_samples
@@ -101,7 +101,7 @@ class Summed:
                 found.extremes_gy[:, run] += _counted(extremes_gy(model, balls), factors)
 
         for number, model in self._models(progress, "Mapping doses"):
-            in_blocks(partial(add, number, model), count, POINTS_PER_TASK)
+            in_blocks(partial(add, number, model), count, points_per_task(self.settings))
         return found, needs_samples
 
     def _fill(self, places: Places, found: Statistics, progress: Progress) -> None:
@@ -128,7 +128,7 @@ class Summed:
             order, room = self._orders[number], (empty_samples(), np.empty((2, OFFSET_COUNT), np.int16))
             add_course(model.packed, model.rule, pattern, balls, factors, order, *room, tally, found, start)
 
-        in_blocks(add, len(places), POINTS_PER_TASK)
+        in_blocks(add, len(places), points_per_task(self.settings))
 
     def _passes(self, groups: Sequence[Places]) -> list[list[tuple[int, range]]]:
         """Each group's batches of realisations, packed into passes."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from doseconfidence.errors import InputError
 from doseconfidence.impact.beams.beamlets import Beamlets, Window
 from doseconfidence.impact.beams.directions import beam_angles_deg
 from doseconfidence.impact.beams.lattice import body_in, box_corners_mm, density_on, lattice_over
@@ -37,6 +38,8 @@ class Tissue:
     @classmethod
     def of(cls, dose: Dose, ct: Volume | None) -> "Tissue":
         """Where there is no CT, all that has dose is water."""
+        if not dose.gy.any():
+            raise InputError("the plan gives no dose")
         lattice = lattice_over(dose.grid, dose.grid.corners_mm if dose.gy.all() else _reach_mm(dose), _MOST_VOXELS)
         own = dose.resampled(lattice)
         has_dose = own.gy > 0
