@@ -43,14 +43,14 @@ def _with_bump(structure, grid, place):
     return replace(structure, mask=structure.mask_on(grid) | bump, grid=grid)
 
 
-def write_cases(folder, sizes=SHAPES):
-    """Every volume, the dose and the field too, has all of the case's voxels. Each has noise of its own."""
+def write_cases(sizes=SHAPES):
+    """Into the working folder. The dose and the field have as many voxels as the scans."""
     *scans, true_field, _ = deformed_patient(PATIENT, 0)
     native, random = grid_of(true_field), np.random.default_rng(0)
     field = DisplacementField(sitk.GetArrayFromImage(true_field), native)
     dose, structures = io.read_dose(PATIENT / "dose.nrrd"), io.read_structures(PATIENT / "structures.seg.nrrd")
     for size in sizes:
-        own, shape = Path(folder, size), SHAPES[size]
+        own, shape = Path(size), SHAPES[size]
         own.mkdir()
         step = native.size / shape[::-1]
         grid = native.window((step - 1) / 2, shape, step)
