@@ -9,7 +9,7 @@ import vtk
 from PIL import Image, ImageQt
 from vtk.util import numpy_support
 
-WIDTH, HEIGHT, PANEL_WIDTH = 600, 390, 670
+WIDTH, HEIGHT, PANEL_WIDTH = 600, 480, 670
 MANAGERS = ("vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLColorLegendDisplayableManager")
 
 
