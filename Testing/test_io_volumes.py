@@ -195,6 +195,11 @@ def test_a_nifti_file_that_states_two_places_is_refused(tmp_path):
         io.read_volume(nifti_with(tmp_path / "a.nii", np.ones(GRID.shape), ("2h", 252, 1, 2), ("f", 292, 500)))
 
 
+def test_a_sheared_nifti_file_is_not_called_damaged(tmp_path):
+    with pytest.raises(InputError, match="sheared"):
+        io.read_volume(nifti_with(tmp_path / "a.nii", np.ones(GRID.shape), ("2h", 252, 0, 1), ("f", 284, 3)))
+
+
 @pytest.mark.parametrize(
     ("space", "field", "cause"),
     [

@@ -89,6 +89,8 @@ def _decoding(part: str) -> Iterator[None]:
     except (RuntimeError, EOFError, struct.error, zlib.error, gzip.BadGzipFile) as error:
         if re.search("bad.alloc|Failed to allocate", str(error)):
             raise MemoryError from None
+        if "orthonormal" in str(error):
+            raise InputError("its axes are sheared, which ITK cannot read from NIfTI; save it as NRRD") from None
         raise InputError(f"{_DAMAGED}: its {part} cannot be read") from None
 
 
