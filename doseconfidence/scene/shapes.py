@@ -29,7 +29,7 @@ _checksums: dict[tuple[int, int], dict[int, int]] = {}
 def _glance_at(labels: Any) -> int:
     """A quick checksum: a script may edit the voxels in place, which leaves their modification time as it was."""
     words, rest = np.split(labels.reshape(-1).view(np.uint8), [labels.nbytes // 512 * 512])
-    return zlib.crc32(words.view(np.uint64).reshape(-1, 64).sum(1), zlib.crc32(rest))
+    return zlib.crc32(words.view(np.uint64).reshape(-1, 64).sum(1).data, zlib.crc32(rest.data))
 
 
 def _of_labels(image: Node, labels: Any) -> dict[int, int]:
