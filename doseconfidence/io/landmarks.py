@@ -11,9 +11,10 @@ from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.files import FileName, reading, valid_text
 from doseconfidence.io.sheets import labels_of, number_in, read_rows, read_text, records
 from doseconfidence.space import Landmarks
+from doseconfidence.space.grid import FLIP_VECTORS
 
 MAX_LANDMARKS = 10_000
-_INTO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
+_INTO_LPS = {"LPS": np.ones(3), "RAS": FLIP_VECTORS}
 # Before Slicer 4.11, an .fcsv numbered its coordinate systems.
 _NUMBERED_SYSTEMS = {"0": "RAS", "1": "LPS"}
 _FCSV_LABEL_COLUMN = 11

@@ -13,13 +13,13 @@ import numpy as np
 
 from doseconfidence.errors import InputError
 from doseconfidence.space import Array, Grid
+from doseconfidence.space.grid import FLIP_VECTORS
 
 _HEADER_BYTES = 352
 _MOST_SPARE_BYTES = 1 << 20
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 _MM_PER_UNIT = {1: 1000, 3: 0.001}
 _RAS_DISPLACEMENTS = 1006
-_RAS_TO_LPS = np.array([-1, -1, 1])
 _SAME_PLACE_VOXELS = 0.3
 """The rounding of a qform that is nearly a half turn moves the corners of 512 voxels almost this far."""
 
@@ -53,7 +53,7 @@ class Nifti:
         if self._fields("h", 254)[0] > 0:
             sform = np.reshape(self._fields("12f", 280), (3, 4)) * _MM_PER_UNIT.get(self.header[123] & 7, 1)
             corners = grid.to_index(grid.corners_mm)
-            stated = grid.to_index((corners @ sform[:, :3].T + sform[:, 3]) * _RAS_TO_LPS)
+            stated = grid.to_index((corners @ sform[:, :3].T + sform[:, 3]) * FLIP_VECTORS)
             if not np.abs(stated - corners).max() < _SAME_PLACE_VOXELS:
                 raise InputError(
                     "its sform places it elsewhere than its qform or pixdim does; make them agree, or set sform_code 1"
@@ -79,5 +79,5 @@ class Nifti:
         if slope and np.isfinite(slope) and (slope, intercept) != (1, 0):
             values = values * np.float32(slope) + np.nan_to_num(np.float32(intercept))
         if intent == _RAS_DISPLACEMENTS and components == 3 and values.dtype.kind == "f":
-            values *= _RAS_TO_LPS
+            values *= FLIP_VECTORS
         return values

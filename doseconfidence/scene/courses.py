@@ -8,13 +8,13 @@ import numpy as np
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.courses import courses_from_rows
 from doseconfidence.scene import Node, marks
-from doseconfidence.scene.geometry import FLIP_VECTORS
 from doseconfidence.scene.nodes import ancestry, cells_of, nodes_of_class
 from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.suggestions import skipped_parent
 from doseconfidence.scene.transforms import mapping_through
 from doseconfidence.scene.volumes import certainty_of, require_node
 from doseconfidence.space import Affine, Composite, Dose, Inverse, LandmarkPairs, Landmarks, Transform
+from doseconfidence.space.grid import FLIP_VECTORS
 from doseconfidence.space.placement import Placement
 from doseconfidence.worker.tasks import PlacedMapping
 

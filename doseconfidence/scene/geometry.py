@@ -12,7 +12,6 @@ from doseconfidence.space import Array, Grid
 
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 """From RAS to LPS, and back."""
-FLIP_VECTORS = np.array([-1, -1, 1], np.float32)
 
 
 def array_of(matrix: Node) -> Array:

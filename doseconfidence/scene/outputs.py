@@ -12,7 +12,7 @@ from doseconfidence.io.volumes import coverage_checksum
 from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.freshness import Stamps, remember
-from doseconfidence.scene.geometry import FLIP_VECTORS, image_of
+from doseconfidence.scene.geometry import image_of
 from doseconfidence.scene.nodes import named_in, nodes_of_class
 from doseconfidence.scene.overlays import Look, dose_look
 from doseconfidence.scene.runs import Run
@@ -20,6 +20,7 @@ from doseconfidence.scene.segments import store_segments
 from doseconfidence.scene.tables import store_table
 from doseconfidence.scene.volumes import save_with_attributes, store_header, store_image
 from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Structure, Volume
+from doseconfidence.space.grid import FLIP_VECTORS
 
 
 def _item_of(node: Node) -> int:

@@ -8,10 +8,11 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.scene import Node
-from doseconfidence.scene.geometry import FLIP, FLIP_VECTORS, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
+from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
 from doseconfidence.scene.transforms import placement_of
 from doseconfidence.scene.volumes import require_node
 from doseconfidence.space import Array, Structure
+from doseconfidence.space.grid import FLIP_VECTORS
 from doseconfidence.space.stacking import Drawing, stacked
 from doseconfidence.worker.tasks import Placed
 

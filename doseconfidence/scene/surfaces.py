@@ -7,8 +7,9 @@ import vtk
 from vtk.util import numpy_support
 
 from doseconfidence.scene import Node
-from doseconfidence.scene.geometry import FLIP_VECTORS, image_of
+from doseconfidence.scene.geometry import image_of
 from doseconfidence.space import Array, Volume
+from doseconfidence.space.grid import FLIP_VECTORS
 
 
 def coloured_surface(shares: Volume, values_at: Callable[[Array], Array], name: str) -> Node:

@@ -11,7 +11,6 @@ from doseconfidence.errors import InputError, concerning
 from doseconfidence.scene import Node
 from doseconfidence.scene.geometry import (
     FLIP,
-    FLIP_VECTORS,
     array_of,
     has_voxels,
     image_of,
@@ -31,6 +30,7 @@ from doseconfidence.space import (
     Inverse,
     Transform,
 )
+from doseconfidence.space.grid import FLIP_VECTORS
 from doseconfidence.space.placement import Placement
 
 

@@ -13,7 +13,10 @@ from doseconfidence.compute import in_blocks
 from doseconfidence.errors import InputError
 from doseconfidence.space.interpolation import SNAP_VOXELS, Array, apply_matrix, are_inside, voxel_indices
 
-__all__ = ["Array", "Grid", "as_points", "require_finite", "require_same_frame"]
+__all__ = ["FLIP_VECTORS", "Array", "Grid", "as_points", "require_finite", "require_same_frame"]
+
+FLIP_VECTORS = np.array([-1, -1, 1], np.float32)
+"""From RAS to LPS, and back."""
 
 
 def as_points(points: ArrayLike) -> Array:
