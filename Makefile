@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENVIRONMENT := .venv/installed
 
-.PHONY: demo test lint package screenshots benchmark
+.PHONY: demo test test-slicer lint package benchmark
 
 demo: $(ENVIRONMENT)
 	$(BIN)/doseconfidence demo -o demo-output
 
 test: $(ENVIRONMENT)
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(if $(ONLY),-k $(ONLY))
+
+test-slicer: $(ENVIRONMENT) .venv/pytest-alone
+	$(if $(SLICER),,$(error name the application, as in: make test-slicer SLICER=/opt/Slicer/Slicer))
+	$(BIN)/python Testing/in_slicer/run.py "$(SLICER)" --pytest .venv/pytest-alone --only "$(ONLY)" --options="$(OPTIONS)"
 
 lint: $(ENVIRONMENT)
 	$(BIN)/ruff check .
@@ -18,15 +22,17 @@ lint: $(ENVIRONMENT)
 package:
 	$(PYTHON) tools/package.py dist
 
-screenshots: $(ENVIRONMENT)
-	$(BIN)/python Testing/screenshots.py
-
 benchmark: $(ENVIRONMENT) .venv/peers .venv/dvh-peer
 	PYTHONPATH=Testing $(BIN)/python -m benchmarks $(if $(ONLY),--only $(ONLY))
 
 $(ENVIRONMENT): requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e .
+	touch $@
+
+# Slicer's Python borrows this, so that the tests install nothing of their own into it.
+.venv/pytest-alone: $(ENVIRONMENT)
+	$(BIN)/python -m pip install --quiet --upgrade --target $@ --constraint requirements-dev.txt pytest
 	touch $@
 
 # The peers bring their own ITK, so they get an environment of their own.

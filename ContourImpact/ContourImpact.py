@@ -15,6 +15,8 @@ _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
+from doseconfidence.errors import InputError
+from doseconfidence.panels.editing import allow_overlap, open_editor
 from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice, names_present
 from doseconfidence.panels.live import LiveMode
 from doseconfidence.panels.logic import Logic, dvh_settings_of, offer
@@ -24,7 +26,7 @@ from doseconfidence.panels.self_test import SelfTest
 from doseconfidence.progress import Progress, silent
 from doseconfidence.scene import Node, suggestions
 from doseconfidence.scene.jobs import Job
-from doseconfidence.scene.nodes import names_by_id
+from doseconfidence.scene.nodes import is_editable_copy, names_by_id
 from doseconfidence.settings import (
     END_CAPS,
     MAX_DOSE_GY,
@@ -47,8 +49,8 @@ class ContourImpact(Module):
             _("Contour Impact"),
             translate("qSlicerAbstractCoreModule", "Radiotherapy"),
             _(
-                "Tells whether a contour edit crosses a dose limit. Clone the segmentation in the Data module, edit "
-                "the copy in Segment Editor, and select both here. An organ edit is judged on the same dose, and a "
+                "Tells whether a contour edit crosses a dose limit. Click Edit contours to paint in a copy of the "
+                "structures, or select an edit that you have. An organ edit is judged on the same dose, and a "
                 "target edit on a re-plan or an estimate of it. To try it, load PelvicPhantom in Sample Data."
             ),
             _("After Willmann et al. (2025)."),
@@ -71,6 +73,7 @@ class ContourImpactParameters:
     prescription_gy: Annotated[float, WithinRange(0, MAX_DOSE_GY)] = 0.0
     fractions: Annotated[int, WithinRange(0, MAX_FRACTIONS)] = 0
     end_caps: Annotated[str, Choice(END_CAPS)] = ImpactSettings.end_caps
+    accepts_overwriting: bool = ImpactSettings.accepts_overwriting
 
 
 def _jobs() -> Any:
@@ -79,8 +82,15 @@ def _jobs() -> Any:
     return impact
 
 
+def _editing() -> Any:
+    from doseconfidence.scene.jobs import editing
+
+    return editing
+
+
 def _settings_of(parameters: Any, ranks_pieces: bool = True) -> ImpactSettings:
-    return ImpactSettings(names_present(parameters, "targets"), (), ranks_pieces, **dvh_settings_of(parameters))
+    chosen = names_present(parameters, "targets"), (), ranks_pieces, parameters.accepts_overwriting
+    return ImpactSettings(*chosen, **dvh_settings_of(parameters))
 
 
 class ContourImpactLogic(Logic):
@@ -136,6 +146,26 @@ class ContourImpactLogic(Logic):
             lambda: _jobs().prediction_job(ct, structures, mask, chosen, update), progress, chosen.method != "beams"
         )
 
+    def edit_contours(self) -> Node:
+        """What the button of that name does. Returns the copy, which is now the panel's edited structures."""
+        parameters = self.getParameterNode()
+        if reason := self.why_no_editing(parameters):
+            raise InputError(reason)
+        if not is_editable_copy(parameters.edited, parameters.structures):
+            parameters.edited = self._run(lambda: self.copy_job(parameters), silent)
+        open_editor(parameters.edited, parameters.ct or parameters.dose)
+        return parameters.edited
+
+    def restore_overwritten(self) -> None:
+        """Give the panel's edited structures back the tissue for which its last verdict was withheld."""
+        parameters = self.getParameterNode()
+        _editing().restore_overwritten(self.last_run(parameters), parameters.edited)
+        allow_overlap(slicer.mrmlScene)
+
+    def copy_job(self, parameters: Any) -> "Job[Node]":
+        edited = None if parameters.edited is parameters.structures else parameters.edited
+        return _editing().copy_job(parameters.structures, edited, parameters.ct or parameters.dose)
+
     def job(self, parameters: Any, ranks_pieces: bool = True) -> "Job[ImpactNodes]":
         inputs = map(parameters.getValue, ("dose", "structures", "constraints", "edited", "replanned_dose", "ct"))
         return _jobs().impact_job(*inputs, _settings_of(parameters, ranks_pieces), True)
@@ -164,47 +194,26 @@ class ContourImpactLogic(Logic):
         offer(parameters, "edited", suggestions.edited_structures(scene, parameters.structures))
         offer(parameters, "constraints", suggestions.constraints(scene))
 
+    def why_no_editing(self, parameters: Any) -> str:
+        if parameters.structures is None:
+            return _("Select the original structures.")
+        return "" if parameters.ct or parameters.dose else _("Select the CT or the dose to paint on.")
+
     def why_not_ready(self, parameters: Any) -> str:
         if parameters.dose is None:
             return _("Select the dose, or predict one.")
         if parameters.structures is None:
             return _("Select the original structures.")
         if parameters.edited is None and parameters.replanned_dose is None:
-            return _("Select the edited structures, a re-planned dose, or both.")
+            return _("Click Edit contours, or select the edited structures or a re-planned dose.")
         if parameters.edited is parameters.structures:
-            return _("The edited structures must be a copy: clone the original in the Data module.")
+            return _("The edited structures must be a copy: click Edit contours.")
         return _("Select, load or add constraints.") if parameters.constraints is None else ""
 
 
 class ContourImpactWidget(Panel):
     logic_type = ContourImpactLogic
     logic: ContourImpactLogic
-
-    def headings(self) -> dict[str, str]:
-        return {
-            "before": _("Before"),
-            "after": _("After"),
-            "lower": _("From"),
-            "upper": _("To"),
-            "p_violated": _("P(violated)"),
-            "margin": _("Margin"),
-            "change": _("Outcome"),
-            "note": _("Note"),
-        }
-
-    def detail_headings(self) -> dict[str, str]:
-        return {
-            "rank": _("Edit"),
-            "structure": _("Of"),
-            "verdict": _("Alone"),
-            "added_cc": _("Added (cc)"),
-            "removed_cc": _("Removed (cc)"),
-            "dice": _("Dice"),
-            "max_distance_mm": _("Distance (mm)"),
-            "most_affected": _("Most affected"),
-            "leeway_mm": _("Leeway (mm)"),
-            "first_crossed": _("First limit crossed"),
-        }
 
     def cleanup(self) -> None:
         self.live.stop()
@@ -218,16 +227,42 @@ class ContourImpactWidget(Panel):
         target = box.currentText if box.currentIndex > 0 else None
         self.start_job(lambda parameters: self.logic.map_job(parameters, target))
 
+    def _on_edit(self) -> None:
+        parameters = self.logic.getParameterNode()
+
+        def edit(copy: Node) -> None:
+            parameters.edited = copy
+            self.logic.edit_contours()
+
+        if is_editable_copy(parameters.edited, parameters.structures):
+            edit(parameters.edited)
+        else:
+            self.start_with_inputs(lambda: self.logic.copy_job(parameters), edit)
+
+    def _on_restore(self) -> None:
+        def restored_job(parameters: Any) -> "Job[ImpactNodes]":
+            self.logic.restore_overwritten()
+            return self.logic.job(parameters)
+
+        self.start_job(restored_job)
+
     def _show_buttons(self, parameters: Any) -> None:
         box, is_free = self.ui.mappedTargetComboBox, not self.is_busy and parameters.structures is not None
         names = [_("Highest target"), *names_by_id(parameters.structures).values()]
         if names != [box.itemText(n) for n in range(box.count)]:
             box.clear()
             box.addItems(names)
+        run = self.shown_run
+        self.ui.restoreButton.visible = bool(run and run.output("overwritten") and not run.is_outdated)
+        self.ui.restoreButton.enabled = is_free
+        self.ui.editButton.enabled = is_free and not self.logic.why_no_editing(parameters)
         self.ui.predictButton.enabled = is_free and parameters.ct is not None
         self.ui.mapButton.enabled = is_free and parameters.dose is not None and parameters.constraints is not None
 
     def controls(self) -> list[Any]:
+        self.ui.conclusionFrame.layout().addWidget(self.ui.restoreButton)
+        self.ui.restoreButton.connect("clicked()", self._on_restore)
+        self.ui.editButton.connect("clicked()", self._on_edit)
         self.ui.mapButton.connect("clicked()", self._on_map)
         self.ui.predictButton.connect("clicked()", self._on_predict)
         self.live = LiveMode(self, self.ui.liveCheckBox, lambda parameters: self.logic.job(parameters, False))

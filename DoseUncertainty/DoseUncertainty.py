@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import qt
 import slicer
 from slicer import (
     vtkMRMLMarkupsFiducialNode,
@@ -24,6 +25,7 @@ if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
 
 from doseconfidence import settings as limits
 from doseconfidence.errors import InputError
+from doseconfidence.panels.background import problem_text
 from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice, names_present
 from doseconfidence.panels.logic import Logic, offer
 from doseconfidence.panels.module import Module
@@ -37,6 +39,7 @@ from doseconfidence.scene.nodes import named_in
 from doseconfidence.settings import AccumulationSettings, PropagationSettings
 
 if TYPE_CHECKING:
+    from doseconfidence.io.files import FileName
     from doseconfidence.scene.courses import Radius
     from doseconfidence.scene.jobs.certainty import CertaintyNodes
     from doseconfidence.scene.jobs.propagation import PropagationNodes
@@ -176,6 +179,13 @@ class DoseUncertaintyLogic(Logic):
             lambda: _preview_job(course, reference, structures, PropagationSettings(**settings), update), silent
         )
 
+    def load_registration(self, file: "FileName", reference: Node | None = None) -> Node:
+        """A transform node from a DICOM REG, which leads from `reference` to the other scan."""
+        self.install_dependencies()
+        from doseconfidence.scene.registrations import registration_node
+
+        return registration_node(slicer.mrmlScene, file, reference)
+
     def add_to_sum(self) -> None:
         """What the button of that name does."""
         add_course(self.getParameterNode())
@@ -235,17 +245,8 @@ class DoseUncertaintyWidget(Panel):
     logic_type = DoseUncertaintyLogic
     logic: DoseUncertaintyLogic
 
-    def headings(self) -> dict[str, str]:
-        return {
-            "nominal": _("Nominal"),
-            "lower": _("Lower"),
-            "upper": _("Upper"),
-            "p_violated": _("P(violated)"),
-            "status": _("Nominally"),
-            "note": _("Note"),
-        }
-
     def controls(self) -> list[Any]:
+        self.ui.loadRegistrationButton.connect("clicked()", self._on_load_registration)
         self.ui.previewButton.connect("clicked()", lambda: self.start_job(self.logic.preview_job))
         return [
             ConstraintsEditor(self.ui, self.logic, self.report_problem).show,
@@ -254,6 +255,17 @@ class DoseUncertaintyWidget(Panel):
             connect_tables(self.ui, self.logic),
             self._show_preview_button,
         ]
+
+    def _on_load_registration(self) -> None:
+        parameters = self.logic.getParameterNode()
+        if file := qt.QFileDialog.getOpenFileName(self.parent, _("Load a DICOM registration")):
+            try:
+                parameters.transform = self.logic.load_registration(file, parameters.reference)
+            except Exception as error:
+                self.report_problem(problem_text(error))
+            else:
+                note = parameters.transform.GetDescription()
+                self.tell(note and _("Check the transform: {note}.").format(note=note))
 
     def _show_preview_button(self, parameters: Any) -> None:
         reason = self.logic.why_no_preview(parameters)

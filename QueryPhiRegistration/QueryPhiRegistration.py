@@ -153,17 +153,6 @@ class QueryPhiRegistrationWidget(Panel):
     logic_type = QueryPhiRegistrationLogic
     logic: QueryPhiRegistrationLogic
 
-    def detail_headings(self) -> dict[str, str]:
-        return {
-            "check": _("Check"),
-            "structure": _("Of"),
-            "before": _("Before"),
-            "after": _("After"),
-            "tolerance": _("Tolerance"),
-            "status": _("Outcome"),
-            "note": _("Note"),
-        }
-
     def _show_button(self, parameters: Any) -> None:
         is_ready = parameters.checked is not None and not self.logic.why_not_ready(parameters)
         self.ui.checkButton.enabled = is_ready and not self.is_busy

@@ -17,7 +17,7 @@ LAYERS = [
     {"space"},
     {"banded"},
     {"compute", "lanes"},
-    {"settings", "header_keys"},
+    {"settings", "header_keys", "outcomes", "folders"},
     {"errors", "progress", "__init__", "__version__"},
 ]
 OWNERS = {name: {"scene", "panels"} for name in ("slicer", "vtk", "vtkmodules")}

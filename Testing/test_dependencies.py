@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import types
@@ -72,6 +73,35 @@ def test_without_torch_the_panel_opens_asks_and_carries_on_once_it_is_installed(
     assert wanted == ["torch>=2.2"]
     assert f"numpy=={np.__version__}" in pins
     assert dict(os.environ) == environment
+
+
+@pytest.mark.parametrize("damage", ["import torch._C", "import os, signal; os.kill(os.getpid(), signal.SIGBUS)"])
+def test_a_half_installed_torch_is_named_and_then_reinstalled(app, site, monkeypatch, tmp_path, damage):
+    def uninstall(names):
+        shutil.rmtree(tmp_path / names[0])
+
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/__init__.py").write_text(damage)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(slicer.util, "pip_uninstall", uninstall)
+    monkeypatch.setattr(dependencies, "sys", types.SimpleNamespace(platform="linux", modules={}))
+    app.logic("DoseUncertainty").load_phantom(voxel_mm=4)
+    app.click(panel := app.open("QueryPhiRegistration"))
+    assert panel.problem == "torch is damaged or only partly installed; try again to reinstall it"
+    host.answers.append(True)
+    app.click(panel)
+    assert "torch is damaged" in host.questions[0][0]
+    assert (site.installs[0][1], panel.nodes.result.folded_voxels) == (["torch>=2.2"], 0)
+
+
+def test_a_failing_gpu_is_told_beside_the_result(app, monkeypatch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import torch; torch.cuda.is_available = lambda: True")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    app.logic("DoseUncertainty").load_phantom(voxel_mm=4)
+    app.click(panel := app.open("QueryPhiRegistration"))
+    assert panel.nodes.result.folded_voxels == 0
+    assert panel.ui.statusLabel.text.endswith("so the network ran on the CPU.")
 
 
 def test_slicers_installer_and_the_pytorch_extension_are_used_where_present(site, monkeypatch):

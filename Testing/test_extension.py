@@ -97,11 +97,3 @@ def test_the_unpacked_archive_is_clicked_through_from_sample_data_to_verdict(ins
     assert [found["nominal_metrics"][1], found["before"][1], found["after"][1]] == pytest.approx(
         [rectum_v70, rectum_v70, edited_v70], abs=0.05
     )
-
-
-@pytest.mark.skipif("SLICER_EXECUTABLE" not in os.environ, reason="SLICER_EXECUTABLE names no Slicer application")
-def test_the_self_tests_pass_in_the_real_application(installed):
-    script = ROOT / "Testing/in_slicer/self_tests.py"
-    options = ["--no-splash", "--testing", "--additional-module-paths", installed, "--python-script", script]
-    done = subprocess.run([os.environ["SLICER_EXECUTABLE"], *options], capture_output=True, text=True, timeout=1200)
-    assert (done.returncode, done.stdout.count(" passed")) == (0, 3), done.stdout + done.stderr

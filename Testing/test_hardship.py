@@ -3,23 +3,30 @@
 import errno
 import json
 import os
+import re
 import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
 from support import ROOT, array_in, ball, blob_dose, centred_grid, positions_mm, rows_in, snapshot
 
-from doseconfidence import io, uncertainty
+from doseconfidence import compute, io, uncertainty
 from doseconfidence.errors import InputError
+from doseconfidence.io import itk_paths
 from doseconfidence.io.folder import output_folder
 from doseconfidence.learning import devices
+from doseconfidence.learning.loop import train
+from doseconfidence.progress import silent
 from doseconfidence.registration import register
+from doseconfidence.settings import TrainingSettings
 from doseconfidence.space import Structure, Volume
 
 GRID = centred_grid((30, 34, 38), 3.0)
@@ -165,9 +172,90 @@ def test_a_hundred_structures_down_to_one_slice_and_one_voxel_go_through_every_j
     assert [row["after"] for row in rows_in("checked/checks.csv") if row["check"] == "Dice"] == ["1"] * 101
 
 
-def test_a_failing_gpu_leaves_the_work_to_the_cpu(monkeypatch):
+def test_a_failing_gpu_leaves_the_work_and_the_network_to_the_cpu(monkeypatch, caplog, a_coarse_case, a_registration):
     monkeypatch.setattr(devices, "best_device", lambda: torch.device("meta"))  # it has no values to give back
-    assert devices.on_best_device(lambda device: torch.ones(3, device=device).sum().item()) == 3
+    result = register(a_coarse_case.planning_ct, a_coarse_case.daily_ct)
+    np.testing.assert_allclose(result.field.displacement_mm, a_registration.field.displacement_mm, atol=1e-3)
+    assert re.fullmatch(r"The GPU failed \([^\n]+\), so the network ran on the CPU\.", caplog.messages[0])
+
+
+def test_training_on_a_failing_gpu_says_how_to_go_on(monkeypatch):
+    monkeypatch.setattr(devices, "best_device", lambda: torch.device("meta"))
+    with pytest.raises(InputError, match=r"GPU failed .* CUDA_VISIBLE_DEVICES=-1"):
+        train(torch.nn.Linear(2, 1), lambda _, device: torch.ones(1, device=device).item(), "", {}, Path("t"), TrainingSettings(), silent)
+
+
+@pytest.mark.parametrize("content", [None, "import torch._C", "raise OSError('libtorch_cpu.so: file too short')"])
+def test_a_half_installed_torch_is_one_line_with_the_remedy(tmp_path, content):
+    (package := tmp_path / "site/torch").mkdir(parents=True)
+    if content:
+        (package / "__init__.py").write_text(content)
+    spec = f"importlib.machinery.PathFinder.find_spec('torch', [{str(package.parent)!r}])"
+    finder = f"type('', (), dict(find_spec=lambda name, *_: {spec} if name == 'torch' else None))"
+    before = f"import importlib.machinery; sys.meta_path.insert(0, {finder})"
+    status, printed = ended(process("register ct.nrrd ct.nrrd -o out", before))
+    assert (status, len(printed.splitlines())) == (1, 1), printed
+    assert printed.startswith("error: torch is damaged or only partly installed; repair it with")
+
+
+def test_a_folder_that_refuses_as_on_windows_is_asked_only_once(monkeypatch):
+    refusals = []
+
+    def refuse(path, *mode):
+        refusals.append(path)
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    monkeypatch.setattr(os, "mkdir", refuse)
+    with pytest.raises(InputError, match="cannot write there"), output_folder("out", "dvh"):
+        pass
+    assert len(refusals) == 1
+
+
+def test_results_are_made_in_a_folder_with_the_usual_rights():
+    """On Windows, they keep its rights."""
+    Path("usual").mkdir()
+    with output_folder("out", "dvh") as scratch:
+        assert scratch.stat().st_mode == Path("usual").stat().st_mode
+
+
+def test_compiled_loops_go_to_the_users_cache_if_their_path_would_be_too_long(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setattr(compute, "__file__", str(package := tmp_path / ("deep" * 30) / "compute.py"))
+    package.parent.mkdir()
+    package.with_name("__init__.py").touch()
+    assert Path(compute.cache_folder.__wrapped__()).is_relative_to(package.parent)
+    monkeypatch.setattr(compute, "_LONGEST_CACHE_PATH", len(str(tmp_path)) + 60)
+    assert Path(first := compute.cache_folder.__wrapped__()).is_relative_to(tmp_path / "user")
+    os.utime(package.with_name("__init__.py"), (1, 1))
+    assert compute.cache_folder.__wrapped__() != first
+
+
+def test_an_itk_that_opens_only_ascii_paths_reads_and_writes_all_the_same(command, monkeypatch, tmp_path):
+    sitk.WriteTransform(sitk.TranslationTransform(3, (1, 2, 3)), "décalage.tfm")
+    sitk.WriteImage(sitk.ReadImage("ct.nrrd"), "ct.mhd")
+    line = f"propagate --dose dose.nrrd --reference ct.mhd --transform décalage.tfm --radius 3 {JUDGED} -o".split()
+    assert command(*line, "plain") == 0
+
+    def strict(function, position):
+        def call(*arguments):
+            if not str(Path(arguments[position]).absolute()).isascii():
+                raise RuntimeError("Unable to open")
+            return function(*arguments)
+
+        return call
+
+    (temporary := tmp_path / "temporary").mkdir()
+    with monkeypatch.context() as windows:
+        for owner, name, position in ((sitk, "WriteImage", 1), (sitk, "ReadTransform", 0), (sitk.ImageFileReader, "SetFileName", 1)):
+            windows.setattr(owner, name, strict(getattr(owner, name), position))
+        assert command(*line, "résultat") == 2
+        windows.setattr(itk_paths, "_ASCII_ONLY", True)
+        windows.setattr(tempfile, "tempdir", str(Path.cwd()))
+        windows.setenv("PROGRAMDATA", str(temporary))
+        assert command(*line, "résultat") == 0
+    np.testing.assert_array_equal(array_in("résultat/mean.nrrd"), array_in("plain/mean.nrrd"))
+    assert list(temporary.iterdir()) == []
 
 
 def test_a_scan_too_small_to_be_placed_is_refused(a_coarse_case):

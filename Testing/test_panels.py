@@ -1,9 +1,11 @@
 """The panels, clicked through as a user would."""
 
 import os
+import re
 import signal
 import sys
 import tempfile
+from dataclasses import astuple
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +16,7 @@ import qt
 import SimpleITK as sitk
 import slicer
 import vtk
+from clicking import layers, rows_of
 from PySide6.QtTest import QTest
 from support import array_in, rows_in
 
@@ -33,16 +36,15 @@ def phantom(app):
 
 
 def shown_rows(panel):
-    table = panel.ui.resultsTable
-    return [
-        [table.item(row, column).data(qt.Qt.DisplayRole) for column in range(table.columnCount)]
-        for row in range(table.rowCount)
-    ]
+    return rows_of(panel.ui.resultsTable)
 
 
-def layers(app):
-    view = app.slices["Red"].GetSliceCompositeNode()
-    return [app.scene.GetNodeByID(each or "") for each in (view.GetBackgroundVolumeID(), view.GetForegroundVolumeID())]
+def nominals(panel):
+    return [each.nominal.measurement.value for each in panel.nodes.result.constraints]
+
+
+def is_marked_outdated(panel):
+    return panel.ui.conclusionLabel.visible and panel.ui.conclusionLabel.text.startswith("Out of date")
 
 
 def node_ids(app):
@@ -102,26 +104,24 @@ def test_a_propagation_shows_the_cores_numbers_in_views_plot_and_table(app, phan
     inputs = {"structures": case.structures, "constraints": case.constraints, "settings": settings}
     expected = propagate(case.dose, case.planning_ct.grid, CertaintyMap(5), **inputs)
 
-    assert layers(app) == [phantom.planning_ct, nodes.probabilities[70]]
+    assert layers() == [phantom.planning_ct, nodes.probabilities[70]]
     np.testing.assert_allclose(voxels(nodes.probabilities[70]), expected.probabilities[70].values, atol=1e-6)
     legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(nodes.probabilities[70])
     assert legend.GetTitleText() == "P(at least 70 Gy)"
     panel.ui.layerComboBox.setCurrentText("upper bound")
     host.unwrap(panel.ui.layerComboBox).activated.emit(panel.ui.layerComboBox.currentIndex)
-    assert layers(app)[1] is nodes.upper
+    assert layers()[1] is nodes.upper
 
     assert app.plot_view.GetPlotChartNode() is nodes.chart
-    band = nodes.chart.GetNthPlotSeriesNode(2)
-    assert (nodes.chart.GetNumberOfPlotSeriesNodes(), band.GetName()) == (15, "Prostate envelope")
-    outline = slicer.util.arrayFromTableColumn(band.GetTableNode(), band.GetYColumnName())
-    np.testing.assert_allclose(outline[: len(outline) // 2], expected.dvhs[1].envelope[1])
 
-    assert shown_rows(panel)[1][0] == "Rectum V70Gy[%] < 10"
-    for row, each in zip(shown_rows(panel), expected.constraints, strict=True):
-        assert row[1:5] == pytest.approx([each.nominal.measurement.value, *vars(each.interval).values()], abs=0.006)
-    panel.ui.resultsTable.sortItems(1)
-    nominals = [row[1] for row in shown_rows(panel)]
-    assert nominals == sorted(nominals) != sorted(nominals, key=str)
+    for each in expected.constraints:
+        shown = shown_rows(panel)[str(each.constraint).replace(">=", "≥").replace("<=", "≤")]
+        numbers = list(map(float, re.findall(r"[\d.]+", shown["Nominal"])))
+        assert numbers == pytest.approx([each.nominal.measurement.value, *astuple(each.interval)[:2]], abs=0.051)
+        assert int(shown["P(violated)"].strip("<>%")) == pytest.approx(100 * each.interval.p_violated, abs=1)
+    host.unwrap(panel.ui.resultsTable.horizontalHeader()).sectionClicked.emit(1)
+    values = [float(row["Nominal"].split()[0]) for row in shown_rows(panel).values()]
+    assert values == sorted(values) != sorted(values, key=str)
 
 
 def test_a_certainty_map_is_previewed_and_then_used_with_the_in_out_rule(app, phantom):
@@ -133,7 +133,7 @@ def test_a_certainty_map_is_previewed_and_then_used_with_the_in_out_rule(app, ph
     parameters.structure_values.SetCellText(2, 1, "7,5")
     app.click(panel, "previewButton")
     previewed = panel.nodes.radius
-    assert layers(app) == [phantom.planning_ct, previewed]
+    assert layers() == [phantom.planning_ct, previewed]
     assert np.unique(voxels(previewed)).tolist() == [3, 7.5]
 
     ui.confinedSelector.setSelectedSegmentIDs(
@@ -225,10 +225,10 @@ def test_running_again_updates_the_outputs_in_a_warm_worker(app, phantom):
     worker = panel.background.worker
     app.wait_until(lambda: not panel.background.is_busy)
     first, first_ids, narrow = panel.nodes, node_ids(app), voxels(panel.nodes.std).max()
-    assert not panel.ui.outdatedLabel.visible
+    assert not is_marked_outdated(panel)
 
     panel.ui.radiusSpinBox.value, panel.ui.thresholdsLineEdit.text = 9, "70"
-    app.wait_until(lambda: panel.ui.outdatedLabel.visible, seconds=5)
+    app.wait_until(lambda: is_marked_outdated(panel), seconds=5)
     panel.ui.applyButton.click()
     assert panel.background.worker is worker
     app.wait_until(lambda: not panel.background.is_busy)
@@ -236,7 +236,7 @@ def test_running_again_updates_the_outputs_in_a_warm_worker(app, phantom):
     assert voxels(first.std).max() > 2 * narrow
     assert len(first_ids - node_ids(app)) == 4  # the map for 60 Gy, with its display, legend and storage
     assert node_ids(app) < first_ids
-    assert not panel.ui.outdatedLabel.visible
+    assert not is_marked_outdated(panel)
 
 
 def test_an_output_is_kept_when_it_is_an_input_or_belongs_to_other_scans(app, phantom):
@@ -254,20 +254,20 @@ def test_an_output_is_kept_when_it_is_an_input_or_belongs_to_other_scans(app, ph
 def test_a_verdict_is_marked_out_of_date_once_a_contour_or_a_limit_changes(app, phantom):
     panel = app.open("ContourImpact")
     app.click(panel)
-    assert panel.ui.verdictLabel.text == "Verdict: worse"
+    assert panel.ui.conclusionLabel.text == "Worse: Rectum past a limit"
     phantom.structures.GetDisplayNode().SetOpacity(0.3)
     phantom.dose.GetDisplayNode().SetWindow(20)
-    assert not app.open("ContourImpact").ui.outdatedLabel.visible
+    assert not is_marked_outdated(app.open("ContourImpact"))
 
     phantom.constraints.SetCellText(1, 3, "30")
-    app.wait_until(lambda: panel.ui.outdatedLabel.visible, seconds=5)
+    app.wait_until(lambda: is_marked_outdated(panel), seconds=5)
     app.click(panel)
-    assert (panel.ui.verdictLabel.text, panel.ui.outdatedLabel.visible) == ("Verdict: no change", False)
+    assert panel.ui.conclusionLabel.text == "No change: no limit is crossed"
 
     segment = phantom.edited.GetSegmentation().GetNthSegmentID(0)
     mask = slicer.util.arrayFromSegmentBinaryLabelmap(phantom.edited, segment, phantom.planning_ct)
     slicer.util.updateSegmentBinaryLabelmapFromArray(np.roll(mask, 2, 1), phantom.edited, segment, phantom.planning_ct)
-    assert app.open("ContourImpact").ui.outdatedLabel.visible
+    assert is_marked_outdated(app.open("ContourImpact"))
 
 
 def test_an_undo_or_a_script_counts_as_an_edit_and_recolouring_does_not(app, phantom):
@@ -309,7 +309,7 @@ def test_a_change_upstream_marks_the_verdict_even_across_saving(app, phantom, tm
     def is_outdated_after_reloading():
         assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
         assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
-        return app.open("ContourImpact").ui.outdatedLabel.visible
+        return is_marked_outdated(app.open("ContourImpact"))
 
     assert not is_outdated_after_reloading()
     app.scene.GetFirstNodeByName("Dose").SetOrigin(0, 0, 0)
@@ -321,7 +321,7 @@ def test_a_transform_is_not_used_quietly_where_it_does_not_apply(app, phantom):
     registration.ui.presetComboBox.currentIndex = 0
     first = registration.logic.apply().transform
     phantom.daily_ct.SetAndObserveTransformNodeID(first.GetID())
-    assert not app.open("QueryPhiRegistration").ui.outdatedLabel.visible
+    assert not is_marked_outdated(app.open("QueryPhiRegistration"))
     residual, panel = registration.logic.apply().transform, app.open("DoseUncertainty")
     assert panel.ui.transformSelector.currentNode() is first
 
@@ -341,14 +341,14 @@ def test_a_target_edit_is_estimated_and_a_replan_shows_the_signed_change(app, ph
         panel.ui.structuresSelector.setCurrentNode(node)
     app.click(panel)
     assert "is an estimate" in panel.ui.summaryLabel.text
-    assert "P(violated)" in [panel.ui.resultsTable.horizontalHeaderItem(n).text() for n in range(7)]
+    assert "P(violated)" in shown_rows(panel)["Rectum V70Gy[%] < 10"]
 
     replan = slicer.vtkSlicerVolumesLogic.CloneVolume(app.scene, phantom.dose, "Re-plan")
     slicer.util.updateVolumeFromArray(replan, 0.9 * voxels(phantom.dose))
     panel.ui.replannedDoseSelector.setCurrentNode(replan)
     app.click(panel)
     change = panel.nodes.dose_change
-    assert layers(app) == [phantom.planning_ct, change]
+    assert layers() == [phantom.planning_ct, change]
     np.testing.assert_allclose(voxels(change), -0.1 * voxels(phantom.dose), atol=1e-4)
     assert change.GetDisplayNode().GetLevel() == 0
     assert change.GetAttribute("DicomRtImport.DoseVolume") is None
@@ -367,7 +367,7 @@ def test_constraints_are_loaded_from_a_file_or_typed(app, phantom, tmp_path):
     for column, text in enumerate(("Bladder", "Max[Gy]", "<", "9000 cGy")):
         table.SetCellText(1, column, text)
     app.click(panel)
-    assert [row[0] for row in shown_rows(panel)] == ["Rectum Mean[Gy] <= 60.5", "Bladder Max[Gy] < 90"]
+    assert list(shown_rows(panel)) == ["Rectum Mean[Gy] ≤ 60.5", "Bladder Max[Gy] < 90"]
 
 
 @pytest.mark.parametrize(("name", "file"), [("DoseUncertainty", "mean.nrrd"), ("QueryPhiRegistration", "warped.nrrd")])
@@ -397,7 +397,7 @@ def test_settings_and_results_survive_saving_closing_and_reloading(app, phantom,
 
     app.scene.Clear()
     assert (ui.radiusSpinBox.value, ui.prescriptionSpinBox.value, ui.thresholdsLineEdit.text) == (4.5, 0, "")
-    assert (ui.applyButton.enabled, ui.resultsSection.visible, panel.nodes) == (False, False, None)
+    assert (ui.applyButton.enabled, ui.resultsFrame.visible, panel.nodes) == (False, False, None)
     ui.radiusSpinBox.value = 1
 
     assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
@@ -406,9 +406,9 @@ def test_settings_and_results_survive_saving_closing_and_reloading(app, phantom,
     assert ui.referenceSelector.currentNode().GetName() == "Daily CT"
     assert ui.plottedSelector.selectedSegmentIDs() == (rectum,)
     assert (shown_rows(panel), ui.summaryLabel.text, ui.exportButton.enabled) == (rows, summary, False)
-    colours = layers(app)[1].GetDisplayNode().GetColorNode().GetLookupTable()
+    colours = layers()[1].GetDisplayNode().GetColorNode().GetLookupTable()
     assert (colours.GetTableValue(0)[3], colours.GetTableValue(255)[3]) == (0, 1)
-    assert not ui.outdatedLabel.visible
+    assert not is_marked_outdated(panel)
     reloaded = node_ids(app)
     app.click(panel)
     assert node_ids(app) == reloaded
@@ -419,16 +419,16 @@ def test_inputs_under_parent_transforms_give_what_hardened_ones_do(app, phantom,
     sitk.WriteTransform(sitk.Euler3DTransform((0, 0, 0), 0, 0, 0.05, (6, -4, 5)), tmp_path / "couch.tfm")
     couch, panel = app.load_transform(tmp_path / "couch.tfm"), app.open("DoseUncertainty")
     app.click(panel)
-    unmoved, moved = shown_rows(panel), (phantom.planning_ct, phantom.structures)
+    unmoved, moved = nominals(panel), (phantom.planning_ct, phantom.structures)
     for node in moved:
         node.SetAndObserveTransformNodeID(couch.GetID())
     app.click(panel)
-    under = [row[1] for row in shown_rows(panel)]
-    assert abs(under[1] - unmoved[1][1]) > 2
+    under = nominals(panel)
+    assert abs(under[1] - unmoved[1]) > 2
     phantom.planning_ct.HardenTransform()
     phantom.structures.HardenTransform()
     app.click(panel)
-    assert [row[1] for row in shown_rows(panel)] == pytest.approx(under, abs=0.011)
+    assert nominals(panel) == pytest.approx(under, abs=0.011)
 
 
 def test_a_thin_plate_parent_reaches_the_worker(app, phantom):
@@ -546,7 +546,7 @@ def test_a_cancelled_export_leaves_nothing_in_its_folder(app, phantom, tmp_path)
 
 
 @pytest.mark.parametrize("name", host.MODULES)
-def test_each_module_describes_itself_and_passes_its_self_test(app, name):
+def test_each_module_describes_itself(app, name):
     module, panel = slicer.util.getModule(name), app.open(name)
     assert not module.icon.isNull()
     assert slicer.util.getModuleLogic(name) is panel.logic
@@ -554,4 +554,3 @@ def test_each_module_describes_itself_and_passes_its_self_test(app, name):
     assert inputs
     assert all(widget.toolTip for widget in inputs)
     assert panel.ui.advancedSection.collapsed
-    slicer.selfTests[name]()

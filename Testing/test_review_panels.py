@@ -31,10 +31,11 @@ def test_clicking_a_ranked_edit_jumps_there_and_shows_only_its_tissue(app, phant
 
     paint(phantom, with_island)
     app.click(panel := app.open("ContourImpact"))
-    table, rows, tissue = panel.ui.detailsTable, records_of(panel.nodes.ranking), panel.nodes.tissue
+    table, rows, tissue = panel.ui.editsTable, records_of(panel.nodes.ranking), panel.nodes.tissue
     assert [row["verdict"] for row in rows[:: len(rows) - 1]] == ["worse", "no change"]
     island = next(number for number, row in enumerate(rows) if float(row["z_mm"]) > 60)
-    table.sortItems(0, qt.Qt.DescendingOrder)
+    for _ in range(2):
+        host.unwrap(table.horizontalHeader()).sectionClicked.emit(0)
     host.unwrap(table).cellClicked.emit(len(rows) - 1 - island, 1)
     assert axial_mm(app) == pytest.approx(float(rows[island]["z_mm"]))
     shown = filter(tissue.GetDisplayNode().GetSegmentVisibility, tissue.GetSegmentation().GetSegmentIDs())
@@ -47,12 +48,12 @@ def test_live_mode_follows_strokes_from_another_module_without_moving_the_views(
     monkeypatch.setattr(slicer.util, "showStatusMessage", messages.append)
     panel, before_mm = app.open("ContourImpact"), axial_mm(app)
     panel.ui.liveCheckBox.checked = True
-    app.wait_until(lambda: messages and messages[-1].startswith("Contour Impact: worse"), 60)
+    app.wait_until(lambda: messages and messages[-1].startswith("Contour Impact: Worse"), 60)
     app.open("DoseUncertainty")
     paint(phantom, lambda mask: np.roll(mask, 1, 1))
     app.wait_until(lambda: panel.is_busy, 10)
     paint(phantom, lambda mask: np.roll(mask, 2, 1))
-    app.wait_until(lambda: messages[-1].startswith("Contour Impact: no change"), 60)
+    app.wait_until(lambda: messages[-1].startswith("Contour Impact: No change"), 60)
     assert (panel.nodes.run.is_outdated, axial_mm(app)) == (False, before_mm)
 
 
@@ -63,7 +64,7 @@ def test_a_protocol_a_predicted_dose_and_the_impact_map(app, phantom, tmp_path):
     assert cells_of(panel.ui.constraintsView.mrmlTableNode())[-1] == ["urinary bladder", "V80Gy[%]", "<", "15"]
     app.click(panel, "predictButton")
     assert panel.ui.doseSelector.currentNode() is panel.nodes.dose
-    assert not panel.ui.outdatedLabel.visible
+    assert not panel.nodes.run.is_outdated
     app.click(panel, "mapButton")
     assert "no plan was made" in panel.ui.summaryLabel.text
     nodes = panel.nodes
@@ -104,5 +105,5 @@ def test_a_guided_registration_is_marked_when_it_is_checked_later(app, phantom, 
         )
         assert float(found["after"]) == pytest.approx(float(own["after"]), abs=0.01)
         assert found["note"].startswith("not independent")
-    assert panel.ui.detailsTable.rowCount == 6
+    assert panel.ui.resultsTable.rowCount == 6
     assert (panel.logic.export(panel.nodes, tmp_path / "checks").parent / "jacobian.nrrd").exists()

@@ -1,6 +1,7 @@
 """The Logic classes on real MRML, with Slicer's own readers, resampler and transforms as the reference."""
 
 import json
+from types import SimpleNamespace
 
 import host  # noqa: F401  (it provides the parts of Slicer that the scene imports)
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 import SimpleITK as sitk
 import slicer
 import vtk
-from support import ball, blob_dose, centred_grid, dice, itk_transforms, oblique_grid, ramp_dose
+from support import ball, blob_dose, centred_grid, dice, itk_transforms, oblique_grid, ramp_dose, shift
+from synthetic_dicom import FRAME, OTHER_FRAME, write_deformable_reg, write_series
 
 from doseconfidence import io
 from doseconfidence.dvh import Constraint
@@ -367,3 +369,20 @@ def test_a_job_that_fails_or_is_cancelled_leaves_the_scene_as_it_was(app, load, 
     with pytest.raises(Cancelled):
         logic.propagate(dose, ct, 3, progress=cancel)
     assert app.scene.GetNumberOfNodes() == count
+
+
+@pytest.mark.parametrize("is_reversed", [False, True])
+def test_a_deformable_reg_is_loaded_as_the_standard_defines_it(app, tmp_path, monkeypatch, is_reversed):
+    grid, pre = centred_grid((12, 12, 12), 8.0), shift((4, -3, 2)).matrix
+    write_deformable_reg(tmp_path / "reg", np.full((*grid.shape, 3), 1.0), grid, pre, np.eye(4))
+    write_series(tmp_path, lambda mm: 0 * mm[..., 0], FrameOfReferenceUID=[FRAME, OTHER_FRAME][is_reversed])
+    reference = app.scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    reference.SetAttribute("DICOM.instanceUIDs", "1.2.3")
+    monkeypatch.setattr(slicer, "dicomDatabase", SimpleNamespace(fileForInstance=lambda uid: str(tmp_path / "ct0")), raising=False)
+    node = app.logic("DoseUncertainty").load_registration(tmp_path / "reg", reference)
+    moved_ras = node.GetTransformFromParent().TransformPoint(0, 0, 0)
+    assert moved_ras == pytest.approx(np.array([-5, 2, 3]) * (-1 if is_reversed else 1), abs=0.01)
+
+    node.SetName("1: REG_DeformableRegistrationGrid")
+    with pytest.raises(InputError, match="SlicerRT does not load a deformable REG as DICOM defines it"):
+        mapping_through([node])

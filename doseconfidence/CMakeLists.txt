@@ -26,6 +26,7 @@ slicerMacroBuildScriptedModule(
     dvh/sampling.py
     errors.py
     export.py
+    folders.py
     header_keys.py
     impact/__init__.py
     impact/beams/__init__.py
@@ -39,6 +40,7 @@ slicerMacroBuildScriptedModule(
     impact/intervals.py
     impact/job.py
     impact/leeway.py
+    impact/overwriting.py
     impact/prediction/__init__.py
     impact/prediction/anatomy.py
     impact/prediction/job.py
@@ -72,6 +74,7 @@ slicerMacroBuildScriptedModule(
     io/folder.py
     io/images.py
     io/inputs.py
+    io/itk_paths.py
     io/landmarks.py
     io/nifti.py
     io/provenance.py
@@ -89,14 +92,18 @@ slicerMacroBuildScriptedModule(
     learning/loop.py
     learning/optimiser.py
     learning/weights.py
+    outcomes.py
     panels/__init__.py
     panels/background.py
+    panels/columns.py
     panels/dependencies.py
+    panels/editing.py
     panels/inputs.py
     panels/live.py
     panels/logic.py
     panels/module.py
     panels/panel.py
+    panels/result_table.py
     panels/results.py
     panels/self_test.py
     panels/uncertainty_form.py
@@ -145,6 +152,7 @@ slicerMacroBuildScriptedModule(
     registration/similarity.py
     report/__init__.py
     report/certainty.py
+    report/conclusions.py
     report/document.py
     report/dvh_chart.py
     report/evaluation.py
@@ -162,6 +170,7 @@ slicerMacroBuildScriptedModule(
     scene/geometry.py
     scene/jobs/__init__.py
     scene/jobs/certainty.py
+    scene/jobs/editing.py
     scene/jobs/export.py
     scene/jobs/impact.py
     scene/jobs/phantom.py
@@ -172,6 +181,7 @@ slicerMacroBuildScriptedModule(
     scene/outputs.py
     scene/overlays.py
     scene/plots.py
+    scene/registrations.py
     scene/runs.py
     scene/segments.py
     scene/shapes.py
@@ -180,6 +190,7 @@ slicerMacroBuildScriptedModule(
     scene/tables.py
     scene/thin_plate.py
     scene/transforms.py
+    scene/views.py
     scene/volumes.py
     scene/watch.py
     settings.py

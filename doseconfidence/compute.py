@@ -5,21 +5,28 @@ Threads come from a plain pool: numba's own would load a second OpenMP runtime b
 
 import logging
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import partial
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.misc.appdirs import AppDirs
 from numpy.typing import ArrayLike, NDArray
 
+from doseconfidence import __version__
+from doseconfidence.folders import can_write_in
 from doseconfidence.progress import Progress, silent
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Result = TypeVar("Result")
 
 POINTS_PER_BLOCK = 1 << 16
+_LONGEST_CACHE_PATH = 115 if sys.platform == "win32" else 800
+"""numba adds up to 140 characters, and Windows ends at 260."""
 
 # Slicer logs at DEBUG, through Qt. A compilation would send it thousands of lines, and from the pool's threads.
 logging.getLogger("numba").setLevel(logging.WARNING)
@@ -27,12 +34,26 @@ logging.getLogger("numba").setLevel(logging.WARNING)
 _pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16), thread_name_prefix="doseconfidence")
 
 
+@cache
+def cache_folder() -> str | None:
+    """For compiled loops. None if there is no place for them, so that each process compiles anew.
+
+    numba's own search hangs on Windows at a read-only folder, and would keep an earlier installation's loops.
+    """
+    package = Path(__file__).parent
+    installation = f"{__version__}-{int((package / '__init__.py').stat().st_mtime):x}"
+    users = AppDirs("DoseConfidence", False).user_cache_dir
+    folders = (Path(each, installation) for each in (numba.config.CACHE_DIR, package / "__pycache__", users) if each)
+    return next((str(each) for each in folders if len(str(each)) <= _LONGEST_CACHE_PATH and can_write_in(each)), None)
+
+
 def _loop(function: Function, **options: bool) -> Function:
-    jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    folder, others = cache_folder(), numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = folder  # read only while decorating, so other extensions keep their own
     try:
-        return cast(Function, jit(cache=True))
-    except RuntimeError:  # neither the package's folder nor the user's is writable, so each process compiles anew
-        return cast(Function, jit())
+        return cast(Function, numba.njit(function, nogil=True, error_model="numpy", cache=bool(folder), **options))
+    finally:
+        numba.config.CACHE_DIR = others
 
 
 def compiled(function: Function) -> Function:

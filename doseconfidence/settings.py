@@ -224,6 +224,8 @@ class ImpactSettings(DvhSettings):
     """The case's name for a constraint's structure, where spelling alone does not find it. A dict is accepted too."""
     ranks_pieces: bool = True
     """Also judge each connected edit alone."""
+    accepts_overwriting: bool = False
+    """Give a verdict even where one structure has lost just what another has gained."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "targets", _names(self.targets))

@@ -13,13 +13,13 @@ from pathlib import Path
 import shiboken6
 import slicer
 import vtk
+from clicking import MODULES, labelmap_of
 from PySide6 import QtWidgets
 
 from host import pythonqt, shell, stand_ins, widgets
 from host.pythonqt import class_for, unwrap, wrap
 
 ROOT = Path(__file__).resolve().parents[2]
-MODULES = ("QueryPhiRegistration", "DoseUncertainty", "ContourImpact")
 CHECKOUT = tuple(ROOT / name for name in MODULES)
 SLICER_SOURCE = os.environ.get("SLICER_SOURCE")
 # Slicer's parameter wrapper names these, but no panel may make one.
@@ -97,6 +97,15 @@ def _start_once():
         _executed(name, Path(SLICER_SOURCE, path)) if SLICER_SOURCE else _provide(name, stand_ins)
 
 
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _on_node_leaving(scene, event, node):
+    """The application takes a node's display nodes along, and logs an error when one is removed a second time."""
+    if not scene.IsNodePresent(node):
+        pythonqt.slot_errors.append(f"{node.GetID()} was removed twice")
+    elif node.IsA("vtkMRMLSegmentationNode") and node.GetDisplayNode() and not scene.IsClosing():
+        scene.RemoveNode(node.GetDisplayNode())
+
+
 class Application:
     """A new scene with the logics and views that Slicer gives it, and the modules found in `module_paths`."""
 
@@ -110,8 +119,9 @@ class Application:
             )
             setattr(slicer.modules, python_module.__name__.lower(), wrap(module))
         slicer.modules.sampledata = object()
+        self._window = shell.qSlicerMainWindow(self.open)
         self._real.started.emit()
-        self._entered = None
+        self._entered = self.module_name = None
 
     def _make_scene(self, scratch):
         self.scene = slicer.mrmlScene = slicer.vtkMRMLScene()
@@ -146,6 +156,10 @@ class Application:
             logic.ResizeSliceNode(520, 340)
             collection.AddItem(logic)
         self._logic.SetSliceLogics(collection)
+        self._logics["Layout"] = slicer.vtkMRMLLayoutLogic()
+        self._logics["Layout"].SetMRMLScene(self.scene)
+        self._logics["Layout"].GetLayoutNode().SetViewArrangement(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+        self.scene.AddObserver(self.scene.NodeAboutToBeRemovedEvent, _on_node_leaving)
         self.plot_view = slicer.vtkMRMLPlotViewNode()
         self.plot_view.SetSingletonTag("PlotView1")
         self.scene.AddNode(self.plot_view)
@@ -160,16 +174,20 @@ class Application:
         for module in self._real.manager.modules.values():
             if module.widget:
                 shiboken6.delete(module.widget)
+        shiboken6.delete(self._window)
         self._logic.SetSliceLogics(None)
         for logic in (*self.slices.values(), *self._logics.values(), self._logic):
             logic.SetMRMLScene(None)
         self.scene.RemoveAllObservers()
 
     def open(self, module_name):
-        """Switch to a module, and return its panel."""
+        """Switch to a module, and return its panel if it is one of ours."""
         if self._entered:
             self._entered.exit()
             self._entered.hide()
+        self._entered, self.module_name = None, module_name
+        if module_name not in MODULES:
+            return None
         self._entered = self._real.manager.modules[module_name].widgetRepresentation()
         self._entered.show()
         self._entered.enter()
@@ -183,6 +201,27 @@ class Application:
             time.sleep(0.001)
         QtWidgets.QApplication.processEvents()
 
+    def settle(self):
+        until = time.monotonic() + 0.05
+        self.wait_until(lambda: time.monotonic() > until)
+
+    def screenshot(self, name, is_in_manual=False):
+        """Only the application has views to take one of."""
+
+    def export(self, panel, folder):
+        """Returns the folder of the report."""
+        answers.append(str(folder))
+        self.click(panel, "exportButton")
+        return Path(panel.ui.statusLabel.text.removeprefix("Saved ")).parent
+
+    def load_sample(self, name):
+        (sample,) = (each for each in slicer.modules.sampleDataSources["DoseConfidence"] if each.sampleName == name)
+        sample.customDownloader(sample)
+
+    def choose(self, combo_box, text):
+        combo_box.setCurrentText(text)
+        unwrap(combo_box).activated.emit(combo_box.currentIndex)
+
     def click(self, panel, button="applyButton"):
         """And wait for the job that this starts."""
         widget = getattr(panel.ui, button)
@@ -190,6 +229,35 @@ class Application:
         assert widget.visible
         widget.click()
         self.wait_until(lambda: not panel.background.is_busy)
+
+    answers = answers
+
+    @property
+    def status(self):
+        return self._window.statusBar().currentMessage()
+
+    def paint(self, structures, name, stroke, volume, erases=False):
+        """One stroke of Segment Editor's brush, given as a mask on `volume`, through the editor's own logic."""
+        settings = self.scene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+        if not settings:
+            settings = slicer.vtkMRMLSegmentEditorNode()
+            settings.SetSingletonTag("SegmentEditor")
+            self.scene.AddNode(settings)
+        segment_id = structures.GetSegmentation().GetSegmentIdBySegmentName(name)
+        settings.SetAndObserveSegmentationNode(structures)
+        settings.SetAndObserveSourceVolumeNode(volume)
+        settings.SetSelectedSegmentID(segment_id)
+        editor = slicer.vtkSlicerSegmentEditorLogic()
+        editor.SetMRMLScene(self.scene)
+        editor.SetSegmentEditorNode(settings)
+        mode = editor.ModificationModeRemove if erases else editor.ModificationModeAdd
+        editor.ModifySegmentByLabelmap(structures, segment_id, labelmap_of(stroke, volume), mode, False, False)
+        editor.SetMRMLScene(None)
+
+    def viewport_of(self, panel):
+        """What shows of a panel 430 px wide on a screen 1080 px high."""
+        panel.parent.setFixedSize(420, 740)
+        return panel.parent
 
     def logic(self, module_name):
         return getattr(sys.modules[module_name], f"{module_name}Logic")()

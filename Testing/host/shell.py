@@ -64,6 +64,25 @@ class qSlicerLayoutManager(QtCore.QObject):
         return slicer.app.applicationLogic().GetSliceLogics()
 
 
+class qSlicerModuleSelectorToolBar(QtWidgets.QToolBar):
+    methods = ("selectModule(QString)",)
+
+    def selectModule(self, name):
+        self.window().on_selected(name)
+
+
+class qSlicerMainWindow(QtWidgets.QMainWindow):
+    methods = ("moduleSelector()",)
+
+    def __init__(self, on_selected):
+        super().__init__()
+        self.setObjectName(type(self).__name__)
+        self.on_selected, self.selector = on_selected, qSlicerModuleSelectorToolBar(self)
+
+    def moduleSelector(self):
+        return self.selector
+
+
 class qSlicerApplication(QtWidgets.QApplication):
     methods = ("moduleManager()", "layoutManager()", "applicationLogic()", "testingEnabled()")
     signals = {"startupCompleted()": "started"}

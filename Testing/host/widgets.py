@@ -24,6 +24,9 @@ class ctkCollapsibleButton(QtWidgets.QAbstractButton):
         self.setMaximumHeight(self._HEADER if self._collapsed else 1 << 20)
         self.setMinimumHeight(self._HEADER if self._collapsed else 0)
 
+    def minimumSizeHint(self):
+        return QtCore.QSize(0, self._HEADER) if self._collapsed else self.layout().totalMinimumSize()
+
     def paintEvent(self, event):
         option = QtWidgets.QStyleOptionButton()
         option.initFrom(self)

@@ -213,6 +213,8 @@ def parser() -> argparse.ArgumentParser:
     impact.add_argument("--edit", action="append", default=[], metavar="NAME=MASK", help="a structure's new mask")
     impact.add_file("--edited-structures", "replace the structures of the same names")
     impact.add_file("--replanned-dose", "the dose after the edit (default: estimated after a target edit)")
+    description = "give a verdict even where one structure has lost just what another has gained"
+    impact.add_argument("--accept-overwriting", dest="accepts_overwriting", action="store_true", help=description)
 
     leeway = command("impact-map", "map how far a target can be pushed before a limit is crossed")
     leeway.add_patient()

@@ -21,6 +21,7 @@ from doseconfidence.io import Inputs
 from doseconfidence.io.bounds import bounds_beside
 from doseconfidence.progress import Progress
 from doseconfidence.report.leeway import leeway_summary
+from doseconfidence.report.wording import dose_source_sentences
 
 
 def _review(options: Namespace, read: Inputs, progress: Progress) -> Review:
@@ -59,7 +60,7 @@ def run_impact(options: Namespace, progress: Progress) -> None:
         if study:
             export.write_dicom(folder, result, study, read.entries.get("re-planned dose" if replanned_dose else "dose"))
         export.write_impact(folder, result, review.ct, read.sources(options.identify))
-    print(f"{result.verdict}: {result.reason} The dose after the edit is {result.dose_source}.")
+    print(f"{result.verdict}: {result.reason}", *dose_source_sentences(result))
     print_notes(
         notes_of(read, review.dose) + [ZERO_IN_DICOM] * (options.dicom and result.dose_after.coverage is not None)
     )

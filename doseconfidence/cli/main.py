@@ -6,11 +6,12 @@ import io
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 
 from doseconfidence.cli.arguments import parser
-from doseconfidence.errors import InputError, problem_of
+from doseconfidence.errors import InputError, damaged_package, problem_of
 from doseconfidence.progress import silent
 
 _STDERR = 2
@@ -50,8 +51,14 @@ def run(arguments: Sequence[str] | None = None) -> int:
         # Only now, so that --help answers at once and each command loads only what it needs.
         commands = importlib.import_module(f"doseconfidence.cli.{_MODULES[options.command]}")
         getattr(commands, f"run_{options.command.replace('-', '_')}")(options, progress)
-    except (InputError, OSError, MemoryError) as error:
+    except Exception as error:
         progress(1, "")
+        if package := damaged_package(traceback.format_exc()):
+            remedy = f"python -m pip install --ignore-installed {package}"
+            print(f"error: {package} is damaged or only partly installed; repair it with: {remedy}", file=sys.stderr)
+            return 1
+        if not isinstance(error, InputError | OSError | MemoryError):
+            raise
         print("error:", *problem_of(error).splitlines(), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:

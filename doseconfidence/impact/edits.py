@@ -9,11 +9,15 @@ from scipy import ndimage
 
 from doseconfidence.dvh import sole_match
 from doseconfidence.errors import InputError
-from doseconfidence.space import Array, Dose, Structure
-from doseconfidence.space.overlap import Overlap, grid_around
+from doseconfidence.space import Array, Dose, Grid, Structure
+from doseconfidence.space.overlap import MOST_VOXELS_OF_A_SCAN, Overlap, grid_around, voxelised
 
 TRIM_DOUBT_WEIGHTS = (0.05, 0.54)
 """How much lower trimmed tissue's mean may be: by its old dose, and by its estimated fall. See tools/fit_doubt.py."""
+
+
+def _have_like_voxels(first: Structure, second: Structure) -> bool:
+    return np.allclose(first.grid.spacing_mm, second.grid.spacing_mm, 1e-3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +34,10 @@ class Edit:
 
     @cached_property
     def comparable(self) -> Structure:
-        """`before`, in the voxels of `after` if only that is a mask: their steps are no edit."""
-        if self.after.is_contoured or not (self.before.is_contoured and self.after.volume_cc):
-            return self.before
-        grid = grid_around(self.after, self.before.grid.corners_mm)
-        return replace(self.before, mask=self.before.mask_on(grid), grid=grid)
+        """`before`, in the voxels of `after` if it has none of that size: their steps are no edit."""
+        before, after = self.before, self.after
+        has_like_voxels = not before.is_contoured and _have_like_voxels(before, after)
+        return before if after.is_contoured or has_like_voxels or not after.volume_cc else voxelised(before, after.grid)
 
 
 def sliced_like_originals(structures: Sequence[Structure], edited: Sequence[Structure]) -> list[Structure]:
@@ -45,8 +48,7 @@ def sliced_like_originals(structures: Sequence[Structure], edited: Sequence[Stru
     ]
 
 
-def paired_edits(structures: Sequence[Structure], edited: Sequence[Structure], targets: set[Structure]) -> list[Edit]:
-    """The structures that `edited` really changes."""
+def _pairs(structures: Sequence[Structure], edited: Sequence[Structure]) -> dict[Structure, Structure]:
     pairs: dict[Structure, Structure] = {}
     for after in edited:
         before = sole_match(after.name, structures)
@@ -55,8 +57,34 @@ def paired_edits(structures: Sequence[Structure], edited: Sequence[Structure], t
         if before in pairs:
             raise InputError(f"{before.name} is edited twice")
         pairs[before] = after
+    return pairs
+
+
+def paired_edits(structures: Sequence[Structure], edited: Sequence[Structure], targets: set[Structure]) -> list[Edit]:
+    """The structures that `edited` really changes."""
+    edits = (Edit(before, after, before in targets) for before, after in _pairs(structures, edited).items())
+    return [each for each in edits if not each.comparable.same_region_as(each.after)]
+
+
+def editing_grid(structures: Sequence[Structure], scan: Grid) -> Grid:
+    """Masks keep their own voxels, continued over the scan. Contours and surfaces get the scan's."""
+    drawn = [each for each in structures if each.volume_cc]
+    if not drawn or any(each.is_contoured or not _have_like_voxels(each, drawn[0]) for each in drawn):
+        return scan
+    return grid_around(drawn[0], scan.corners_mm, MOST_VOXELS_OF_A_SCAN)
+
+
+def editable_copies(structures: Sequence[Structure], edited: Sequence[Structure], lattice: Grid) -> list[Structure]:
+    """As masks in the voxels of `lattice`, with `edited` in place of their namesakes.
+
+    One that is too small for those voxels is left out, as its copy would read as a deletion.
+    """
+    pairs = _pairs(structures, edited)
+    copies = {each: voxelised(pairs.get(each, each), lattice) for each in structures}
     return [
-        Edit(before, after, before in targets) for before, after in pairs.items() if not before.same_region_as(after)
+        replace(copy, name=original.name, colour=original.colour, fault="")
+        for original, copy in copies.items()
+        if copy.volume_cc or original in pairs
     ]
 
 
@@ -84,11 +112,11 @@ def pieces_of(edit: Edit, most: int) -> tuple[list[Piece], int]:
     grid, name = grid_around(drawn[0], drawn[-1].grid.corners_mm), edit.before.name
     before, after = edit.comparable.mask_on(grid), edit.after.mask_on(grid)
     labels, count = ndimage.label(before != after, np.ones((3, 3, 3)))
-    voxelised, pieces = replace(edit.before, mask=before, grid=grid), []
+    in_voxels, pieces = replace(edit.before, mask=before, grid=grid), []
     for label in 1 + np.argsort(-np.bincount(labels[labels > 0])[1:], kind="stable")[:most]:
         own = labels == label
-        changed = replace(voxelised, mask=before ^ own, grid=grid)
-        alone = edit if count == 1 else Edit(voxelised, changed, edit.is_target, edit.original)
+        changed = replace(in_voxels, mask=before ^ own, grid=grid)
+        alone = edit if count == 1 else Edit(in_voxels, changed, edit.is_target, edit.original)
         added = Structure(f"{name}, added", own & after, grid)
         removed = Structure(f"{name}, removed", own & before, grid)
         points_mm = np.concatenate([added.points_mm(), removed.points_mm()])

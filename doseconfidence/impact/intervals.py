@@ -12,8 +12,6 @@ from doseconfidence.impact.replanning.replanner import Estimate
 from doseconfidence.space import Array, Dose, Structure
 
 CONFIDENCE = 0.9
-NEAR_FROM = 0.1
-"""The probability of a violation from which a met limit is called near."""
 DOUBT_WEIGHTS = {"mean": (0.0012, 0.0, 0.9), "other": (0.007, 0.65, 0.0)}
 """A voxel's doubt weighs the target's dose, the change around it, and its own. See tools/fit_doubt.py.
 

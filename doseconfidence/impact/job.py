@@ -9,6 +9,7 @@ from doseconfidence.dvh import Constraint, Curve, Metric, as_capped, as_fraction
 from doseconfidence.errors import InputError
 from doseconfidence.impact.edits import Edit, Piece, Trimming, paired_edits, pieces_of, sliced_like_originals
 from doseconfidence.impact.intervals import DoseBounds
+from doseconfidence.impact.overwriting import Overwritten, overwritten_among
 from doseconfidence.impact.review import DoseSource, Outcome, Review
 from doseconfidence.impact.verdict import ConstraintChange, Verdict, constraint_rule, relative_rule, verdict_of
 from doseconfidence.progress import Progress, silent, span
@@ -79,6 +80,14 @@ class Impact:
     beam_angles_deg: list[float]
     """As fitted for an estimate."""
     has_dose_bounds: bool
+    overwritten: list[Overwritten]
+    """If there is any, nothing is judged."""
+    caveats: list[str]
+    """The sentences of `reason` that no constraint's row would tell."""
+
+    @property
+    def has_dose_after(self) -> bool:
+        return self.dose_after.coverage is None or bool(self.dose_after.coverage.any())
 
     @property
     def planned_delivery(self) -> Delivery:
@@ -87,8 +96,8 @@ class Impact:
 
     @property
     def dose_change(self) -> tuple[Volume, Volume | None] | None:
-        """After less before, and where that is known if not everywhere. None for the same dose."""
-        if self.dose_source is DoseSource.SAME:
+        """After less before, and where that is known if not everywhere. None for the same dose, or for none."""
+        if self.dose_source is DoseSource.SAME or not self.has_dose_after:
             return None
         change_gy, grid = self.dose_after.gy - self.dose.gy, self.dose.grid
         if not (partial := [each.coverage == 1 for each in (self.dose, self.dose_after) if each.coverage is not None]):
@@ -110,10 +119,11 @@ def _require_comparable(dose: Dose, replanned_dose: Dose) -> None:
 
 def _verdict(
     review: Review, edits: Sequence[Edit], outcome: Outcome, changes: Sequence[ConstraintChange]
-) -> tuple[Verdict, str, list[Trimming]]:
+) -> tuple[Verdict, str, list[Trimming], list[str]]:
+    """With its reason, and those of the reason's sentences that no constraint's row would tell."""
     verdict, reason = verdict_of(changes)
     if outcome.obstacle:
-        return Verdict.NOT_EVALUATED, f"The dose after the edit cannot be estimated: {outcome.obstacle}.", []
+        return Verdict.NOT_EVALUATED, outcome.obstacle, [], [outcome.obstacle]
     doubts = [f"The edit deletes {each.before.name}." for each in edits if each.is_target and not each.after.volume_cc]
     prescribed_gy = max(review.prescriptions_gy[each] or 0 for each in review.structures)
     top_gy = float(review.dose.gy.max())
@@ -129,7 +139,14 @@ def _verdict(
     # Sparing an organ by missing the tumour must not read as simply better.
     findings = [*map(str, trimmings), reason] if verdict is Verdict.BETTER else [reason, *map(str, trimmings)]
     sentences = [*doubts, *findings, *outcome.assumptions]
-    return verdict, " ".join(sentences), trimmings
+    return verdict, " ".join(sentences), trimmings, [each for each in sentences if each != reason]
+
+
+def _withheld(overwritten: Sequence[Overwritten]) -> str:
+    return (
+        f"{'; '.join(map(str, overwritten))}, as when an editor overwrites other segments. Restore that tissue, or "
+        "accept overwriting if it is meant."
+    )
 
 
 def _alone(review: Review, piece: Piece) -> RankedPiece:
@@ -155,18 +172,22 @@ def assess(
             raise InputError(f"the edited {edit.before.name} does not overlap the dose, though the original does")
     if replanned_dose:
         _require_comparable(dose, replanned_dose)
+    if overwritten := [] if settings.accepts_overwriting else overwritten_among(edits):
+        source = DoseSource.REPLAN if replanned_dose else DoseSource.ESTIMATE
+        outcome = Outcome.blocked(source, dose, _withheld(overwritten))
+    elif replanned_dose:
         outcome = Outcome(DoseSource.REPLAN, as_fractionated(replanned_dose, settings))
     else:
         outcome = review.outcome(edits, span(progress, 0, 0.6))
     dose_after = outcome.dose.resampled(dose.grid)
-    if replanned_dose and dose_after.coverage is not None and not dose_after.coverage.any():
+    if replanned_dose and not overwritten and dose_after.coverage is not None and not dose_after.coverage.any():
         raise InputError("the re-planned dose does not overlap the plan's dose")
     progress(0.6, "Measuring structures")
     dvhs = review.dvh_pairs(edits, outcome)
     changes = review.changes(edits, outcome, dvhs)
-    verdict, reason, trimmings = _verdict(review, edits, outcome, changes)
+    verdict, reason, trimmings, caveats = _verdict(review, edits, outcome, changes)
 
-    split = [pieces_of(each, MOST_PIECES) for each in edits if settings.ranks_pieces]
+    split = [pieces_of(each, MOST_PIECES) for each in edits if settings.ranks_pieces and not overwritten]
     pieces = sorted((each for own, _ in split for each in own), key=lambda each: -each.changed_cc)[:MOST_PIECES]
     piece_count, ranked = sum(count for _, count in split), []
     for number, piece in enumerate(pieces):
@@ -186,11 +207,12 @@ def assess(
         if match not in review.targets
     ]
     levels_gy, after_edit = curve_levels_gy(dose, dose_after), {each.before: each.after for each in edits}
+    absent = [f"Not in this case: {', '.join(review.absent)}."] * bool(review.absent)
     progress(1, "Done")
     return Impact(
         settings,
         verdict,
-        reason + f" Not in this case: {', '.join(review.absent)}." * bool(review.absent),
+        " ".join([reason, *absent]),
         changes,
         review.absent,
         *constraint_rule(changes),
@@ -211,6 +233,8 @@ def assess(
         if outcome.estimate and review.replanner().has_beams
         else [],
         review.has_bounds(outcome),
+        overwritten,
+        caveats + absent,
     )
 
 

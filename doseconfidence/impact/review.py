@@ -53,7 +53,12 @@ class Outcome:
     followers: tuple[Edit, ...] = ()
     """PTVs that moved with the CTV in them, in the beam model's voxels."""
     obstacle: str = ""
-    """Why there is no such dose. `dose` is then unknown everywhere."""
+    """Why there is no such dose, in sentences. `dose` is then unknown everywhere."""
+
+    @classmethod
+    def blocked(cls, source: DoseSource, plan: Dose, obstacle: str) -> "Outcome":
+        nothing = np.zeros(plan.grid.shape, np.float32)
+        return cls(source, Dose(nothing, plan.grid, nothing, plan.delivery), obstacle=obstacle)
 
 
 def _targets_among(
@@ -128,10 +133,8 @@ class Review:
         try:
             return self._estimated(edits, progress)
         except InputError as error:
-            nothing = np.zeros(self.dose.grid.shape, np.float32)
-            return Outcome(
-                DoseSource.ESTIMATE, Dose(nothing, self.dose.grid, nothing, self.dose.delivery), obstacle=str(error)
-            )
+            obstacle = f"The dose after the edit cannot be estimated: {error}."
+            return Outcome.blocked(DoseSource.ESTIMATE, self.dose, obstacle)
 
     def _estimated(self, edits: Sequence[Edit], progress: Progress) -> Outcome:
         moved = [each for each in edits if each.is_target]

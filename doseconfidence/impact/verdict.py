@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from doseconfidence.dvh import Constraint, Judgement, Status
-from doseconfidence.impact.intervals import NEAR_FROM, Spread
+from doseconfidence.impact.intervals import Spread
+from doseconfidence.outcomes import AT_RISK_FROM
 
 RELATIVE_CHANGE = 0.1
 _NOTICEABLE = 0.005
@@ -54,7 +55,7 @@ class ConstraintChange:
     @property
     def is_near(self) -> bool:
         """Met, but not safely."""
-        return self.after.status is Status.MET and self.spread is not None and self.spread.p_violated >= NEAR_FROM
+        return self.after.status is Status.MET and self.spread is not None and self.spread.p_violated >= AT_RISK_FROM
 
     @property
     def relative_shift(self) -> float:

@@ -1,13 +1,12 @@
 """A job's output folder, whose files appear all together or not at all."""
 
 import json
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from doseconfidence.errors import InputError
+from doseconfidence.folders import scratch_folder
 from doseconfidence.io.files import FileName
 
 REPORT_NAME = "report.json"
@@ -64,15 +63,13 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
     if not existing.is_dir():
         raise InputError(f"{name}: the output must be a folder, but {existing.name} is a file")
     _replaceable(name, job)
-    try:
-        scratch = Path(tempfile.mkdtemp(prefix=".doseconfidence-", dir=existing))
-    except OSError as error:
-        raise InputError(f"{name}: cannot write there: {error.strerror}") from None
-    try:
+    with ExitStack() as stack:
+        try:
+            scratch = stack.enter_context(scratch_folder(existing))
+        except OSError as error:
+            raise InputError(f"{name}: cannot write there: {error.strerror}") from None
         yield scratch
         _commit(scratch, name, job, inputs)
-    finally:
-        shutil.rmtree(scratch)
 
 
 def earlier_run(folder: Path) -> tuple[str | None, set[Path]]:

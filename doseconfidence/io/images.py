@@ -17,6 +17,7 @@ from doseconfidence.compute import scaled_into
 from doseconfidence.errors import InputError
 from doseconfidence.header_keys import FRAME_KEY
 from doseconfidence.io.files import FileName, require_bytes, valid_text
+from doseconfidence.io.itk_paths import DETACHED_SUFFIXES, for_reading, for_writing
 from doseconfidence.io.nifti import Nifti
 from doseconfidence.io.raw_nrrd import mapped_vectors
 from doseconfidence.space import Array, Grid
@@ -59,16 +60,10 @@ def _text_header(path: Path) -> str:
 
 def files_of(path: Path) -> list[Path]:
     """With the file of voxels that a detached header names."""
-    if image_suffix(path) not in (".mhd", ".nhdr"):
+    if image_suffix(path) not in DETACHED_SUFFIXES:
         return [path]
     named = re.findall(r"^(?:ElementDataFile *=|data ?file:)(.+)", _text_header(path), re.MULTILINE)
     return [path, *filter(Path.is_file, (path.parent / os.fsdecode(name.encode("latin-1").strip()) for name in named))]
-
-
-def name_for_itk(path: Path) -> str:
-    if valid_text(str(path)) != str(path):
-        raise InputError("its path is not UTF-8; rename it")
-    return str(path)
 
 
 def require_size(grid: Grid) -> None:
@@ -94,6 +89,13 @@ def _decoding(part: str) -> Iterator[None]:
         raise InputError(f"{_DAMAGED}: its {part} cannot be read") from None
 
 
+@contextmanager
+def _pointed_at(path: Path, reader: sitk.ImageFileReader) -> Iterator[None]:
+    with for_reading(path, files_of(path)[1:]) as name:
+        reader.SetFileName(name)
+        yield
+
+
 @dataclass(frozen=True)
 class ImageFile:
     """An image whose header has been read, and whose voxels have not."""
@@ -111,8 +113,7 @@ class ImageFile:
             raise InputError(f"expected DICOM or a volume file ({', '.join(list(_READERS)[1:])})")
         reader = sitk.ImageFileReader()
         reader.SetImageIO(_READERS[suffix])
-        reader.SetFileName(name_for_itk(path))
-        with _decoding("header"):
+        with _decoding("header"), _pointed_at(path, reader):
             stored = Nifti.open(path) if suffix.startswith(".nii") else _text_header(path)
             reader.ReadImageInformation()
             header = {key: valid_text(reader.GetMetaData(key)) for key in reader.GetMetaDataKeys() if key.isascii()}
@@ -164,7 +165,8 @@ class ImageFile:
             if isinstance(self.stored_header, Nifti):
                 values = self.stored_header.voxels(self.grid.shape, self.components)
             else:
-                image = self.reader.Execute()
+                with _pointed_at(self.path, self.reader):
+                    image = self.reader.Execute()
                 values = sitk.GetArrayViewFromImage(image).reshape(*self.grid.shape, -1)
                 if self.stated(_COMPRESSED):
                     self._verify_checksum(values, len(self._text))
@@ -208,6 +210,7 @@ def write_image(path: FileName, image: sitk.Image, header: Mapping[str, str] = {
     for key, value in header.items():
         image.SetMetaData(key, value)
     try:
-        sitk.WriteImage(image, str(path), compress, 1)
+        with for_writing(Path(path)) as name:
+            sitk.WriteImage(image, name, compress, 1)
     except RuntimeError as error:
         raise OSError(f"cannot write {Path(path).name}: {str(error).strip().splitlines()[-1]}") from None

@@ -10,7 +10,8 @@ import SimpleITK as sitk
 from doseconfidence.errors import InputError
 from doseconfidence.header_keys import FRAME_KEY, MOVING_FRAME_KEY
 from doseconfidence.io.files import FileName, reading, require_bytes
-from doseconfidence.io.images import ImageFile, as_image, grid_of, image_suffix, name_for_itk, require_size, write_image
+from doseconfidence.io.images import ImageFile, as_image, grid_of, image_suffix, require_size, write_image
+from doseconfidence.io.itk_paths import for_reading
 from doseconfidence.io.raw_nrrd import replace_vectors
 from doseconfidence.io.volumes import coverage_header, named_coverage
 from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Grid, Transform
@@ -39,7 +40,8 @@ def read_transform(name: FileName) -> Transform:
         require_bytes(path.stat().st_size)
         try:
             _check_listing(path)
-            return _from_itk(sitk.ReadTransform(name_for_itk(path)))
+            with for_reading(path) as readable:
+                return _from_itk(sitk.ReadTransform(readable))
         except InputError:
             raise
         except (RuntimeError, ValueError, OverflowError, struct.error):

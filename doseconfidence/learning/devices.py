@@ -1,12 +1,17 @@
 """Where networks run."""
 
+import copy
+import logging
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
 
+from doseconfidence.errors import InputError
+
+Network = TypeVar("Network", bound=torch.nn.Module)
 Result = TypeVar("Result")
 
 
@@ -17,9 +22,30 @@ def best_device() -> torch.device:
     )
 
 
-def on_best_device(infer: Callable[[torch.device], Result]) -> Result:
-    """A GPU may be full, or too old for this torch. The CPU then takes a second or two longer."""
-    if (device := best_device()).type != "cpu":
-        with suppress(RuntimeError):
-            return infer(device)
-    return infer(torch.device("cpu"))
+def _failure(error: Exception) -> str:
+    """torch adds paragraphs of advice for debugging."""
+    cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+    return f"GPU failed ({cause or type(error).__name__})"
+
+
+def on_best_device(network: Network, infer: Callable[[Network, torch.device], Result]) -> Result:
+    """A GPU may be full, or too old for this torch. It gets a copy, since a failed one gives nothing back."""
+    try:
+        if (device := best_device()).type != "cpu":
+            return infer(copy.deepcopy(network).to(device), device)
+    except Exception as error:
+        logging.getLogger(__name__).warning("The %s, so the network ran on the CPU.", _failure(error))
+    return infer(network, torch.device("cpu"))
+
+
+@contextmanager
+def training_device() -> Iterator[torch.device]:
+    """Training is far slower on a CPU, so it does not move there unasked."""
+    device = best_device()
+    try:
+        yield device
+    except RuntimeError as error:
+        if device.type == "cpu":
+            raise
+        way_on = "run the command again to resume, with CUDA_VISIBLE_DEVICES=-1 set to use the CPU"
+        raise InputError(f"the {_failure(error)}; {way_on}") from None

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, distributed, nn
 
 from doseconfidence.errors import Cancelled, InputError
-from doseconfidence.learning.devices import best_device
+from doseconfidence.learning.devices import training_device
 from doseconfidence.learning.optimiser import Optimiser
 from doseconfidence.learning.weights import Card, fill, read_tensors, write_tensors, write_weights
 from doseconfidence.progress import Progress
@@ -73,7 +73,20 @@ def train(
     network: nn.Module, loss: Loss, kind: str, card: Card, folder: Path, settings: TrainingSettings, progress: Progress
 ) -> Path:
     """Go on from the folder's checkpoint, if any. Returns the file of weights that it writes there."""
-    device = best_device()
+    with training_device() as device:
+        return _train_on(device, network, loss, kind, card, folder, settings, progress)
+
+
+def _train_on(
+    device: torch.device,
+    network: nn.Module,
+    loss: Loss,
+    kind: str,
+    card: Card,
+    folder: Path,
+    settings: TrainingSettings,
+    progress: Progress,
+) -> Path:
     is_halved = torch.cuda.get_device_capability(device)[0] >= 8 if device.type == "cuda" else settings.bfloat16
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     optimiser = Optimiser(network, torch.bfloat16 if is_halved else torch.float32)

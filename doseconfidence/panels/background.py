@@ -30,6 +30,11 @@ def stop_idle_worker() -> None:
 
 def problem_text(error: Exception) -> str:
     """For the user. What is not their fault also goes to the log in full."""
+    from doseconfidence.panels.dependencies import repair_advice
+
+    if advice := repair_advice(error):
+        logging.info("A package cannot be imported", exc_info=error)
+        return advice
     if not isinstance(error, InputError):
         logging.error("DoseConfidence failed", exc_info=error)
     return problem_of(error).strip().rpartition("\n")[2] or type(error).__name__
@@ -42,6 +47,8 @@ class Background:
         """`on_end` gets the problem, which is empty after success and after `cancel`."""
         self._on_progress, self._on_end = on_progress, on_end
         self.worker: Worker | None = None
+        self.notices: list[str] = []
+        """What the last job had to say beside its result."""
         self._job: Job[Any] | None = None
         self._timer = qt.QTimer()
         self._timer.setInterval(_TICK_MS)
@@ -53,6 +60,7 @@ class Background:
     def start(self, make_job: Callable[[], Job[Any]], on_done: Callable[[Any], None]) -> None:
         from doseconfidence.worker.process import Worker  # not while Slicer starts
 
+        self.notices = []
         if _idle_workers and not _idle_workers[0].is_alive:
             stop_idle_worker()
         self.worker, self._on_done = _idle_workers.pop() if _idle_workers else Worker(), on_done
@@ -80,6 +88,9 @@ class Background:
                 return
             if kind == "progress":
                 self._on_progress(*content)
+                continue
+            if kind == "notice":
+                self.notices += content
                 continue
             self._timer.stop()
             problem = ""

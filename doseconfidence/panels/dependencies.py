@@ -6,18 +6,22 @@ import platform
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import slicer
 from packaging.requirements import Requirement
 from slicer.i18n import tr as _
 
-from doseconfidence.errors import InputError
+from doseconfidence.errors import InputError, damaged_package
 
 _BUNDLED = ("numpy", "scipy", "SimpleITK", "vtk", "pillow", "pydicom", "requests", "packaging")
+_damaged: set[str] = set()
+"""Packages that failed to load, which the next job that needs them offers to reinstall."""
 
 
 def requirements(with_torch: bool) -> list[Requirement]:
@@ -55,16 +59,35 @@ def _slicers_packages_kept(replaced: set[str]) -> Iterator[None]:
             os.environ.update({"PIP_CONSTRAINT": before} if before else {})
 
 
+def repair_advice(error: Exception) -> str:
+    """Empty unless a damaged package is the cause."""
+    if isinstance(error, InputError) or not (name := damaged_package("".join(traceback.format_exception(error)))):
+        return ""
+    _damaged.add("numba" if name == "llvmlite" else name)
+    return _("{package} is damaged or only partly installed; try again to reinstall it").format(package=name)
+
+
+def _pip() -> Any:
+    try:
+        return importlib.import_module("slicer.packaging")  # since Slicer 5.12; it shows its progress
+    except ImportError:
+        return slicer.util
+
+
+def _remove(damaged: Requirement) -> None:
+    for name in (damaged.name, *["llvmlite"] * (damaged.name == "numba")):
+        try:
+            _pip().pip_uninstall([name])
+        except subprocess.CalledProcessError:  # pip cannot remove what it has no list of
+            _pip().pip_install(["--ignore-installed", "--no-deps", name])
+
+
 def _install(missing: list[Requirement]) -> None:
     torch = next((each for each in missing if each.name == "torch"), None)
     if not hasattr(slicer.modules, "pytorchutils"):
         torch = None
     if by_pip := [str(each) for each in missing if each is not torch]:
-        try:
-            pip = importlib.import_module("slicer.packaging")  # since Slicer 5.12; it shows its progress
-        except ImportError:
-            pip = slicer.util
-        pip.pip_install(by_pip)
+        _pip().pip_install(by_pip)
     if torch:
         logic = importlib.import_module("PyTorchUtils").PyTorchUtilsLogic()
         logic.installTorch(askConfirmation=False, torchVersionRequirement=str(torch.specifier))
@@ -73,6 +96,10 @@ def _install(missing: list[Requirement]) -> None:
 def _question(missing: list[Requirement], replaced: set[str]) -> str:
     names = {each.name for each in missing}
     parts = [_("DoseConfidence needs to download and install: {packages}.").format(packages=", ".join(sorted(names)))]
+    if damaged := sorted(names & _damaged):
+        parts.append(
+            _("What is there of {packages} is damaged, and is removed first.").format(packages=", ".join(damaged))
+        )
     if "torch" in names:
         parts.append(_("torch can take several GB and some minutes."))
     if replaced:
@@ -83,17 +110,25 @@ def _question(missing: list[Requirement], replaced: set[str]) -> str:
 def ensure(with_torch: bool = False, with_workbooks: bool = False) -> None:
     """Raises `InputError` unless the packages can be used when this returns."""
     wanted = requirements(with_torch) + [Requirement("openpyxl>=3.1")] * with_workbooks
-    if missing := _unmet(wanted):
+    damaged = [each for each in wanted if each.name in _damaged]
+    if missing := list(dict.fromkeys([*_unmet(wanted), *damaged])):
         replaced = {each.name for each in missing} & set(_BUNDLED)
         if not slicer.util.confirmOkCancelDisplay(_question(missing, replaced), "DoseConfidence"):
             raise InputError(_("nothing was installed, so this cannot run"))
         try:
             with _slicers_packages_kept(replaced), slicer.util.WaitCursor():
+                for each in damaged:
+                    _remove(each)
                 _install(missing)
         except subprocess.CalledProcessError:
             raise InputError(_("the installation failed; pip's output is in the application log")) from None
         importlib.invalidate_caches()
         if still_missing := _unmet(wanted):
             raise InputError(_("{package} could not be installed").format(package=still_missing[0]))
+        _damaged.difference_update(names := {each.name for each in damaged})
+        if loaded := names & {module.partition(".")[0] for module in sys.modules}:
+            raise InputError(
+                _("{package} was reinstalled, so Slicer must be restarted first").format(package=min(loaded))
+            )
     if "numpy" in sys.modules and sys.modules["numpy"].__version__ != _version("numpy"):
         raise InputError(_("numpy was replaced, so Slicer must be restarted first"))

@@ -20,12 +20,14 @@ class LiveMode:
         self._panel, self._box, self._job = panel, box, job
         self._edited: Node | None = None
         self._judged_shapes: object = None
-        self._is_due = self._is_running = False
+        self._is_due = False
+        self._message = ""
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.setInterval(_PAUSE_MS)
         self._timer.connect("timeout()", self._judge_if_due)
         box.connect("toggled(bool)", self._on_stroke)
+        panel.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self.stop)
 
     def _on_segments_touched(self, *event: object) -> None:
         if self._box.checked and shapes_of(self._edited) != self._judged_shapes:
@@ -34,32 +36,45 @@ class LiveMode:
     def _on_stroke(self, *event: object) -> None:
         self._is_due = self._box.checked
         if self._is_due:
-            slicer.util.showStatusMessage(_("Contour Impact: judging the edit"))  # the last verdict no longer holds
             self._timer.start()
+        self._show_status()
 
     def _judge_if_due(self) -> None:
-        logic = self._panel.logic
-        if self._is_due and not (self._panel.is_busy or logic.why_not_ready(logic.getParameterNode())):
+        if self._is_due and not (self._panel.is_busy or self._why_not_ready()):
             self._is_due, self._judged_shapes = False, self._edited and shapes_of(self._edited)
             self._panel.start_job(self._job, moves_views=False)
-            self._is_running = True
-            self.show(logic.getParameterNode())
+
+    def _why_not_ready(self) -> str:
+        return self._panel.logic.why_not_ready(self._panel.logic.getParameterNode())
+
+    def _status(self) -> str:
+        panel, run = self._panel, self._panel.shown_run
+        if reason := self._why_not_ready():
+            return reason
+        if self._is_due or panel.is_busy:
+            return _("judging the edit")
+        if panel.problem or not run or run.job != "impact" or run.is_outdated:
+            return panel.problem or _("no verdict; apply again")
+        return f"{run.conclusion.headline}. {run.conclusion.remarks}"
+
+    def _show_status(self) -> None:
+        """From the present state alone, so that no verdict outlives what it was about."""
+        message = _("Contour Impact: {status}").format(status=self._status()) if self._box.checked else ""
+        if message != self._message:
+            self._message = message
+            slicer.util.showStatusMessage(message)
 
     def show(self, parameters: Any) -> None:
         panel = self._panel
         if parameters.edited is not self._edited:
             panel.removeObservers(self._on_segments_touched)
-            self._edited = parameters.edited
+            self._edited, self._is_due = parameters.edited, self._box.checked
             for event in EDIT_EVENTS if self._edited else ():
                 panel.addObserver(self._edited, event, self._on_segments_touched)
-        if self._is_running and not panel.is_busy:
-            self._is_running = False
-            is_current = panel.nodes and panel.nodes.run.job == "impact" and not panel.nodes.run.is_outdated
-            outcome = f"{panel.nodes.result.verdict}. {panel.nodes.result.reason}" if is_current else _("no verdict")
-            slicer.util.showStatusMessage(_("Contour Impact: {outcome}").format(outcome=panel.problem or outcome))
         if self._is_due and not panel.is_busy:
             self._timer.start()
+        self._show_status()
 
-    def stop(self) -> None:
-        self._is_due = False
+    def stop(self, *event: object) -> None:
+        self._box.checked = False
         self._timer.stop()

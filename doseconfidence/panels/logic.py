@@ -10,7 +10,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from doseconfidence.errors import InputError
 from doseconfidence.panels.module import join_application
 from doseconfidence.progress import Progress, silent
-from doseconfidence.scene import Node, marks
+from doseconfidence.scene import Node, marks, views
 from doseconfidence.scene.freshness import remember, remembered, stamps_of
 from doseconfidence.scene.jobs import Job, Outcome, run_here
 from doseconfidence.scene.nodes import names_by_id
@@ -83,7 +83,8 @@ class Logic(ScriptedLoadableModuleLogic):
         if self.adopt(nodes, parameters):
             settings = stamps_of([parameters.parameterNode])
         remember(nodes.run, remembered(nodes.run) | settings)
-        (self.show if moves_views else self._show_in_panel)(nodes)
+        (views.show if moves_views else views.replace_others)(nodes.run)
+        self._show_in_panel(nodes)
         return nodes
 
     def install_dependencies(self, needs_torch: bool | None = None) -> None:
@@ -95,8 +96,15 @@ class Logic(ScriptedLoadableModuleLogic):
     def _run(
         self, make_job: Callable[[], Job[Outcome]], progress: Progress, needs_torch: bool | None = None
     ) -> Outcome:
+        from doseconfidence.panels.dependencies import repair_advice
+
         self.install_dependencies(needs_torch)
-        return run_here(make_job(), progress)
+        try:
+            return run_here(make_job(), progress)
+        except Exception as error:
+            if advice := repair_advice(error):
+                raise InputError(advice) from error
+            raise
 
     def apply(self, progress: Progress = silent) -> Any:
         """What the Apply button does, but waiting for the result."""
@@ -106,7 +114,7 @@ class Logic(ScriptedLoadableModuleLogic):
 
     def show(self, nodes: "ResultNodes", layer: str | None = None) -> None:
         """In the panel and the views. `layer` is a key of `nodes.run.layers`."""
-        nodes.run.show(layer)
+        views.show(nodes.run, layer)
         self._show_in_panel(nodes)
 
     def _show_in_panel(self, nodes: "ResultNodes") -> None:
@@ -116,8 +124,9 @@ class Logic(ScriptedLoadableModuleLogic):
 
     @staticmethod
     def last_run(parameters: Any) -> Run | None:
+        """None once any of its nodes has been deleted."""
         node = parameters.parameterNode.GetNodeReference(_LAST_RUN_ROLE)
-        return Run(node) if node else None
+        return Run(node) if node and Run(node).is_whole else None
 
     def export(self, nodes: "ResultNodes", folder: "FileName") -> Path:
         """Write what the command line would, and return the path of report.html."""
@@ -141,9 +150,10 @@ class Logic(ScriptedLoadableModuleLogic):
 
     def load_phantom(self, voxel_mm: float = 2.0) -> "PhantomNodes":
         """The sample data."""
-        from doseconfidence.panels.dependencies import ensure
 
-        ensure()
-        from doseconfidence.scene.jobs.phantom import phantom_job
+        def make_job() -> "Job[PhantomNodes]":
+            from doseconfidence.scene.jobs.phantom import phantom_job
 
-        return run_here(phantom_job(slicer.mrmlScene, voxel_mm), silent)
+            return phantom_job(slicer.mrmlScene, voxel_mm)
+
+        return self._run(make_job, silent, needs_torch=False)

@@ -15,10 +15,13 @@ from slicer.util import VTKObservationMixin
 from doseconfidence.panels.background import Background, problem_text, stop_idle_worker
 from doseconfidence.panels.logic import Logic
 from doseconfidence.panels.results import Results
-from doseconfidence.scene import Node
+from doseconfidence.scene import Node, views
 from doseconfidence.scene.freshness import remembered
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.nodes import with_parents
+from doseconfidence.scene.runs import Run
+
+_EDITABLE_TABLE_HEIGHT_PX = 170
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -28,7 +31,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.nodes: Any = None
         """The last result of Apply, as the logic returns it."""
         self._parameters: Any = None
-        self._is_entered = self._is_preparing = False
+        self._is_entered = self._is_preparing = self._has_result = False
         self.problem = self._message = ""
         self._watched: list[Node] = []
         self._seen_values: list[Any] = []
@@ -37,14 +40,6 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._kept_settings: dict[str, Any] = {}
         VTKObservationMixin.__init__(self)
         ScriptedLoadableModuleWidget.__init__(self, parent)  # last, because without a parent it calls `setup`
-
-    def headings(self) -> dict[str, str]:
-        """For the result table's columns."""
-        return {}
-
-    def detail_headings(self) -> dict[str, str]:
-        """For the table under it, whose rows are edits, places or checks."""
-        return {}
 
     def controls(self) -> list[Callable[[Any], None]]:
         """For what the parameter node cannot bind by itself: each is called with it after every change."""
@@ -62,11 +57,13 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
                 widget.setMRMLScene(slicer.mrmlScene)
             if widget.inherits("QAbstractSpinBox"):
                 widget.keyboardTracking = False  # Slicer writes each value back, so a typed "2.5" would end as 2.00
+            if widget.inherits("qMRMLTableView"):
+                widget.minimumHeight = _EDITABLE_TABLE_HEIGHT_PX
             if widget.inherits("QAbstractButton"):
                 widget.focusPolicy = qt.Qt.StrongFocus  # so that a click confirms what was typed, on macOS too
         self.logic = self.logic_type()
         self.background = Background(self._on_progress, self._on_end)
-        self._results, self._controls = Results(self.ui, self.headings(), self.detail_headings()), self.controls()
+        self._results, self._controls = Results(self.ui), self.controls()
         self.ui.applyButton.connect("clicked()", lambda: self.start_job())
         self.ui.cancelButton.connect("clicked()", self._on_cancel)
         self.ui.exportButton.connect("clicked()", self._on_export)
@@ -90,6 +87,8 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def enter(self) -> None:
         self._is_entered = True
+        if run := self.shown_run:
+            views.replace_others(run)
         self._suggest_if_entered()
 
     def exit(self) -> None:
@@ -107,7 +106,17 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._parameters = self.logic.getParameterNode()
         self._connection = self._parameters.connectGui(self.ui)
         self.addObserver(self._parameters.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_parameters_modified)
+        self.ui.inputsSection.collapsed = self._is_final(self.shown_run)
         self._refresh()
+
+    @property
+    def shown_run(self) -> Run | None:
+        return self.logic.last_run(self._parameters) if self._parameters else None
+
+    @staticmethod
+    def _is_final(run: Run | None) -> bool:
+        """Other results are only a step toward the panel's inputs."""
+        return run is not None and run.job not in ("certainty", "predict")
 
     def _release(self, *event: object) -> None:
         """Selectors change by themselves while a scene closes or loads, which must not be taken for choices."""
@@ -180,7 +189,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         problem = self.problem and _("Stopped: {problem}").format(problem=self.problem)
         ui.statusLabel.text = "" if is_busy else problem or reason or self._message
         ui.statusLabel.visible = bool(ui.statusLabel.text)
-        run = self.logic.last_run(self._parameters)
+        run = self.shown_run
+        if self._has_result and not run:
+            ui.inputsSection.collapsed, self.nodes = False, None
+        self._has_result = run is not None
         self.removeObservers(self._on_run_modified)
         if run:
             self.addObserver(run.node, vtk.vtkCommand.ModifiedEvent, self._on_run_modified)
@@ -192,6 +204,10 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def report_problem(self, problem: str) -> None:
         self.problem = problem
         self._refresh()
+
+    def tell(self, message: str) -> None:
+        self._message = message
+        self.report_problem("")
 
     def _start(self, make_job: Callable[[], Job[Any]], on_done: Callable[[Any], None], watched: list[Node]) -> None:
         self.problem = self._message = ""
@@ -210,6 +226,19 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self, job: Callable[[Any], Job[Any]] | None = None, moves_views: bool = True, needs_torch: bool | None = None
     ) -> None:
         """As `Logic.panel_job`, in the background."""
+
+        def on_done(nodes: Any) -> None:
+            self.nodes, self._filled = nodes, remembered(nodes.run)
+            self._message = " ".join(self.background.notices)
+            if moves_views and self._is_final(nodes.run):
+                self.ui.inputsSection.collapsed = True
+
+        self.start_with_inputs(lambda: self.logic.panel_job(job, moves_views), on_done, needs_torch)
+
+    def start_with_inputs(
+        self, make_job: Callable[[], Job[Any]], on_done: Callable[[Any], None], needs_torch: bool | None = None
+    ) -> None:
+        """Any job that reads the panel's inputs, once what it needs is installed."""
         self._is_preparing = True  # an installation lets Qt deliver more clicks
         self._refresh()
         try:
@@ -219,12 +248,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.report_problem(problem_text(error))
             return
         self._is_preparing = False
-
-        def on_done(nodes: Any) -> None:
-            self.nodes, self._filled = nodes, remembered(nodes.run)
-            self.ui.layerComboBox.currentIndex = 0
-
-        self._start(lambda: self.logic.panel_job(job, moves_views), on_done, self._input_nodes())
+        self._start(make_job, on_done, self._input_nodes())
 
     def _on_export(self) -> None:
         from doseconfidence.scene.jobs.export import export_job

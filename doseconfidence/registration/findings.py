@@ -12,6 +12,7 @@ from doseconfidence.space import Array, LandmarkPairs
 from doseconfidence.space.overlap import Overlap
 
 LEAST_DICE = 0.8
+CHECK_ADVICE = "Matching images do not prove a right mapping: check it on contours or landmarks."
 _LEAST_SEEN_SHARE = 0.5
 _DEPENDENT = "not independent: it guided the registration"
 _UNPAIRED = "the other scan has no structure of this name"
@@ -129,9 +130,12 @@ class Quality:
         ]
 
     @property
+    def is_checked_on_anatomy(self) -> bool:
+        """Folding and inverse consistency say nothing of whether the right tissues were matched."""
+        return sum(each.status is not Status.NOT_EVALUATED for each in self.findings) > 1 + bool(self.round_trip_mm)
+
+    @property
     def summary(self) -> str:
         counts = Counter(each.status for each in self.findings)
         tally = f"Checks: {', '.join(f'{counts[each]} {each}' for each in Status)}."
-        is_checked = counts[Status.MET] + counts[Status.VIOLATED] > 1 + bool(self.round_trip_mm)
-        advice = "Matching images do not prove a right mapping: check it on contours or landmarks."
-        return tally if is_checked else f"{tally} {advice}"
+        return tally if self.is_checked_on_anatomy else f"{tally} {CHECK_ADVICE}"

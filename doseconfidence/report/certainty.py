@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from doseconfidence.report.document import Html, Report, assumptions, settings_table, tag
-from doseconfidence.report.pictures import SPREAD_COLOURS, Framing, Painter, Wash, grey, slices
+from doseconfidence.report.pictures import SPREAD_COLOURS, Framing, Wash, grey, slices
 from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import CertaintyMap, Structure, Volume
 
 
 def radius_picture(
-    certainty: CertaintyMap, backdrop: Painter, framing: Framing, outlined: Sequence[Structure] = ()
+    certainty: CertaintyMap, scan: Volume | None, framing: Framing, outlined: Sequence[Structure] = ()
 ) -> Html:
-    wash = Wash(backdrop, certainty.volume, certainty.shown_mm, "mm", SPREAD_COLOURS)
+    top_mm, is_blocky = certainty.shown_mm(scan), certainty.is_partly_unknown
+    wash = Wash(grey(scan), certainty.volume, top_mm, "mm", SPREAD_COLOURS, is_blocky=is_blocky)
     caption = f"The radius that is taken to hold {certainty.containment:.0%} of true partners: "
     return slices(wash, framing, caption, wash.scale, outlined=outlined)
 
@@ -44,7 +45,7 @@ def certainty_report(
     used = {name: value for name, value in asdict(settings).items() if name in names}
     body = [
         tag("h2", "Radius"),
-        radius_picture(certainty, grey(reference), framing, structures),
+        radius_picture(certainty, reference, framing, structures),
         *assumptions(radius_sentences(certainty, settings)),
         *settings_table(used),
     ]

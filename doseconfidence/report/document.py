@@ -11,6 +11,7 @@ from typing import Any
 
 from doseconfidence import __version__
 from doseconfidence.io.provenance import Source
+from doseconfidence.outcomes import COLOURS, Conclusion, severity_of
 
 FORMAT_VERSION = 1
 _LONGEST_UNBROKEN = 28
@@ -45,7 +46,12 @@ def number(value: float | None, decimals: int = 2) -> str:
 
 
 def badge(outcome: str) -> Html:
-    return tag("span", outcome, class_=f"badge {outcome.replace(' ', '-')}")
+    return tag("span", outcome, class_="badge", style=f"background:{COLOURS[severity_of(outcome)]}")
+
+
+def banner(conclusion: Conclusion) -> Html:
+    content = tag("strong", conclusion.headline), tag("div", conclusion.remarks)
+    return tag("div", *content, class_="banner", style=f"background:{COLOURS[conclusion.severity]}")
 
 
 @dataclass(frozen=True)

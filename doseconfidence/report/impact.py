@@ -7,7 +7,9 @@ import numpy as np
 
 from doseconfidence.impact import ConstraintChange, Impact
 from doseconfidence.impact.edits import Piece
-from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
+from doseconfidence.outcomes import outcome_of, probability_text, value_text
+from doseconfidence.report.conclusions import impact_conclusion
+from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
 from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Wash, grey, slices
 from doseconfidence.report.tables import pieces_table
@@ -40,7 +42,8 @@ def _change_data(each: ConstraintChange) -> dict[str, Any]:
 
 
 def _spread_text(each: ConstraintChange) -> str:
-    return f"{each.spread.lower:.2f} to {each.spread.upper:.2f}; {each.spread.p_violated:.2f}" if each.spread else "–"
+    spread = each.spread
+    return f"{spread.lower:.2f} to {spread.upper:.2f}; {probability_text(spread.p_violated)}" if spread else "–"
 
 
 def _ranking(result: Impact) -> list[Html]:
@@ -87,11 +90,10 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
     rows = [
         (
             replace(each.constraint, structure=each.structure),
-            number(each.before.measurement.value),
-            number(each.after.measurement.value),
+            *(value_text(own.measurement.value, each.constraint.limit) for own in (each.before, each.after)),
             *[_spread_text(each)] * has_spread,
             number(each.margin),
-            badge(each.change),
+            badge(outcome_of(each.change, each.spread and each.spread.p_violated)),
             each.note,
         )
         for each in result.changes
@@ -103,6 +105,7 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
     ]
     traces = [Trace(after, dashed_percent=before.percent) for before, after in result.curves]
     body = [
+        banner(replace(impact_conclusion(result), remarks="")),
         *cautions(result.planned_delivery),
         tag("p", tag("strong", "Verdict: ", badge(result.verdict)), " ", result.reason),
         tag("p", " ".join(impact_sentences(result))),
@@ -135,6 +138,10 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
         "organs": list(map(_change_data, result.changes)),
         "absent": result.absent,
         "trimmed": list(map(asdict, result.trimmings)),
+        "overwritten": [
+            {"structure": each.tissue.name, "volume_cc": each.tissue.volume_cc, "by": each.by}
+            for each in result.overwritten
+        ],
         "ranked_edits": [dict(zip(pieces.columns, row, strict=True)) for row in pieces.rows],
         "unranked_edits": result.unlisted_pieces,
         "beam_angles_deg": result.beam_angles_deg,

@@ -7,7 +7,7 @@ from doseconfidence.impact.leeway import BUMP_WIDTH_MM, FARTHEST_MM
 from doseconfidence.report.document import Report, assumptions, number, settings_table, table, tag
 from doseconfidence.report.pictures import LEEWAY_COLOURS, Framing, Wash, grey, slices
 from doseconfidence.report.tables import patches_table
-from doseconfidence.report.wording import cautions
+from doseconfidence.report.wording import cautions, leeway_caveats
 from doseconfidence.space import Volume
 
 _LISTED = 10
@@ -21,14 +21,12 @@ def leeway_summary(result: ImpactMap) -> str:
             f"At {len(tight)} of {len(result.patches)} places, a push of {name} by under {FARTHEST_MM:g} mm is "
             f"estimated to cross a limit; at the tightest, {tight[0].leeway_mm:.1f} mm crosses {tight[0].constraint}."
         )
-    ignored = f" Not watched, as they are breached already or cannot be judged: {', '.join(map(str, result.ignored))}."
-    absent = f" Not in this case: {', '.join(result.absent)}."
-    return " ".join([summary + ignored * bool(result.ignored) + absent * bool(result.absent), *result.cautions])
+    return " ".join([summary, *leeway_caveats(result)])
 
 
 def impact_map_report(result: ImpactMap, ct: Volume | None = None) -> Report:
     volume, (columns, rows) = result.volume, patches_table(result)
-    wash = Wash(grey(ct), volume, FARTHEST_MM, "mm", LEEWAY_COLOURS)
+    wash = Wash(grey(ct), volume, FARTHEST_MM, "mm", LEEWAY_COLOURS, is_blocky=True)
     framing = Framing.around(volume.values > 0, volume.grid, result.patches[0].centre_mm)
     listed = [
         (number(each.leeway_mm, 1), each.constraint, ", ".join(f"{mm:.0f}" for mm in each.centre_mm))

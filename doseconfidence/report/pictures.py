@@ -88,13 +88,17 @@ class Wash:
     coverage: Array | None = None
     is_signed: bool = False
     """Its colours then run from `-top`."""
+    is_blocky: bool = False
+    """For a volume in which a value stands for "none", and so must not blend with its neighbours. As with coverage."""
 
     @classmethod
     def of_dose(cls, dose: Dose, backdrop: Volume | None) -> "Wash":
         return cls(grey(backdrop), Volume(dose.gy, dose.grid), float(dose.gy.max()), "Gy", DOSE_COLOURS, dose.coverage)
 
     def __call__(self, points_mm: Array) -> Array:
-        shares = np.nan_to_num(self.volume.at(points_mm)) / (self.top or 1)
+        indices, is_blocky = self.volume.grid.to_index(points_mm), self.is_blocky or self.coverage is not None
+        values = nearest(self.volume.values, indices) if is_blocky else self.volume.at(points_mm)
+        shares = np.nan_to_num(values) / (self.top or 1)
         stops = np.linspace(-self.is_signed, 1, len(self.colours))
         colours = np.stack(
             [np.interp(shares, stops, channel) for channel in np.transpose([_rgb(c) for c in self.colours])], 1
@@ -102,7 +106,7 @@ class Wash:
         opacity = np.where(np.abs(shares) > 0.05, 0.55, 0)[:, None]
         painted = self.backdrop(points_mm) * (1 - opacity) + colours * opacity
         if self.coverage is not None:
-            unknown = nearest(self.coverage, self.volume.grid.to_index(points_mm)) == 0
+            unknown = nearest(self.coverage, indices) == 0
             painted[unknown & (points_mm.sum(1) % 8 < 1.5)] = 0.55
         return painted
 

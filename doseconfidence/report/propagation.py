@@ -3,8 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
+from doseconfidence.outcomes import outcome_of, probability_text, value_text
 from doseconfidence.report.certainty import radius_picture, radius_sentences
-from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
+from doseconfidence.report.conclusions import propagation_conclusion
+from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
 from doseconfidence.report.pictures import SPREAD_COLOURS, Framing, Wash, slices
 from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data, waiver_sentences
@@ -38,10 +40,10 @@ def _constraint_row(each: ConstraintInterval) -> list[object]:
         note += f"; the covered part alone has {number(nominal.covered_value)} ({_range(each.covered_part)})"
     return [
         each.constraint,
-        number(nominal.value),
+        value_text(nominal.value, each.constraint.limit),
         _range(each.interval),
-        number(each.interval.p_violated),
-        badge(each.status),
+        probability_text(each.interval.p_violated),
+        badge(outcome_of(each.status, each.interval.p_violated)),
         note,
     ]
 
@@ -106,18 +108,19 @@ def _pictures(result: Propagation, reference: Volume | None) -> list[Html]:
         )
     outlined = [each.structure for each in result.dvhs]
     pictures = [slices(wash, framing, f"{name}: ", wash.scale, outlined=outlined) for name, wash in washes.items()]
-    return pictures + [radius_picture(each, backdrop, framing, outlined) for each in [result.radius_map] if each]
+    return pictures + [radius_picture(each, reference, framing, outlined) for each in [result.radius_map] if each]
 
 
 def propagation_report(result: Propagation, reference: Volume | None = None) -> Report:
     """`reference` is the pictures' backdrop."""
     percent = f"{100 * result.settings.confidence:g}%"
     covered_share = float(result.coverage.values.mean(dtype=float))
-    body = cautions(result.nominal.delivery) + [tag("p", each, class_="caution") for each in waiver_sentences(result)]
+    body = [banner(propagation_conclusion(result)), *cautions(result.nominal.delivery)]
+    body += [tag("p", each, class_="caution") for each in waiver_sentences(result)]
     if covered_share < 1:
         body.append(tag("p", f"The dose is unknown in {100 * (1 - covered_share):.2g}% of the reference grid."))
     if result.constraints:
-        columns = ("Constraint", "Nominal", f"{percent} interval", "P(violated)", "Nominally", "")
+        columns = ("Constraint", "Nominal", f"{percent} interval", "P(violated)", "Outcome", "")
         body += [tag("h2", "Constraints"), table(columns, map(_constraint_row, result.constraints))]
     traces = [Trace(each.nominal, list(each.bands.values()), each.expected_percent) for each in result.dvhs]
     body += dvh_chart(

@@ -8,7 +8,8 @@ import numpy as np
 from doseconfidence.registration import Check, Quality, Registration
 from doseconfidence.registration.instruments import STEPS_VOXELS
 from doseconfidence.report.certainty import radius_picture
-from doseconfidence.report.document import Html, Report, assumptions, badge, number, settings_table, table, tag
+from doseconfidence.report.conclusions import quality_conclusion
+from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
 from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Painter, Wash, grey, slices
 from doseconfidence.report.wording import without_folders
 from doseconfidence.space import CertaintyMap, Volume
@@ -58,7 +59,8 @@ def _checks(quality: Quality) -> list[Html]:
         (each.check, each.subject, shown(each.before), shown(each.after), each.tolerance, badge(each.status), each.note)
         for each in quality.findings
     ]
-    return [tag("h2", "Checks"), table(("Check", "Of", "Before", "After", "After AAPM TG-132", "", ""), rows)]
+    columns = "Check", "Of", "Before", "After", "After AAPM TG-132", "", ""
+    return [banner(quality_conclusion(quality)), tag("h2", "Checks"), table(columns, rows)]
 
 
 def _before_and_after(fixed: Volume, moving: Volume, warped: Volume, framing: Framing) -> list[Html]:
@@ -105,7 +107,7 @@ def registration_report(result: Registration, fixed: Volume, moving: Volume) -> 
     body = [
         *_checks(result.quality),
         *_before_and_after(fixed, moving, result.warped, framing),
-        radius_picture(result.certainty, grey(fixed), framing),
+        radius_picture(result.certainty, fixed, framing),
         *_details(result.quality, _landmark_data(result.quality, result.certainty)),
         *assumptions(_ASSUMPTIONS),
         *settings_table(settings),

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from doseconfidence.dvh import Constraint
-from doseconfidence.impact import Impact
+from doseconfidence.impact import Impact, ImpactMap
 from doseconfidence.impact.beams.directions import ARC_ANGLES_DEG
 from doseconfidence.report.document import Html, tag
 from doseconfidence.settings import PredictionSettings, RegistrationSettings
@@ -30,9 +30,13 @@ def cautions(delivery: Delivery) -> list[Html]:
     return [tag("p", each, class_="caution") for each in caution_sentences(delivery)]
 
 
+def dose_source_sentences(result: Impact) -> list[str]:
+    return [f"The dose after the edit is {result.dose_source}."] * result.has_dose_after
+
+
 def impact_sentences(result: Impact) -> list[str]:
     """What stands behind its numbers."""
-    sentences = [f"The dose after the edit is {result.dose_source}."]
+    sentences = dose_source_sentences(result)
     if angles_deg := result.beam_angles_deg:
         is_arc = angles_deg == ARC_ANGLES_DEG.tolist()
         beams = "an arc" if is_arc else f"beams from {', '.join(f'{each:.0f}°' for each in angles_deg)}"
@@ -49,6 +53,12 @@ def impact_sentences(result: Impact) -> list[str]:
     return sentences + [f"Matched: {', '.join(f'{wanted} to {name}' for wanted, name in renamed.items())}."] * bool(
         renamed
     )
+
+
+def leeway_caveats(result: ImpactMap) -> list[str]:
+    ignored = f"Not watched, as they are breached already or cannot be judged: {', '.join(map(str, result.ignored))}."
+    absent = f"Not in this case: {', '.join(result.absent)}."
+    return [*[ignored] * bool(result.ignored), *[absent] * bool(result.absent), *result.cautions]
 
 
 def waiver_sentences(result: Propagation) -> list[str]:

@@ -33,6 +33,18 @@ def names_by_id(structures: Node | None) -> dict[str, str]:
     )
 
 
+def is_editable_copy(edited: Node | None, structures: Node) -> bool:
+    """Whether Segment Editor can paint in it, and finds all the structures there."""
+    if (
+        not edited
+        or edited is structures
+        or edited.GetSegmentation().GetSourceRepresentationName() != "Binary labelmap"
+    ):
+        return False
+    has_all = set(names_by_id(edited).values()) >= set(names_by_id(structures).values())
+    return has_all or edited.GetNodeReference(marks.ORIGINAL_ROLE) is structures
+
+
 def cells_of(table: Node) -> list[list[str]]:
     """With the header first."""
     columns = range(table.GetNumberOfColumns())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from types import TracebackType
 
@@ -9,6 +10,7 @@ from slicer.i18n import tr as _
 
 from doseconfidence.header_keys import CONTAINMENT_KEY, QUANTITY_KEY
 from doseconfidence.io.volumes import coverage_checksum
+from doseconfidence.outcomes import Conclusion
 from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.freshness import Stamps, remember
@@ -71,7 +73,7 @@ class Outputs:
             for write in self._writes:
                 write()
             self._gather()
-            self.run.refer("Output", self._nodes)
+            self.run.set_outputs(self._nodes)
             self.run.refer("Layer", self._layers)
             remember(self.run, self._read)
         for node in unwanted:
@@ -81,7 +83,8 @@ class Outputs:
             if node.IsA("vtkMRMLStorableNode") and node.GetStorageNode():
                 helpers.append(node.GetStorageNode())
             for each in (node, *helpers):
-                self._scene.RemoveNode(each)
+                if self._scene.IsNodePresent(each):  # the application removes some helpers with their node
+                    self._scene.RemoveNode(each)
 
     def _gather(self) -> None:
         hierarchy, kept = self._scene.GetSubjectHierarchyNode(), self.run.referred("Output")
@@ -95,8 +98,11 @@ class Outputs:
             if node not in kept and not node.GetHideFromEditors():
                 hierarchy.SetItemParent(_item_of(node), folder)
 
-    def describe(self, title: str, summary: str, backdrop: Node | None, focus_mm: Array | None = None) -> None:
+    def describe(
+        self, title: str, conclusion: Conclusion, summary: str, backdrop: Node | None, focus_mm: Array | None = None
+    ) -> None:
         self._title = title
+        self.later(self.run.conclude, conclusion)
         focus = None if focus_mm is None else " ".join(f"{each:.2f}" for each in focus_mm * FLIP_VECTORS)
         self.later(self.run.node.SetAttribute, "Summary", summary)
         self.later(self.run.node.SetAttribute, "FocusRAS", focus)
@@ -127,6 +133,7 @@ class Outputs:
         node = self.node("vtkMRMLScalarVolumeNode", key, label)
         self.later(node.SetAttribute, marks.LAYER_ATTRIBUTE, label)
         self.later(node.SetAttribute, QUANTITY_KEY, None if delivery or not look.palette else key)
+        look = replace(look, is_blocky=look.is_blocky or coverage is not None)
         self.later(look.apply, node)  # first, or Slicer would spend seconds on choosing a window
         self.later(store_image, node, image_of(volume.values), volume.grid, delivery is not None)
         self.later(lambda: store_header(node, coverage, self._checksums.get(coverage), delivery or Delivery()))
@@ -134,7 +141,7 @@ class Outputs:
         return node
 
     def coverage(self, key: str, label: str, coverage: Volume) -> Node:
-        node = self.volume(key, label, coverage, Look("spread", 0, 1, _("Share with known dose")))
+        node = self.volume(key, label, coverage, Look("spread", 0, 1, _("Share known"), is_blocky=True))
         self._checksums[node] = coverage_checksum(coverage.values)
         return node
 
@@ -143,13 +150,12 @@ class Outputs:
         if dose.coverage is not None and coverage is None:
             coverage_label = _("{dose}, coverage").format(dose=label)
             coverage = self.coverage(f"{key}_coverage", coverage_label, Volume(dose.coverage, dose.grid))
-            self._layers.remove(coverage)
+            self.hide(coverage)
         return self.volume(key, label, Volume(dose.gy, dose.grid), dose_look(top_gy), coverage, dose.delivery)
 
-    def radius(self, certainty: CertaintyMap) -> Node:
-        node = self.volume(
-            "radius", _("radius"), certainty.volume, Look("spread", 0, certainty.shown_mm, _("Radius (mm)"))
-        )
+    def radius(self, certainty: CertaintyMap, scan: Volume) -> Node:
+        look = Look.up_to("spread", certainty.shown_mm(scan), _("Radius (mm)"), is_blocky=certainty.is_partly_unknown)
+        node = self.volume("radius", _("radius"), certainty.volume, look)
         self.later(node.SetAttribute, CONTAINMENT_KEY, str(certainty.containment))
         self.later(save_with_attributes, node)
         return node
@@ -159,6 +165,9 @@ class Outputs:
         self.later(node.SetAttribute, marks.LAYER_ATTRIBUTE, label)
         self.later(store_segments, node, structures)
         return node
+
+    def hide(self, *layers: Node) -> None:
+        self._layers = [node for node in self._layers if node not in layers]
 
     def show_first(self, *layers: Node) -> None:
         self._layers = [*layers, *(node for node in self._layers if node not in layers)]

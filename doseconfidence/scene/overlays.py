@@ -1,5 +1,6 @@
 """How a result volume looks in the slice views: the report's colours, and a legend."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,9 @@ from doseconfidence.scene.nodes import nodes_of_class
 _PALETTE_ATTRIBUTE = "DoseConfidence.Palette"
 _ENTRIES = 256
 _CLEAR_SHARE = 0.02
+_INTERVALS = (2, 3, 4, 5)
+_LEGEND_SIZE, _LEGEND_POSITION, _LEGEND_FONT_SIZE = (0.07, 0.36), (0.99, 0.98), 12
+"""In the top right corner, which anatomy seldom reaches."""
 # For each palette: its colours, and where along them zero lies. Values near zero stay clear.
 _PALETTES = {
     "dose": (DOSE_COLOURS, 0.0),
@@ -20,6 +24,11 @@ _PALETTES = {
     "change": (CHANGE_COLOURS, 0.5),
     "leeway": (LEEWAY_COLOURS, 0.0),
 }
+
+
+def _round_steps(span: float) -> list[float]:
+    power = math.floor(math.log10(span)) if span > 0 else 0
+    return [float(f"{digit}e{each}") for each in (power - 1, power) for digit in (1, 2, 3, 5)]
 
 
 def _colour_table(scene: Node, palette: str) -> Node:
@@ -50,6 +59,25 @@ class Look:
     low: float
     high: float
     title: str = ""
+    is_blocky: bool = False
+    """For a volume in which a value stands for "none" or "unknown": blended with it, its neighbours would mislead."""
+
+    @classmethod
+    def up_to(cls, palette: str, most: float, title: str, is_blocky: bool = False) -> "Look":
+        """From 0, or as far below it for a change, to a round number."""
+        top = min(count * step for step in _round_steps(most) for count in _INTERVALS if count * step >= most * 0.999)
+        return cls(palette, -top if _PALETTES[palette][1] else 0, top, title, is_blocky)
+
+    @property
+    def _label_count(self) -> int:
+        """As many as fall on round numbers, one of them zero."""
+        span = self.high - self.low
+        fitting = (
+            count
+            for count in _INTERVALS
+            if np.isclose(span / count, _round_steps(span)).any() and round(self.low * count / span, 6) % 1 == 0
+        )
+        return 1 + max(fitting, default=2)
 
     @classmethod
     def like(cls, image: Node) -> "Look":
@@ -62,6 +90,7 @@ class Look:
         node.CreateDefaultDisplayNodes()
         display = node.GetDisplayNode()
         display.AutoWindowLevelOff()
+        display.SetInterpolate(not self.is_blocky)
         display.SetWindowLevelMinMax(self.low, self.high if self.high > self.low else self.low + 1)
         if self.palette:
             self._colour(node, self.palette)
@@ -79,8 +108,13 @@ class Look:
         node.GetDisplayNode().SetAndObserveColorNodeID(_colour_table(node.GetScene(), palette).GetID())
         legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
         legend.SetTitleText(self.title)
-        legend.SetLabelFormat("%.3g")
+        legend.SetLabelFormat("%g")
+        legend.SetNumberOfLabels(self._label_count)
+        legend.SetSize(*_LEGEND_SIZE)
+        legend.SetPosition(*_LEGEND_POSITION)
+        for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+            text.SetFontSize(_LEGEND_FONT_SIZE)
 
 
 def dose_look(top_gy: float) -> Look:
-    return Look("dose", 0, top_gy, _("Dose (Gy)"))
+    return Look.up_to("dose", top_gy, _("Dose (Gy)"))

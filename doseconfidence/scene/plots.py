@@ -1,60 +1,111 @@
-"""DVH bands in a plot view."""
+"""DVHs in a plot view."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from slicer.i18n import tr as _
 
-from doseconfidence.report.pictures import colour_of
+from doseconfidence.dvh import Curve
+from doseconfidence.report.pictures import printable_colours
 from doseconfidence.report.tables import Table
 from doseconfidence.scene import Node
 from doseconfidence.scene.outputs import Outputs
+from doseconfidence.space import Array
 from doseconfidence.uncertainty import DvhBands
 
-_LINE_STYLES = {"nominal": "Solid", "calibrated": "Dash", "envelope": "Dot", "extremes": "DashDot"}
+_STROKES = 1500
+"""Across the dose axis: about one to a pixel."""
+_BAND_OPACITIES = {"calibrated": 0.2, "envelope": 0.07, "extremes": 0.04, "unknown": 0.1}
 
 
-def dvh_chart(outputs: Outputs, dvhs: Sequence[DvhBands], confidence: float) -> Node:
-    """Plot views cannot fill an area, so a band is one broken line: out along its top and back along its bottom."""
-    levels_gy = dvhs[0].levels_gy
-    kinds = {"calibrated": _("calibrated"), "envelope": _("envelope"), "extremes": _("extremes")}
-    curves, drawn = {"Gy": np.concatenate([levels_gy, levels_gy[::-1]])}, []
-    for number, each in enumerate(dvhs):
-        for kind, (lower, upper) in ({"nominal": (each.nominal_percent, each.nominal_percent)} | each.bands).items():
-            curves[f"{kind} {number}"] = np.concatenate([upper, lower[::-1]])
-            drawn.append((f"{kind} {number}", f"{each.structure.name} {kinds.get(kind, '')}".strip(), each.structure))
-    points = Table(list(curves), np.column_stack(list(curves.values())).tolist())
-    table = outputs.table("curves", _("DVH curves"), points)
+class _Series(NamedTuple):
+    key: str
+    label: str
+    """Empty for one that stays out of the legend."""
+    colour: str
+    percent: Array
+    width: float = 2
+    opacity: float = 1
+
+
+def _stroke_levels_gy(levels_gy: Array) -> Array:
+    return np.linspace(0, levels_gy[-1], _STROKES).repeat(2)
+
+
+def _along(levels_gy: Array, percent: Array) -> Array:
+    return np.interp(_stroke_levels_gy(levels_gy), levels_gy, percent)
+
+
+def _band(key: str, colour: str, levels_gy: Array, lower: Array, upper: Array) -> _Series:
+    """Plot views cannot fill an area, so a band is one translucent line that runs up and down between its edges."""
+    is_at_top = np.isin(np.arange(2 * _STROKES) % 4, (1, 2))
+    percent = np.where(is_at_top, _along(levels_gy, upper), _along(levels_gy, lower))
+    return _Series(key, "", colour, percent, width=1, opacity=_BAND_OPACITIES[key.split()[0]])
+
+
+def bands_chart(outputs: Outputs, dvhs: Sequence[DvhBands], confidence: float) -> Node:
+    levels_gy, bands, lines = dvhs[0].levels_gy, [], []
+    for number, colour in enumerate(printable_colours([each.structure for each in dvhs])):
+        own = dvhs[number]
+        bands += [_band(f"{kind} {number}", colour, levels_gy, *edges) for kind, edges in own.bands.items()]
+        lines.append(_Series(f"nominal {number}", own.structure.name, colour, _along(levels_gy, own.nominal_percent)))
+    title = _("Nominal DVH and its {percent:g}% bands").format(percent=100 * confidence)
+    return _chart(outputs, title, levels_gy, [*bands, *lines])
+
+
+def change_chart(outputs: Outputs, curves: Sequence[tuple[Curve, Curve]]) -> Node:
+    """A band spans what unknown dose leaves open."""
+    levels_gy, series = curves[0][0].levels_gy, []
+    for number, colour in enumerate(printable_colours([after.structure for _before, after in curves])):
+        before, after = curves[number]
+        if after.uncovered_share:
+            most = after.percent + 100 * after.uncovered_share
+            series.append(_band(f"unknown {number}", colour, levels_gy, after.percent, most))
+        # Dashes restart at each point, and so would not show between points this close.
+        series.append(_Series(f"before {number}", "", colour, _along(levels_gy, before.percent), width=1))
+        series.append(
+            _Series(f"after {number}", before.structure.name, colour, _along(levels_gy, after.percent), width=3)
+        )
+    return _chart(outputs, _("DVH before (thin) and after the edit"), levels_gy, series)
+
+
+def _chart(outputs: Outputs, title: str, levels_gy: Array, series: Sequence[_Series]) -> Node:
+    points = np.column_stack([_stroke_levels_gy(levels_gy), *(each.percent for each in series)])
+    table = outputs.table("curves", _("DVH curves"), Table(["Gy", *(each.key for each in series)], points.tolist()))
     chart = outputs.node("vtkMRMLPlotChartNode", "chart", "DVH")
-    outputs.later(_set_up, chart, float(levels_gy[-1]), confidence)
-    for column, label, structure in drawn:
-        series = outputs.node("vtkMRMLPlotSeriesNode", column, label)
-        outputs.later(_draw, series, label, table, column, colour_of(structure))
-        outputs.later(chart.AddAndObservePlotSeriesNodeID, series.GetID())
+    outputs.later(_set_up, chart, title, float(levels_gy[-1]))
+    for each in series:
+        node = outputs.node("vtkMRMLPlotSeriesNode", each.key, each.key)
+        outputs.later(_draw, node, each, table)
+        outputs.later(chart.AddAndObservePlotSeriesNodeID, node.GetID())
     return chart
 
 
-def _draw(series: Node, label: str, table: Node, column: str, colour: str) -> None:
-    style = _LINE_STYLES[column.split()[0]]
-    series.SetName(label)
-    series.SetAndObserveTableNodeID(table.GetID())
-    series.SetXColumnName("Gy")
-    series.SetYColumnName(column)
-    series.SetPlotType(series.PlotTypeScatter)
-    series.SetMarkerStyle(series.MarkerStyleNone)
-    series.SetLineStyle(getattr(series, f"LineStyle{style}"))
-    series.SetLineWidth(2 if style == "Solid" else 1)
-    series.SetColor([channel / 255 for channel in bytes.fromhex(colour[1:])])
+def _draw(node: Node, series: _Series, table: Node) -> None:
+    node.SetName(series.label)
+    node.SetAndObserveTableNodeID(table.GetID())
+    node.SetXColumnName("Gy")
+    node.SetYColumnName(series.key)
+    node.SetPlotType(node.PlotTypeScatter)
+    node.SetMarkerStyle(node.MarkerStyleNone)
+    node.SetLineStyle(node.LineStyleSolid)
+    node.SetLineWidth(series.width)
+    node.SetOpacity(series.opacity)
+    node.SetColor([channel / 255 for channel in bytes.fromhex(series.colour[1:])])
 
 
-def _set_up(chart: Node, top_gy: float, confidence: float) -> None:
+def _set_up(chart: Node, title: str, top_gy: float) -> None:
     chart.RemoveAllPlotSeriesNodeIDs()
-    chart.SetTitle(_("Nominal DVH, with its {percent:g}% bands").format(percent=100 * confidence))
-    chart.SetTitleFontSize(13)
-    chart.SetLegendFontSize(10)
+    chart.SetTitle(title)
+    chart.SetTitleFontSize(14)
+    chart.SetLegendFontSize(12)
+    chart.SetAxisTitleFontSize(13)
     chart.SetXAxisTitle(_("Dose (Gy)"))
     chart.SetXAxisRangeAuto(False)
-    chart.SetXAxisRange(0, 1.5 * top_gy)  # or the legend would cover the high doses
+    chart.SetXAxisRange(0, 1.25 * top_gy)  # or the legend would cover the high doses
     chart.SetYAxisTitle(_("Volume (%)"))
+    chart.SetYAxisRangeAuto(False)
+    chart.SetYAxisRange(0, 102)
     chart.SetEnablePointMoveAlongX(False)
     chart.SetEnablePointMoveAlongY(False)

@@ -1,17 +1,18 @@
 """A job's outputs as the scene remembers them, through a hidden node that is saved with it. Needs no numba."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import slicer
 
 from doseconfidence.errors import InputError
+from doseconfidence.outcomes import Conclusion, Severity, severity_of
 from doseconfidence.scene import Node, marks
-from doseconfidence.scene.nodes import nodes_of_class, records_of
-from doseconfidence.settings import POSITION_COLUMNS
+from doseconfidence.scene.nodes import nodes_of_class
 
 _JOB_ATTRIBUTE = "DoseConfidence.Job"
-_OPACITY = 0.5
+_OUTPUT_COUNT_ATTRIBUTE = "DoseConfidence.OutputCount"
+_CONCLUSION_ATTRIBUTES = tuple(f"DoseConfidence.{name}" for name in ("Severity", "Headline", "Remarks"))
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,28 @@ class Run:
     def set_output(self, key: str, node: Node) -> None:
         self.node.SetNodeReferenceID(f"Output.{key}", node.GetID())
 
+    def set_outputs(self, nodes: Sequence[Node]) -> None:
+        self.refer("Output", nodes)
+        self.node.SetAttribute(_OUTPUT_COUNT_ATTRIBUTE, str(len(nodes)))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all its outputs are still in the scene."""
+        return len(self.referred("Output")) >= int(self.node.GetAttribute(_OUTPUT_COUNT_ATTRIBUTE) or 1)
+
+    @property
+    def conclusion(self) -> Conclusion:
+        severity, headline, remarks = map(self.node.GetAttribute, _CONCLUSION_ATTRIBUTES)
+        if severity:
+            return Conclusion(Severity(severity), headline, remarks or "")
+        # A scene of release 0.1.0 has only the summary, and a verdict on its table.
+        verdict = table.GetAttribute("DoseConfidence.Verdict") if (table := self.output("table")) else None
+        return Conclusion(severity_of(verdict or ""), (verdict or "result").capitalize(), self.summary)
+
+    def conclude(self, conclusion: Conclusion) -> None:
+        for attribute, text in zip(_CONCLUSION_ATTRIBUTES, astuple(conclusion), strict=True):
+            self.node.SetAttribute(attribute, str(text))
+
     @property
     def job(self) -> str:
         return self.node.GetAttribute(_JOB_ATTRIBUTE)
@@ -70,35 +93,3 @@ class Run:
     def layers(self) -> dict[str, Node]:
         """The volumes that can be shown, by what they show. The first is the one to start with."""
         return {node.GetAttribute(marks.LAYER_ATTRIBUTE): node for node in self.referred("Layer")}
-
-    def show_row(self, number: int) -> None:
-        """Jump to the place in a row of its details, and show only that row's tissue."""
-        row = records_of(self.output("details"))[number]
-        if not all(row.get(name) for name in POSITION_COLUMNS):
-            return
-        if self.layers:
-            self.show(next(iter(self.layers)))
-        left_mm, posterior_mm, superior_mm = (float(row[name]) for name in POSITION_COLUMNS)
-        slicer.vtkMRMLSliceNode.JumpAllSlices(self.node.GetScene(), -left_mm, -posterior_mm, superior_mm)
-        if tissue := self.output("tissue"):
-            for each in tissue.GetSegmentation().GetSegmentIDs():
-                is_own = tissue.GetSegmentation().GetSegment(each).GetName().startswith(f"{row.get('rank')}:")
-                tissue.GetDisplayNode().SetSegmentVisibility(each, is_own)
-
-    def show(self, layer: str | None = None) -> None:
-        """Put a layer over the run's backdrop in the slice views, and its chart into a plot view."""
-        layers, scene = self.layers, self.node.GetScene()
-        if layer is not None and layer not in layers:
-            raise InputError(f"the layer must be one of {', '.join(map(repr, layers))}, not '{layer}'")
-        shown, backdrop = layers[layer] if layer else next(iter(layers.values()), None), self.referred("Backdrop")
-        if shown:
-            views = nodes_of_class(scene, "vtkMRMLSliceCompositeNode")
-            behind, in_front = (backdrop[0], shown) if backdrop else (shown, None)
-            is_new = any(view.GetBackgroundVolumeID() != behind.GetID() for view in views)
-            slicer.util.setSliceViewerLayers(behind, in_front, foregroundOpacity=_OPACITY, fit=is_new)
-            for legend in nodes_of_class(scene, "vtkMRMLColorLegendDisplayNode"):
-                legend.Modified()  # by themselves, legends follow only the user's own changes of layer
-        if layer is None and (focus := self.node.GetAttribute("FocusRAS")):
-            slicer.vtkMRMLSliceNode.JumpAllSlices(scene, *map(float, focus.split()))
-        if layer is None and (chart := self.output("chart")):
-            slicer.modules.plots.logic().ShowChartInLayout(chart)

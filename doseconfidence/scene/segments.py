@@ -11,7 +11,7 @@ from doseconfidence.scene import Node
 from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
 from doseconfidence.scene.transforms import placement_of
 from doseconfidence.scene.volumes import require_node
-from doseconfidence.space import Array, Structure
+from doseconfidence.space import Array, Grid, Structure
 from doseconfidence.space.grid import FLIP_VECTORS
 from doseconfidence.space.stacking import Drawing, stacked
 from doseconfidence.worker.tasks import Placed
@@ -34,11 +34,26 @@ def store_segments(node: Node, structures: Sequence[Structure]) -> None:
     node.CreateDefaultDisplayNodes()
     node.GetSegmentation().RemoveAllSegments()
     for structure in structures:
-        labelmap = slicer.vtkOrientedImageData()
-        labelmap.ShallowCopy(image_of(structure.mask_on(structure.grid).astype(np.uint8)))
-        labelmap.SetImageToWorldMatrix(vtk_matrix(FLIP @ structure.grid.index_to_lps))
-        segment = node.GetSegmentation().AddEmptySegment("", structure.name, *filter(None, [structure.colour]))
-        slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, node, segment)
+        segment_id = node.GetSegmentation().AddEmptySegment("", structure.name, *filter(None, [structure.colour]))
+        set_voxels(node, segment_id, structure)
+
+
+def set_voxels(node: Node, segment_id: str, structure: Structure) -> None:
+    mask = structure.mask if isinstance(structure.mask, np.ndarray) else structure.mask_on(structure.grid)
+    labelmap = slicer.vtkOrientedImageData()
+    labelmap.ShallowCopy(image_of(mask.astype(np.uint8)))
+    labelmap.SetImageToWorldMatrix(vtk_matrix(FLIP @ structure.grid.index_to_lps))
+    slicer.vtkSlicerSegmentationsModuleLogic.SetBinaryLabelmapToSegment(labelmap, node, segment_id)
+
+
+def set_reference_grid(segmentation: Node, grid: Grid) -> None:
+    """The voxels that Slicer converts to and paints in."""
+    geometry, converter = slicer.vtkOrientedImageData(), slicer.vtkSegmentationConverter
+    geometry.SetImageToWorldMatrix(vtk_matrix(FLIP @ grid.index_to_lps))
+    geometry.SetDimensions(grid.size.tolist())
+    segmentation.SetConversionParameter(
+        converter.GetReferenceImageGeometryParameterName(), converter.SerializeImageGeometry(geometry)
+    )
 
 
 def _local_structures(segmentation: Node) -> list[Structure]:
@@ -81,19 +96,12 @@ def _voxelised_copy(segment: Node, source: str) -> Node:
         return None
     low_mm, high_mm = np.reshape(shape.GetBounds(), (3, 2)).T
     spacing_mm = float(np.clip(np.cbrt(np.prod(high_mm - low_mm) / _VOXELS_PER_SURFACE), *_SURFACE_SPACING_MM))
-    geometry = slicer.vtkOrientedImageData()
-    geometry.SetSpacing([spacing_mm] * 3)
-    geometry.SetOrigin((low_mm - spacing_mm / 2).tolist())
-    geometry.SetDimensions((np.ceil((high_mm - low_mm) / spacing_mm).astype(int) + 2).tolist())
-
     segmentation, copy, shape_copy = slicer.vtkSegmentation(), slicer.vtkSegment(), shape.NewInstance()
     shape_copy.DeepCopy(shape)
     copy.AddRepresentation(source, shape_copy)
     segmentation.SetSourceRepresentationName(source)
-    converter = slicer.vtkSegmentationConverter
-    segmentation.SetConversionParameter(
-        converter.GetReferenceImageGeometryParameterName(), converter.SerializeImageGeometry(geometry)
-    )
+    size = np.ceil((high_mm - low_mm) / spacing_mm).astype(int) + 2
+    set_reference_grid(segmentation, Grid.of(tuple(size[::-1]), spacing_mm, low_mm - spacing_mm / 2).moved(FLIP))
     if not (segmentation.AddSegment(copy, "copy") and segmentation.CreateRepresentation(_LABELMAP)):
         raise InputError(f"{segment.GetName()} cannot be converted from '{source}' to a labelmap")
     return copy

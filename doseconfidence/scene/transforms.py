@@ -38,10 +38,22 @@ def placement_of(node: Node) -> Placement:
     return Placement(mapping_through(ancestry(node.GetParentTransformNode())))
 
 
+def _refuse_slicer_rts_field(node: Node) -> None:
+    """It is the standard's field turned round, without the matrices before and after it, and may be inverted since."""
+    hierarchy = node.GetScene().GetSubjectHierarchyNode()
+    is_from_dicom = (item := hierarchy.GetItemByDataNode(node)) and hierarchy.GetItemUID(item, "DICOM")
+    if "_DeformableRegistrationGrid" in node.GetName() or (is_from_dicom and not node.IsLinear()):
+        raise InputError(
+            f"{node.GetName()}: SlicerRT does not load a deformable REG as DICOM defines it; take all nodes out from "
+            "under it, and open the file with Load REG in Dose Uncertainty"
+        )
+
+
 def mapping_through(transform_nodes: Sequence[Node]) -> Transform:
     """From the parent of the first node to the children of the last. An `Affine` if all are linear."""
     steps = []
     for node in transform_nodes:
+        _refuse_slicer_rts_field(node)
         parts = vtk.vtkCollection()
         slicer.vtkMRMLTransformNode.FlattenGeneralTransform(parts, node.GetTransformFromParent())
         with concerning(node.GetName()):

@@ -65,6 +65,10 @@ def placed_backdrop(node: Node, role: str) -> Placed[Volume]:
     return Placed(node.GetName(), Volume(first_component, grid), placement_of(node))
 
 
+def placed_grid(node: Node) -> Grid:
+    return placement_of(node).grid(_local_voxels(node, "volume")[1])
+
+
 def _coverage_of(node: Node, shape: tuple[int, ...]) -> Array | None:
     """From the scene or from beside the dose's file, known by its checksum: nodes get deleted, edited and renamed."""
     marks.adopt_header(node)

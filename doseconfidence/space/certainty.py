@@ -48,11 +48,21 @@ class CertaintyMap:
         return self.radius_mm
 
     @property
-    def shown_mm(self) -> float:
-        """The top of a colour scale for its volume, which a few huge or unknown radii must not stretch."""
-        some_mm = self.volume.values[::2, ::2, ::2]
-        known_mm = some_mm[some_mm < MAX_RADIUS_MM]
-        return min(float(known_mm.max(initial=1)), 10 * float(np.quantile(known_mm, 0.02)) + 10) if known_mm.size else 1
+    def is_partly_unknown(self) -> bool:
+        return self._unknown is not None
+
+    def shown_mm(self, scan: Volume | None) -> float:
+        """The top of a colour scale for its volume, which neither the air of its scan nor a few outliers stretch."""
+        some = (slice(None, None, 2),) * 3
+        radii_mm = self.volume.values[some]
+        counts = radii_mm < MAX_RADIUS_MM
+        if scan and scan.grid.shape == self.volume.grid.shape:
+            counts &= scan.values[some] >= scan.values[some].mean(dtype=float)
+        if not counts.any():
+            return 1
+        # Never the median itself, or the larger radius of a small organ would not stand out from an even one.
+        median_mm, high_mm, most_mm = np.quantile(radii_mm[counts], (0.5, 0.98, 1))
+        return float(min(most_mm, max(high_mm, 2 * median_mm)) or most_mm or 1)
 
     def at(self, points_mm: Array) -> Array:
         if self.constant_mm is not None:

@@ -11,6 +11,7 @@ from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.structure import Structure
 
 _MOST_VOXELS = 4_000_000
+MOST_VOXELS_OF_A_SCAN = 100_000_000
 _FINEST_BETWEEN_CONTOURS_MM, _VOXELS_BETWEEN_CONTOURS = 0.7, 400_000
 
 
@@ -23,22 +24,32 @@ def faces(inside: Array, known: Array) -> tuple[Array, Array]:
     return np.concatenate(below), np.concatenate([each + np.eye(3, dtype=int)[n] for n, each in enumerate(below)])
 
 
-def grid_around(structure: Structure, points_mm: Array) -> Grid:
+def grid_around(structure: Structure, points_mm: Array, most_voxels: int = _MOST_VOXELS) -> Grid:
     """Holds the structure and the points, with a rim. A mask keeps its own voxels unless they are too many."""
     grid = structure.grid
     indices = grid.to_index(np.concatenate([grid.corners_mm, points_mm]))
     first, stop = np.floor(indices.min(0) + 0.501) - 1, np.ceil(indices.max(0) + 0.499) + 1
     step = _FINEST_BETWEEN_CONTOURS_MM / grid.spacing_mm if structure.is_contoured else np.ones(3)
-    most = _VOXELS_BETWEEN_CONTOURS if structure.is_contoured else _MOST_VOXELS
+    most = _VOXELS_BETWEEN_CONTOURS if structure.is_contoured else most_voxels
     step *= max(np.cbrt(np.prod((stop - first) / step) / most), 1)
     return grid.window(first, tuple(np.ceil((stop - first) / step).astype(int)[::-1]), step)
 
 
-def united(name: str, structures: Sequence[Structure]) -> Structure:
+def voxelised(structure: Structure, lattice: Grid) -> Structure:
+    """In the voxels of `lattice`, which is continued as far as the structure reaches."""
+    if not structure.volume_cc:
+        return Structure.empty(structure.name, structure.colour, structure.fault)
+    centre = np.rint(lattice.to_index(structure.grid.centre_mm)[0])
+    seed = Structure("", np.ones((1, 1, 1), bool), lattice.window(centre, (1, 1, 1)))
+    grid = grid_around(seed, structure.grid.corners_mm, MOST_VOXELS_OF_A_SCAN)
+    return replace(structure, mask=structure.mask_on(grid), grid=grid)
+
+
+def united(name: str, structures: Sequence[Structure], most_voxels: int = _MOST_VOXELS) -> Structure:
     drawn = [each for each in structures if each.volume_cc]
     if len(drawn) < 2:
         return replace(drawn[0], name=name) if drawn else Structure.empty(name)
-    grid = grid_around(drawn[0], np.concatenate([each.grid.corners_mm for each in drawn]))
+    grid = grid_around(drawn[0], np.concatenate([each.grid.corners_mm for each in drawn]), most_voxels)
     return Structure(name, reduce(np.logical_or, (each.mask_on(grid) for each in drawn)), grid)
 
 

@@ -114,6 +114,8 @@ class Structure:
         return replace(self, mask=mask, grid=self.grid.subdivided(parts))
 
     def same_region_as(self, other: "Structure") -> bool:
+        if not (self.is_contoured or other.is_contoured) and self.grid.coincides_with(other.grid):
+            return self.fault == other.fault and np.array_equal(self.mask, other.mask)  # type: ignore[arg-type]
         return self.fault == other.fault and self._lies_in(other) and other._lies_in(self)
 
     def _lies_in(self, other: "Structure") -> bool:

@@ -1,5 +1,7 @@
 """The worker process. It runs one task after another, and ends the moment that its input closes."""
 
+import faulthandler
+import logging
 import os
 import queue
 import sys
@@ -17,6 +19,7 @@ def _private_copy(descriptor: int, mode: str, replacement: int) -> IO[bytes]:
 
 
 def serve() -> None:
+    faulthandler.enable()
     requests = _private_copy(sys.stdin.fileno(), "rb", os.open(os.devnull, os.O_RDONLY))
     replies = _private_copy(sys.stdout.fileno(), "wb", sys.stderr.fileno())
     sys.path[0] = str(Path(__file__).resolve().parents[2])  # Slicer's module paths do not reach a child
@@ -28,6 +31,12 @@ def serve() -> None:
     from doseconfidence.worker.codec import receive, send
 
     tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    class Notices(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            send(replies, ("notice", record.getMessage()))
+
+    logging.getLogger("doseconfidence").addHandler(Notices(logging.WARNING))
 
     def listen() -> None:
         try:

@@ -6,11 +6,12 @@ from pathlib import Path
 from doseconfidence import export
 from doseconfidence.dvh import Constraint
 from doseconfidence.impact import DoseBounds, Impact, ImpactMap, Prediction, Review, assess, impact_map, predict
+from doseconfidence.impact.edits import editable_copies, editing_grid
 from doseconfidence.io import Source
 from doseconfidence.io.bounds import Intervals
 from doseconfidence.progress import Progress
 from doseconfidence.settings import ImpactSettings, PredictionSettings
-from doseconfidence.space import Dose, Structure, Volume
+from doseconfidence.space import Dose, Grid, Structure, Volume
 from doseconfidence.worker.tasks import Placed, region_in, sources_of, structures_in
 
 _reviews: dict[tuple[str, ...], Review] = {}
@@ -62,6 +63,18 @@ class ImpactTask:
     def write(self, folder: Path, result: Impact) -> None:
         edit = sources_of({"edited structures": self.edited, "re-planned dose": self.replanned_dose})
         export.write_impact(folder, result, self.patient.scan(), self.patient.sources + edit)
+
+
+@dataclass(frozen=True, eq=False)
+class EditableCopyTask:
+    structures: Placed[list[Structure]]
+    edited: Placed[list[Structure]] | None
+    scan: Grid
+
+    def run(self, progress: Progress) -> tuple[list[Structure], Grid]:
+        progress(0, "Copying the structures")
+        grid = editing_grid(structures := self.structures.in_world(), self.scan)
+        return editable_copies(structures, structures_in(self.edited), grid), grid
 
 
 @dataclass(frozen=True, eq=False)

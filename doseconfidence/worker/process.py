@@ -17,7 +17,10 @@ GREETING = b"DoseConfidence worker "
 
 
 class Worker:
-    """Messages are ("progress", share done, stage), then ("done", result), ("refused", cause) or ("failed", log)."""
+    """Any number of ("progress", share done, stage) and ("notice", text) messages come first.
+
+    The last is ("done", result), ("refused", cause) or ("failed", log).
+    """
 
     def __init__(self) -> None:
         self.messages: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
@@ -52,7 +55,7 @@ class Worker:
                 if line.startswith(GREETING):
                     self.pid = int(line.removeprefix(GREETING))
             send(self._process.stdin, task)
-            while (message := receive(self._process.stdout))[0] == "progress":
+            while (message := receive(self._process.stdout))[0] in ("progress", "notice"):
                 self.messages.put(message)
         except (EOFError, OSError):
             self._log.seek(0)

@@ -58,7 +58,7 @@ def _by_network(anatomy: Anatomy, structures: Sequence[Structure], settings: Pre
     """The dose, or why the network does not apply."""
     import torch
 
-    from doseconfidence.impact.prediction.network import read_network
+    from doseconfidence.impact.prediction.network import DoseNetwork, read_network
     from doseconfidence.learning.devices import on_best_device
 
     network, site = read_network(Path(settings.weights or WEIGHTS_FILE))
@@ -68,11 +68,11 @@ def _by_network(anatomy: Anatomy, structures: Sequence[Structure], settings: Pre
     channels = anatomy.channels(organs)
     both = channels, np.ascontiguousarray(mirrored(channels, site.organs))
 
-    def doses(device: torch.device) -> list[Array]:
-        network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        return [network.dose(torch.from_numpy(each).to(device)).cpu().numpy() for each in both]
+    def doses(own: DoseNetwork, device: torch.device) -> list[Array]:
+        return [own.dose(torch.from_numpy(each).to(device)).cpu().numpy() for each in both]
 
-    straight, flipped = on_best_device(doses)
+    network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    straight, flipped = on_best_device(network, doses)
     return (straight + flipped[:, :, ::-1]) / 2
 
 

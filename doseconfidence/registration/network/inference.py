@@ -31,10 +31,9 @@ def network_in(name: str | None) -> QueryPhi:
 
 
 def _both_ways(
-    network: QueryPhi, features: Sequence[torch.Tensor], positions: torch.Tensor, device: torch.device
+    features: Sequence[torch.Tensor], positions: torch.Tensor, network: QueryPhi, device: torch.device
 ) -> list[tuple[Field, torch.Tensor, torch.Tensor]]:
     """The two images, and then the two directions, are work for one core each."""
-    network.to(device)
 
     @torch.no_grad()
     def encoded(number: int, _: int) -> list[Field]:
@@ -65,7 +64,7 @@ class Guess:
         positions = level.knot_positions()
         features = fixed.features(level.grid, anatomy_only=True), moving.features(level.grid, affine, True)
         (forth, velocity, log_precision), (back, _, _) = on_best_device(
-            partial(_both_ways, network, features, positions)
+            network, partial(_both_ways, features, positions)
         )
         there = forth.flow_from(positions)
         inconsistency = (there + back.flow_from(positions + there)).norm(dim=3)

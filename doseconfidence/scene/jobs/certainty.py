@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from slicer.i18n import tr as _
 
+from doseconfidence.outcomes import Conclusion, Severity
 from doseconfidence.report.certainty import radius_sentences
 from doseconfidence.scene import Node
 from doseconfidence.scene.courses import CourseNodes
@@ -40,5 +41,6 @@ def certainty_job(
     result: CertaintyMap = yield task
     with Outputs("certainty", list(filter(None, (reference, course.transform))), read, update) as outputs:
         title = _("Certainty map on {reference}").format(reference=reference.GetName())
-        outputs.describe(title, " ".join(radius_sentences(result, settings)), reference)
-        return CertaintyNodes(outputs.run, task, result, outputs.radius(result))
+        summary = " ".join(radius_sentences(result, settings))
+        outputs.describe(title, Conclusion(Severity.NEUTRAL, title, summary), summary, reference)
+        return CertaintyNodes(outputs.run, task, result, outputs.radius(result, backdrop.local))

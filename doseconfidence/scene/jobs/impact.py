@@ -8,7 +8,10 @@ from slicer.i18n import tr as _
 from doseconfidence.impact import Impact, ImpactMap, Prediction
 from doseconfidence.impact.leeway import FARTHEST_MM, LEAST_SHOWN_MM
 from doseconfidence.io.bounds import intervals_in
+from doseconfidence.outcomes import Conclusion, Severity
+from doseconfidence.report.conclusions import impact_conclusion, leeway_conclusion
 from doseconfidence.report.leeway import leeway_summary
+from doseconfidence.report.pictures import central_point_mm
 from doseconfidence.report.tables import changes_table, patches_table, pieces_table
 from doseconfidence.report.wording import caution_sentences, impact_sentences
 from doseconfidence.scene import Node
@@ -18,6 +21,7 @@ from doseconfidence.scene.jobs.export import ResultNodes
 from doseconfidence.scene.nodes import records_of
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
+from doseconfidence.scene.plots import change_chart
 from doseconfidence.scene.runs import Run
 from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.surfaces import coloured_surface
@@ -41,6 +45,9 @@ class ImpactNodes(ResultNodes):
     """A table of the connected edits."""
     tissue: Node | None
     """A segmentation of what each of those adds and removes."""
+    chart: Node | None
+    overwritten: Node | None
+    """A segmentation of the tissue that was painted over, for which the verdict is withheld."""
 
 
 @dataclass(frozen=True)
@@ -102,17 +109,27 @@ def impact_job(
     result, dose_change = yield task
     with Outputs("impact", [dose, structures], read, update) as outputs:
         focus_mm = result.pieces[0].piece.centre_mm if result.pieces else None
-        outputs.describe(_("Contour impact on {dose}").format(dose=dose.GetName()), _summary(result), ct, focus_mm)
+        if result.overwritten:
+            focus_mm = central_point_mm(result.overwritten[0].tissue.points_mm())
+        title, conclusion = _("Contour impact on {dose}").format(dose=dose.GetName()), impact_conclusion(result)
+        remarks = _("{remarks} Dose: {dose}.").format(remarks=conclusion.remarks, dose=dose.GetName()).strip()
+        outputs.describe(title, replace(conclusion, remarks=remarks), _summary(result), ct, focus_mm)
         changes = outputs.table("table", _("edit impact"), changes_table(result))
         outputs.later(changes.SetAttribute, "DoseConfidence.Verdict", str(result.verdict))
         outputs.later(changes.SetAttribute, "DoseConfidence.Reason", result.reason)
         after = outputs.dose("after", _("after the edit"), result.dose_after, float(result.dose_after.gy.max()))
-        change = ranking = tissue = None
+        change = ranking = tissue = chart = overwritten = None
+        if not result.has_dose_after:
+            outputs.hide(after)
+        elif curves := [pair for pair in result.curves if pair[1].structure.volume_cc]:
+            chart = change_chart(outputs, curves)
+        if result.overwritten:
+            lost = [replace(each.tissue, colour=_REMOVED) for each in result.overwritten]
+            overwritten = outputs.segmentation("overwritten", _("overwritten tissue"), lost)
         if dose_change:
             change_gy, known = dose_change
             coverage = known and outputs.coverage("known", _("change, coverage"), known)
-            most_gy = float(np.abs(change_gy.values).max()) or 1
-            look = Look("change", -most_gy, most_gy, _("Dose change (Gy)"))
+            look = Look.up_to("change", float(np.abs(change_gy.values).max()), _("Change (Gy)"))
             change = outputs.volume("change", _("change"), change_gy, look, coverage)
             outputs.show_first(change)
         if result.pieces:
@@ -124,7 +141,7 @@ def impact_job(
                 if part.volume_cc
             ]
             tissue = outputs.segmentation("tissue", _("added and removed tissue"), parts)
-        return ImpactNodes(outputs.run, task, result, changes, after, change, ranking, tissue)
+        return ImpactNodes(outputs.run, task, result, changes, after, change, ranking, tissue, chart, overwritten)
 
 
 def impact_map_job(
@@ -141,10 +158,9 @@ def impact_map_job(
     result: ImpactMap = yield task
     with Outputs("impact-map", [dose, structures], read, update) as outputs:
         summary = " ".join([leeway_summary(result), *caution_sentences(result.dose.delivery)])
-        outputs.describe(
-            _("Impact map of {name}").format(name=result.target.name), summary, ct, result.patches[0].centre_mm
-        )
-        look = Look("leeway", 0, FARTHEST_MM, _("Leeway (mm)"))
+        title = _("Impact map of {name}").format(name=result.target.name)
+        outputs.describe(title, leeway_conclusion(result), summary, ct, result.patches[0].centre_mm)
+        look = Look("leeway", 0, FARTHEST_MM, _("Leeway (mm)"), is_blocky=True)
         surface = outputs.node("vtkMRMLModelNode", "surface", _("impact map"))
         mesh = coloured_surface(
             result.shares, lambda points_mm: result.leeway_mm(points_mm).clip(min=LEAST_SHOWN_MM), "Leeway"
@@ -166,8 +182,8 @@ def prediction_job(
     result: Prediction = yield task
     with Outputs("predict", [ct, structures], read, update) as outputs:
         summary = " ".join([result.reason, *caution_sentences(result.dose.delivery)])
-        outputs.describe(
-            _("Prediction on {ct}").format(ct=ct.GetName()), summary, ct, next(iter(result.targets_gy)).grid.centre_mm
-        )
+        conclusion = Conclusion(Severity.WARNING, _("A predicted dose, not a plan"), summary)
+        focus_mm = next(iter(result.targets_gy)).grid.centre_mm
+        outputs.describe(_("Prediction on {ct}").format(ct=ct.GetName()), conclusion, summary, ct, focus_mm)
         dose = outputs.dose("predicted", _("predicted dose"), result.dose, float(result.dose.gy.max()))
         return PredictionNodes(outputs.run, task, result, dose)

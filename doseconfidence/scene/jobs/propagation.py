@@ -7,6 +7,7 @@ from functools import cache, partial
 from slicer.i18n import tr as _
 
 from doseconfidence.dvh import matching
+from doseconfidence.report.conclusions import propagation_conclusion
 from doseconfidence.report.tables import Table, bands_table, metrics_table
 from doseconfidence.report.wording import caution_sentences, waiver_sentences
 from doseconfidence.scene import Node
@@ -16,7 +17,7 @@ from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.jobs.export import ResultNodes
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
-from doseconfidence.scene.plots import dvh_chart
+from doseconfidence.scene.plots import bands_chart
 from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.tables import Constraints, constraints_of
 from doseconfidence.scene.volumes import local_dose, placed_backdrop
@@ -138,11 +139,12 @@ def propagation_job(
     name = _("Sum") if is_sum else doses[0].GetName()
     with Outputs("accumulate" if is_sum else "propagate", [doses[0], reference], read, update, name) as outputs:
         title = _("Uncertainty of {dose} on {reference}").format(dose=name, reference=reference.GetName())
-        outputs.describe(title, _summary(result, courses, reference), reference, hot_mm)
+        summary = _summary(result, courses, reference)
+        outputs.describe(title, propagation_conclusion(result, summary), summary, reference, hot_mm)
         coverage = outputs.coverage("coverage", _("coverage"), result.coverage)
         where_known = None if result.mean.coverage is None else coverage
         nodes = _dose_nodes(outputs, result, where_known)
-        spread = Look("spread", 0, float(result.std.values.max()), _("Standard deviation (Gy)"))
+        spread = Look.up_to("spread", float(result.std.values.max()), _("SD (Gy)"))
         std = outputs.volume("std", _("standard deviation"), result.std, spread, where_known)
         probabilities = {
             gy: outputs.volume(
@@ -165,9 +167,10 @@ def propagation_job(
             coverage=coverage,
             probabilities=probabilities,
             quantiles={share: nodes[f"quantile_{share:.10g}"] for share in result.quantiles},
-            waived=result.waived and outputs.volume("waived", waived, result.waived, Look("spread", 0, 1, waived)),
-            radius=result.radius_map and outputs.radius(result.radius_map),
+            waived=result.waived
+            and outputs.volume("waived", waived, result.waived, Look("spread", 0, 1, waived, True)),
+            radius=result.radius_map and outputs.radius(result.radius_map, task.reference.local),
             dvh=outputs.table("dvh", _("DVH bands"), bands_table(result)) if result.dvhs else None,
-            chart=dvh_chart(outputs, drawn, settings.confidence) if drawn else None,
+            chart=bands_chart(outputs, drawn, settings.confidence) if drawn else None,
             metrics=outputs.table("table", _("metrics"), _judged_metrics(result)) if result.constraints else None,
         )

@@ -7,6 +7,7 @@ from slicer.i18n import tr as _
 
 from doseconfidence.errors import InputError
 from doseconfidence.registration import Check, Registration
+from doseconfidence.report.conclusions import quality_conclusion
 from doseconfidence.report.tables import findings_table
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.courses import landmarks_of
@@ -103,8 +104,9 @@ def registration_job(
     if moving_parent:
         summary += _("The moving scan was under a transform: put that one, not the scan, under the new one. ")
     with Outputs("register", [moving, fixed], read, update) as outputs:
+        title = _("Registration of {moving} to {fixed}").format(**names)
         outputs.describe(
-            _("Registration of {moving} to {fixed}").format(**names), summary + result.quality.summary, fixed
+            title, quality_conclusion(result.quality, summary.strip()), summary + result.quality.summary, fixed
         )
         transform = outputs.node("vtkMRMLGridTransformNode", "transform", _("to {fixed}").format(**names))
         guided = Guided(guided_by=settings.guided_by, guided_by_landmarks=settings.guided_by_landmarks)
@@ -114,7 +116,7 @@ def registration_job(
         transform.SetNodeReferenceID(marks.FIXED_ROLE, fixed.GetID())
         transform.SetNodeReferenceID(marks.MOVING_ROLE, moving.GetID())
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(moving))
-        radius = outputs.radius(result.certainty)
+        radius = outputs.radius(result.certainty, placed.fixed.local)
         carried = (
             outputs.segmentation("structures", _("warped structures"), result.warped_structures)
             if result.warped_structures
@@ -138,13 +140,14 @@ def check_job(pair: PairNodes, transform: Node, reverse: Node | None, guided: Gu
     read = stamps_of([*pair.inputs, transform, reverse])
     result: Check = yield task
     with Outputs("check", [transform, pair.fixed], read, update) as outputs:
-        outputs.describe(_("Checks of {name}").format(name=transform.GetName()), result.quality.summary, pair.fixed)
+        title = _("Checks of {name}").format(name=transform.GetName())
+        outputs.describe(title, quality_conclusion(result.quality, f"{title}."), result.quality.summary, pair.fixed)
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(pair.moving))
         known = None
         if result.known is not None:
             known = outputs.coverage("known", _("coverage"), replace(result.jacobian, values=result.known))
         jacobian = outputs.volume(
-            "jacobian", _("Jacobian"), result.jacobian, Look("change", 0, 2, _("Jacobian determinant")), known
+            "jacobian", _("Jacobian"), result.jacobian, Look("change", 0, 2, _("Jacobian")), known
         )
         return CheckNodes(
             outputs.run,

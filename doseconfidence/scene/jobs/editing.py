@@ -1,0 +1,52 @@
+"""A copy of the structures to paint in, and putting back what a brush has overwritten."""
+
+import slicer
+from slicer.i18n import tr as _
+
+from doseconfidence.errors import InputError
+from doseconfidence.scene import Node, marks
+from doseconfidence.scene.jobs import Job
+from doseconfidence.scene.nodes import names_by_id
+from doseconfidence.scene.runs import Run
+from doseconfidence.scene.segments import placed_structures, set_reference_grid, set_voxels, store_segments
+from doseconfidence.scene.volumes import placed_grid
+from doseconfidence.space import Affine
+from doseconfidence.space.overlap import MOST_VOXELS_OF_A_SCAN, united
+from doseconfidence.worker.impact import EditableCopyTask
+
+
+def copy_job(structures: Node, edited: Node | None, volume: Node) -> Job[Node]:
+    """All of `structures` as labelmaps that reach over `volume`, with those of `edited` in place of their namesakes."""
+    task = EditableCopyTask(
+        placed_structures(structures, "structures"),
+        placed_structures(edited, "edited structures") if edited else None,
+        placed_grid(volume),
+    )
+    copies, grid = yield task
+    scene = structures.GetScene()
+    name = scene.GenerateUniqueName(_("{name} edited").format(name=structures.GetName()))
+    copy = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    copy.SetNodeReferenceID(copy.GetReferenceImageGeometryReferenceRole(), volume.GetID())
+    copy.SetNodeReferenceID(marks.ORIGINAL_ROLE, structures.GetID())
+    set_reference_grid(copy.GetSegmentation(), grid)
+    store_segments(copy, copies)
+    if edited and edited.GetDisplayNode():
+        edited.GetDisplayNode().SetVisibility(False)
+    return copy
+
+
+def restore_overwritten(run: Run | None, edited: Node) -> None:
+    """Each structure gets back the tissue that `run` found painted over, and shares it with the one that took it."""
+    tissue = run.output("overwritten") if run and not run.is_outdated and edited in run.referred("Input") else None
+    if not tissue:
+        raise InputError(_("there is nothing to restore; apply again"))
+    placed, ids = placed_structures(edited, "edited structures"), {n: each for each, n in names_by_id(edited).items()}
+    to_local = placed.placement.from_world
+    if not isinstance(to_local, Affine) or any(each.is_contoured for each in placed.local):
+        raise InputError(_("only a labelmap under no deformation can be restored; start again with Edit contours"))
+    present = {each.name: each for each in placed.local}
+    with slicer.util.NodeModify(edited):
+        for lost in placed_structures(tissue, "overwritten tissue").in_world():
+            whole = united(lost.name, [present[lost.name], lost.moved(to_local.matrix)], MOST_VOXELS_OF_A_SCAN)
+            edited.GetSegmentation().SeparateSegmentLabelmap(ids[lost.name])  # one layer holds no overlap
+            set_voxels(edited, ids[lost.name], whole)
