@@ -12,7 +12,7 @@ test: $(ENVIRONMENT)
 
 test-slicer: $(ENVIRONMENT) .venv/pytest-alone
 	$(if $(SLICER),,$(error name the application, as in: make test-slicer SLICER=/opt/Slicer/Slicer))
-	$(BIN)/python Testing/in_slicer/run.py "$(SLICER)" --pytest .venv/pytest-alone --only "$(ONLY)" --options="$(OPTIONS)"
+	$(BIN)/python Testing/in_slicer/run.py "$(SLICER)" --pytest .venv/pytest-alone --only "$(ONLY)" --modules $(MODULES)
 
 lint: $(ENVIRONMENT)
 	$(BIN)/ruff check .

@@ -82,3 +82,8 @@ def assert_answer_in_view(app, panel):
     if table.rowCount:
         assert table.horizontalHeader().length() <= table.viewport().width
         assert table.verticalHeader().length() <= table.viewport().height
+        for row in range(table.rowCount):
+            assert table.isRowHidden(row) or table.rowHeight(row) >= table.verticalHeader().sectionSizeHint(row)
+        if "Outcome" in next(iter(rows_of(table).values())):
+            hidden = {table.item(row, 3).text() for row in range(table.rowCount) if table.isRowHidden(row)}
+            assert hidden <= {"met"} if panel.moduleName == "QueryPhiRegistration" else not hidden

@@ -140,7 +140,8 @@ def write_rtplan(path, label="plan", targets=(("SITE", 50),), fractions=25, stru
 
 
 def _matrices(*matrices):
-    return [item(FrameOfReferenceTransformationMatrix=decimals(each)) for each in matrices]
+    kind = {"FrameOfReferenceTransformationMatrixType": "AFFINE"}
+    return [item(FrameOfReferenceTransformationMatrix=decimals(each), **kind) for each in matrices]
 
 
 def write_rigid_reg(path, into_frame):

@@ -59,7 +59,7 @@ def test_an_organ_that_was_painted_over_withholds_the_verdict_until_it_is_restor
         for node in (copy, ct, phantom.structures, phantom.dose):
             node.SetAndObserveTransformNodeID(parent.GetID())
     app.click(panel := app.open("ContourImpact"))
-    assert panel.ui.conclusionLabel.text == "No verdict: Rectum painted over"
+    assert panel.ui.conclusionLabel.text == "No verdict: Prostate and Rectum painted over"
     assert {row["Outcome"] for row in rows_of(panel.ui.resultsTable).values()} == {"not evaluated"}
     assert rectum_v70(panel.nodes)[1] is None
 

@@ -182,7 +182,15 @@ def test_a_failing_gpu_leaves_the_work_and_the_network_to_the_cpu(monkeypatch, c
 def test_training_on_a_failing_gpu_says_how_to_go_on(monkeypatch):
     monkeypatch.setattr(devices, "best_device", lambda: torch.device("meta"))
     with pytest.raises(InputError, match=r"GPU failed .* CUDA_VISIBLE_DEVICES=-1"):
-        train(torch.nn.Linear(2, 1), lambda _, device: torch.ones(1, device=device).item(), "", {}, Path("t"), TrainingSettings(), silent)
+        train(
+            torch.nn.Linear(2, 1),
+            lambda _, device: torch.ones(1, device=device).item(),
+            "",
+            {},
+            Path("t"),
+            TrainingSettings(),
+            silent,
+        )
 
 
 @pytest.mark.parametrize("content", [None, "import torch._C", "raise OSError('libtorch_cpu.so: file too short')"])
@@ -247,7 +255,11 @@ def test_an_itk_that_opens_only_ascii_paths_reads_and_writes_all_the_same(comman
 
     (temporary := tmp_path / "temporary").mkdir()
     with monkeypatch.context() as windows:
-        for owner, name, position in ((sitk, "WriteImage", 1), (sitk, "ReadTransform", 0), (sitk.ImageFileReader, "SetFileName", 1)):
+        for owner, name, position in (
+            (sitk, "WriteImage", 1),
+            (sitk, "ReadTransform", 0),
+            (sitk.ImageFileReader, "SetFileName", 1),
+        ):
             windows.setattr(owner, name, strict(getattr(owner, name), position))
         assert command(*line, "résultat") == 2
         windows.setattr(itk_paths, "_ASCII_ONLY", True)

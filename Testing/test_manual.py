@@ -12,25 +12,6 @@ from clicking import MODULES, assert_answer_in_view, ball, mask_of, rows_of
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
-@pytest.mark.parametrize("name", MODULES)
-def test_the_self_test_passes(app, name):
-    app.open(name)
-    slicer.selfTests[name]()
-
-
-def test_the_scripting_page_runs(app, tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    console = {"slicer": slicer}
-    for page in sorted(DOCS.glob("*.md")):
-        for snippet in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
-            exec(snippet, console)
-    assert console["judged"].result.verdict == "worse"
-    assert console["total"].result.constraints[0].interval.lower == pytest.approx(78, abs=1.5)
-    assert console["page"].is_file()
-    assert list(console["wider"].probabilities) == [60, 70]
-    assert console["wider"].result.std.values.max() > console["result"].std.values.max() > 1
-
-
 def numbers_in(text):
     return list(map(float, re.findall(r"\d+\.?\d*", text)))
 
@@ -93,7 +74,26 @@ def test_the_tutorial_gives_what_it_says(app, tmp_path):
     app.click(panel, "editButton")
     app.paint(ui.editedSelector.currentNode(), "PTV78", ball(ct, (0, -24, 0), 12), ct)
     app.screenshot("editor")
-    applied("ContourImpact", picture="TargetEdit")
+    applied("ContourImpact")
+    app.screenshot("target edit")
     assert (
         panel.nodes.result.changes[1].after.measurement.value > panel.nodes.result.changes[1].before.measurement.value
     )
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_self_test_passes(app, name):
+    app.open(name)
+    slicer.selfTests[name]()
+
+
+def test_the_scripting_page_runs(app, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    console = {"slicer": slicer}
+    for snippet in re.findall(r"```python\n(.*?)```", (DOCS / "scripting.md").read_text("utf-8"), re.DOTALL):
+        exec(snippet, console)
+    assert console["judged"].result.verdict == "worse"
+    assert console["total"].result.constraints[0].interval.lower == pytest.approx(78, abs=1.5)
+    assert console["page"].is_file()
+    assert list(console["wider"].probabilities) == [60, 70]
+    assert console["wider"].result.std.values.max() > console["result"].std.values.max() > 1

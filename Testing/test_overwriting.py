@@ -40,11 +40,24 @@ def found(*edits):
         ([("PTV", (2, 15), (2, 12)), ("Rectum", (15, 30), (12, 30))], {"PTV": (3, ["Rectum"])}),
         ([("PTV", (2, 15), (2, 20)), ("Nerve", (16, 18), (0, 0))], {"Nerve": (2, ["PTV"])}),
         ([("CTV", (2, 10), (2, 13)), ("PTV", (2, 13), (2, 10))], {"PTV": (3, ["CTV"])}),
+        ([("PTV", (2, 15), (2, 18)), ("CTV", (4, 12), (4, 10))], {"CTV": (2, ["PTV"])}),
+        ([("PTV", (2, 30), (2, 33)), ("CTV", (4, 12), (6, 12))], {}),
         ([("Cord", (2, 15), (2, 18)), ("Brainstem", (15, 30), (18, 30))], {}),
         ([("PTV", (2, 15), (2, 18)), ("Rectum", (15, 30), (15, 27))], {}),
         ([("PTV", (2, 15), (2, 17)), ("Rectum", (15, 30), (22, 30))], {}),
     ],
-    ids=["gain", "old overlap", "organ", "whole", "nested", "a moved border", "elsewhere", "trimmed much further"],
+    ids=[
+        "gain",
+        "old overlap",
+        "organ",
+        "whole",
+        "nested",
+        "beside",
+        "far",
+        "a moved border",
+        "elsewhere",
+        "trimmed much further",
+    ],
 )
 def test_only_what_a_brush_would_cut_counts(edits, columns_lost):
     assert found(*(edit(name, columns(*before), columns(*after)) for name, before, after in edits)) == columns_lost

@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import host
 import numpy as np
 import pytest
-import qt
 import SimpleITK as sitk
 import slicer
 import vtk
@@ -106,10 +105,7 @@ def test_a_propagation_shows_the_cores_numbers_in_views_plot_and_table(app, phan
 
     assert layers() == [phantom.planning_ct, nodes.probabilities[70]]
     np.testing.assert_allclose(voxels(nodes.probabilities[70]), expected.probabilities[70].values, atol=1e-6)
-    legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(nodes.probabilities[70])
-    assert legend.GetTitleText() == "P(at least 70 Gy)"
-    panel.ui.layerComboBox.setCurrentText("upper bound")
-    host.unwrap(panel.ui.layerComboBox).activated.emit(panel.ui.layerComboBox.currentIndex)
+    app.choose(panel.ui.layerComboBox, "upper bound")
     assert layers()[1] is nodes.upper
 
     assert app.plot_view.GetPlotChartNode() is nodes.chart

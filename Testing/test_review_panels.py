@@ -3,7 +3,6 @@
 import host
 import numpy as np
 import pytest
-import qt
 import slicer
 
 from doseconfidence.scene.nodes import cells_of, records_of

@@ -378,7 +378,9 @@ def test_a_deformable_reg_is_loaded_as_the_standard_defines_it(app, tmp_path, mo
     write_series(tmp_path, lambda mm: 0 * mm[..., 0], FrameOfReferenceUID=[FRAME, OTHER_FRAME][is_reversed])
     reference = app.scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
     reference.SetAttribute("DICOM.instanceUIDs", "1.2.3")
-    monkeypatch.setattr(slicer, "dicomDatabase", SimpleNamespace(fileForInstance=lambda uid: str(tmp_path / "ct0")), raising=False)
+    monkeypatch.setattr(
+        slicer, "dicomDatabase", SimpleNamespace(fileForInstance=lambda uid: str(tmp_path / "ct0")), raising=False
+    )
     node = app.logic("DoseUncertainty").load_registration(tmp_path / "reg", reference)
     moved_ras = node.GetTransformFromParent().TransformPoint(0, 0, 0)
     assert moved_ras == pytest.approx(np.array([-5, 2, 3]) * (-1 if is_reversed else 1), abs=0.01)

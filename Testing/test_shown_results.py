@@ -5,6 +5,8 @@ import pytest
 import slicer
 from clicking import MODULES, assert_answer_in_view, box_of, charts, layers, overlay_values, rows_of
 
+from doseconfidence.scene.nodes import append_row
+
 voxels = slicer.util.arrayFromVolume
 
 
@@ -134,10 +136,25 @@ def test_limits_come_worst_first_in_words_that_a_clinic_uses(app, phantom):
 def test_tables_keep_their_height_and_do_not_overlap(app, phantom):
     panel = applied(app, "ContourImpact")
     ui = panel.ui
-    for section in (ui.inputsSection, ui.constraintsSection, ui.advancedSection, ui.detailsSection):
+    app.viewport_of(panel)
+    for section in (ui.detailsSection, ui.inputsSection, ui.constraintsSection, ui.advancedSection):
         section.collapsed = False
-    app.settle()
+        app.settle()
+        tables = [box_of(each, panel.parent) for each in (ui.resultsTable, ui.editsTable, ui.valuesTable)]
+        edges = [edge for _, top, _, bottom in tables for edge in (top, bottom)]
+        assert edges == sorted(edges)
     assert ui.constraintsView.height >= 5 * ui.constraintsView.verticalHeader().defaultSectionSize
-    tables = [box_of(each, panel.parent) for each in (ui.resultsTable, ui.editsTable, ui.valuesTable)]
-    edges = [edge for _, top, _, bottom in tables for edge in (top, bottom)]
-    assert edges == sorted(edges)
+    app.screenshot("all sections")
+
+
+def test_limits_that_do_not_fit_wait_behind_a_button_that_counts_them(app, phantom):
+    for gy in range(40):
+        append_row(
+            phantom.constraints, {"structure": "Bladder", "metric": f"V{gy + 1}Gy[%]", "relation": "<", "limit": "99"}
+        )
+    ui = applied(app, "DoseUncertainty").ui
+    app.settle()
+    hidden = sum(map(ui.resultsTable.isRowHidden, range(46)))
+    assert (20 < hidden < 36, ui.moreRowsButton.text) == (True, f"Show the rest: {hidden} met")
+    ui.moreRowsButton.click()
+    assert (any(map(ui.resultsTable.isRowHidden, range(46))), ui.moreRowsButton.visible) == (False, False)

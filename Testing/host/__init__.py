@@ -121,7 +121,7 @@ class Application:
         slicer.modules.sampledata = object()
         self._window = shell.qSlicerMainWindow(self.open)
         self._real.started.emit()
-        self._entered = self.module_name = None
+        self._entered, self.module_name, self._areas = None, None, []
 
     def _make_scene(self, scratch):
         self.scene = slicer.mrmlScene = slicer.vtkMRMLScene()
@@ -256,8 +256,13 @@ class Application:
 
     def viewport_of(self, panel):
         """What shows of a panel 430 px wide on a screen 1080 px high."""
-        panel.parent.setFixedSize(420, 740)
-        return panel.parent
+        if not isinstance(viewport := unwrap(panel.parent).parentWidget(), QtWidgets.QWidget):
+            self._areas.append(area := QtWidgets.QScrollArea(widgetResizable=True))
+            area.setFixedSize(430, 704)
+            area.setWidget(unwrap(panel.parent))
+            area.show()
+            viewport = area.viewport()
+        return wrap(viewport)
 
     def logic(self, module_name):
         return getattr(sys.modules[module_name], f"{module_name}Logic")()

@@ -15,13 +15,16 @@ from clicking import MODULES, labelmap_of
 ROOT = Path(__file__).resolve().parents[2]
 WINDOW_PX, PANEL_WIDTH_PX = (1500, 1010), 430
 """A screen of 1080 px, less a title bar and a task bar."""
+_SLICERS_OWN = "so per-segment subject hierarchy node cannot be created"
+"""Its slice controllers log this when any scene with two segmentations is closed, also without this extension."""
 
 
 def logged_errors(since=0):
     model = slicer.app.errorLogModel()
     levels = ("Error", "Critical", "Fatal")
     rows = range(since, model.logEntryCount())
-    return [model.logEntryDescription(row) for row in rows if model.index(row, 2).data() in levels]
+    entries = (model.logEntryDescription(row) for row in rows if model.index(row, 2).data() in levels)
+    return [line for entry in entries for line in entry.splitlines() if _SLICERS_OWN not in line]
 
 
 class Application:
@@ -51,6 +54,11 @@ class Application:
     @property
     def status(self):
         return self.window.statusBar().currentMessage()
+
+    def pass_over_log(self):
+        """What is in it so far is not of our making."""
+        self.settle()
+        self.log_start = slicer.app.errorLogModel().logEntryCount()
 
     def open(self, module_name):
         slicer.util.selectModule(module_name)
@@ -130,6 +138,7 @@ def application():
     started = Application()
     started.window.showNormal()
     started.window.resize(*WINDOW_PX)
+    started.viewport_of(started.open(MODULES[0]))
     assert Path(sys.modules["doseconfidence"].__file__).is_relative_to(os.environ["TEST_SCRATCH"])
     assert not [each for each in logged_errors() if any(name in each for name in (*MODULES, "doseconfidence"))]
     started.answers.append(True)
@@ -150,21 +159,24 @@ def app(application, monkeypatch):
         for section in (each for each in vars(ui).values() if each.inherits("ctkCollapsibleButton")):
             section.collapsed = section is not ui.inputsSection
     slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
-    raised, since = [], slicer.app.errorLogModel().logEntryCount()
+    raised = []
+    application.pass_over_log()
     monkeypatch.setattr(sys, "excepthook", lambda *error, show=sys.excepthook: (raised.append(error[1]), show(*error)))
     yield application
     application.scene.Clear()
     application.settle()
-    assert raised + logged_errors(since) == []
+    if errors := raised + logged_errors(application.log_start):
+        pytest.fail("\n".join(map(str, ["Slicer logged:", *errors])), pytrace=False)
 
 
 @pytest.fixture
 def command():
-    """The command line, in the development environment's own Python."""
+    """The installed package's command line, in Slicer's Python: a registration differs a little by torch's version."""
+    folder = Path(sys.modules["doseconfidence"].__file__).parents[1]
+    code = f"import sys; sys.path.append({str(folder)!a}); from doseconfidence.cli.main import main; sys.exit(main())"
 
     def run(*arguments):
-        line = [os.environ["TEST_PYTHON"], "-m", "doseconfidence", *map(str, arguments)]
-        done = subprocess.run(line, env=slicer.util.startupEnvironment(), capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
     return run

@@ -8,7 +8,7 @@ from pathlib import Path
 import qt
 import slicer
 
-SHARED = ("test_shown_results.py", "test_editing.py", "test_manual.py")
+SHARED = ("test_manual.py", "test_shown_results.py", "test_editing.py")
 
 
 def run_tests():
@@ -17,7 +17,7 @@ def run_tests():
         import pytest
 
         scratch, here = Path(os.environ["TEST_SCRATCH"]), Path(folders[1])
-        files = [*sorted(here.glob("test_*.py")), *(here.parent / name for name in SHARED)]
+        files = [*(here.parent / name for name in SHARED), *sorted(here.glob("test_*.py"))]
         # Uncaptured, or what reaches the application's log would not.
         options = [
             "-c",

@@ -1,4 +1,4 @@
-"""What only the application can show: its themes, and the pixels of its views."""
+"""What only the application can show: its themes."""
 
 import numpy as np
 import pytest
@@ -9,10 +9,12 @@ from clicking import assert_answer_in_view
 
 @pytest.fixture
 def dark_theme():
-    style = slicer.app.style().name
-    slicer.app.setStyle("Dark Slicer")
+    box = slicer.app.settingsDialog().findChild("QComboBox", "StyleComboBox")
+    palette = slicer.app.palette()
+    before, box.currentIndex = box.currentIndex, box.findText("Dark Slicer", qt.Qt.MatchFixedString)
     yield
-    slicer.app.setStyle(style)
+    box.currentIndex = before
+    slicer.app.setPalette(palette)
 
 
 def test_the_conclusion_is_legible_in_the_dark_theme(app, dark_theme):

@@ -9,20 +9,18 @@ from support import DATA, array_in, centred_grid, needs_data, positions_mm
 from synthetic_dicom import OTHER_FRAME, write_deformable_reg, write_rigid_reg, write_rtdose, write_series
 from test_patients import assert_same, reported
 
-from doseconfidence.scene.nodes import names_by_id
-
 pytestmark = pytest.mark.skipif(not hasattr(slicer.modules, "dicomrtimportexport"), reason="SlicerRT is not loaded")
 
 
 @pytest.fixture
-def load(tmp_path):
+def load(app, tmp_path):
     with DICOMUtils.TemporaryDICOMDatabase(str(tmp_path / "database")) as database:
 
         def loaded(folder):
-            """The new nodes that are neither hidden nor helpers."""
             assert DICOMUtils.importDicom(str(folder), database)
             for patient in database.patients():
                 DICOMUtils.loadPatientByUID(patient)
+            app.pass_over_log()
 
         yield loaded
 
@@ -35,23 +33,31 @@ def only(class_name, fits=lambda node: True):
 @needs_data
 def test_a_breast_plans_contours_and_dose_give_the_commands_numbers_and_can_be_edited(app, load, command, tmp_path):
     folder, limits = DATA / "dicom/breast", tmp_path / "limits.csv"
-    limits.write_text("structure,metric,relation,limit\nHeart,Mean[Gy],<=,0.7\nLt Lung,V5Gy[%],<,3\nTumor Bed,D95%[Gy],>=,13\n")
+    limits.write_text(
+        "structure,metric,relation,limit\nHeart,Mean[Gy],<=,0.7\nLt Lung,V5Gy[%],<,3\nTumor Bed,D95%[Gy],>=,13\n"
+    )
     judged = "--structures", folder / "rtss.dcm", "--constraints", limits
     dose_file = folder / "rtdose.dcm"
-    command("propagate", "--dose", dose_file, "--reference", dose_file, "--radius", 3, *judged, "-o", tmp_path / "mapped")
+    command(
+        "propagate", "--dose", dose_file, "--reference", dose_file, "--radius", 3, *judged, "-o", tmp_path / "mapped"
+    )
     load(folder)
     structures, dose = only("vtkMRMLSegmentationNode"), app.open("DoseUncertainty").ui.doseSelector.currentNode()
     assert structures.GetSegmentation().GetSourceRepresentationName() == "Planar contour"
     app.answers.append(str(limits))
     app.click(app.open("DoseUncertainty"), "loadConstraintsButton")
-    assert_same(reported(app, "DoseUncertainty", tmp_path, "breast", reference=dose), tmp_path / "mapped", "constraints", 0.02)
+    assert_same(
+        reported(app, "DoseUncertainty", tmp_path, "breast", reference=dose), tmp_path / "mapped", "constraints", 0.02
+    )
 
     parameters = (panel := app.open("ContourImpact")).logic.getParameterNode()
     parameters.dose, parameters.ct = dose, None
     app.click(panel, "editButton")
     reported(app, "ContourImpact", tmp_path, "breast unedited")
     assert panel.nodes.result.edits == []
-    centre_ras = parameters.edited.GetSegmentCenterRAS(parameters.edited.GetSegmentation().GetSegmentIdBySegmentName("Tumor Bed"))
+    centre_ras = parameters.edited.GetSegmentCenterRAS(
+        parameters.edited.GetSegmentation().GetSegmentIdBySegmentName("Tumor Bed")
+    )
     app.paint(parameters.edited, "Heart", ball(dose, centre_ras, 20), dose)
     reported(app, "ContourImpact", tmp_path, "breast edited")
     assert ([each.before.name for each in panel.nodes.result.edits], panel.nodes.result.verdict) == (["Heart"], "worse")
@@ -66,15 +72,22 @@ def test_an_eclipse_export_with_two_cts_and_a_reg(app, load, command, tmp_path):
     hierarchy = app.scene.GetSubjectHierarchyNode()
 
     def instances_of(node):
-        return node.GetAttribute("DICOM.instanceUIDs") or hierarchy.GetItemUID(hierarchy.GetItemByDataNode(node), "DICOMInstanceUID")
+        return node.GetAttribute("DICOM.instanceUIDs") or hierarchy.GetItemUID(
+            hierarchy.GetItemByDataNode(node), "DICOMInstanceUID"
+        )
 
     dose = only("vtkMRMLScalarVolumeNode", lambda node: dose_file.stem.removeprefix("RD.") in instances_of(node))
     ct_file = sorted(folder.glob("CT.*"))[-1]
-    ct = only("vtkMRMLScalarVolumeNode", lambda node: ct_file.stem.removeprefix("CT.").rpartition(".")[0] in instances_of(node))
-    command("propagate", "--dose", dose_file, "--reference", ct_file, "--radius", 3, "-o", tmp_path / "mapped")
-    report = reported(app, "DoseUncertainty", tmp_path, "eclipse", dose=dose, reference=ct)
+    ct = only(
+        "vtkMRMLScalarVolumeNode",
+        lambda node: ct_file.stem.removeprefix("CT.").rpartition(".")[0] in instances_of(node),
+    )
+    files = "--dose", dose_file, "--reference", ct_file, "--transform", next(folder.glob("RE.*"))
+    command("propagate", *files, "--radius", 3, "-o", tmp_path / "mapped")
+    reg = only("vtkMRMLTransformNode", lambda node: node.GetName().endswith("SpatialRegistration"))
+    report = reported(app, "DoseUncertainty", tmp_path, "eclipse", dose=dose, reference=ct, transform=reg)
     np.testing.assert_allclose(array_in(report / "mean.nrrd"), array_in(tmp_path / "mapped/mean.nrrd"), atol=1e-3)
-    assert any(map(names_by_id, slicer.util.getNodesByClass("vtkMRMLSegmentationNode")))
+    assert array_in(report / "mean.nrrd").max() > 0.1
 
 
 @pytest.mark.parametrize("kind", ["rigid", "deformable"])
@@ -92,7 +105,9 @@ def test_a_reg_maps_the_dose_as_the_standard_says(app, load, command, tmp_path, 
     command("propagate", *files, "--radius", 1, "-o", tmp_path / "mapped")
     load(folder)
     panel = app.open("DoseUncertainty")
-    panel.ui.transformSelector.setCurrentNode(only("vtkMRMLTransformNode", lambda node: "Registration" in node.GetName()))
+    panel.ui.transformSelector.setCurrentNode(
+        only("vtkMRMLTransformNode", lambda node: "Registration" in node.GetName())
+    )
     if kind == "deformable":
         app.click(panel)
         assert "open the file with Load REG" in panel.problem

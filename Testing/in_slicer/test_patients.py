@@ -21,7 +21,8 @@ def assert_same(by_panel, by_command, key, within):
     assert len(ours) == len(theirs) > 0
     for own, other in zip(ours, theirs, strict=True):
         flat = {name: value for name, value in other.items() if not isinstance(value, dict) and name != "matched_to"}
-        assert {name: own[name] for name in flat} == pytest.approx(flat, abs=within)
+        for name, value in flat.items():
+            assert own[name] == pytest.approx(value, abs=within), (name, own, other)
 
 
 def reported(app, module, folder, picture, button="applyButton", **inputs):
@@ -47,12 +48,16 @@ def test_a_head_and_neck_patient_goes_through_all_three_modules(app, command, tm
     edit = io.read_volume(DATA / "replans" / patient / "edit1_PTV70.nrrd")
     sets = {"Structures": io.read_structures(daily), "Edited": [Structure("PTV70", edit.values > 0, edit.grid)]}
     for name, drawn in sets.items():
-        io.write_structures(f"{name}.seg.nrrd", [Structure(each.name, each.mask_on(grid, truth), grid) for each in drawn], grid)
+        io.write_structures(
+            f"{name}.seg.nrrd", [Structure(each.name, each.mask_on(grid, truth), grid) for each in drawn], grid
+        )
 
     judged = "--structures", "Structures.seg.nrrd", "--constraints", "head-and-neck"
     command("register", "planning.nrrd", "daily.nrrd", *judged[:2], "--moving-structures", daily, "-o", "registered")
     mapping = "--transform", "registered/transform.nrrd", "--radius", 3, "--radius", "registered/radius.nrrd"
-    command("propagate", "--dose", folder / "dose.nrrd", "--reference", "planning.nrrd", *mapping, *judged, "-o", "mapped")
+    command(
+        "propagate", "--dose", folder / "dose.nrrd", "--reference", "planning.nrrd", *mapping, *judged, "-o", "mapped"
+    )
     edited = "--edited-structures", "Edited.seg.nrrd"
     command("impact", "--dose", "mapped/nominal.nrrd", "--ct", "planning.nrrd", *judged, *edited, "-o", "judged")
 
@@ -62,7 +67,9 @@ def test_a_head_and_neck_patient_goes_through_all_three_modules(app, command, tm
         slicer.util.loadSegmentation(str(tmp_path / each)) for each in ("Structures.seg.nrrd", "Edited.seg.nrrd", daily)
     )
     moving.GetDisplayNode().SetVisibility(False)
-    report = reported(app, "QueryPhiRegistration", tmp_path, f"{patient} registered", structures=own, moving_structures=moving)
+    report = reported(
+        app, "QueryPhiRegistration", tmp_path, f"{patient} registered", structures=own, moving_structures=moving
+    )
     assert_same(report, tmp_path / "registered", "checks", 0.01)
     app.choose(app.open("DoseUncertainty").ui.protocolComboBox, f"head-and-neck: {PROTOCOLS['head-and-neck']}")
     report = reported(app, "DoseUncertainty", tmp_path, f"{patient} mapped")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy  # `scipy.spatial` is slow to load, and so loads on first use
 from scipy import ndimage
 
 from doseconfidence.impact.edits import Edit
@@ -12,6 +13,7 @@ from doseconfidence.space.overlap import grid_around
 
 _NEARLY_ALL = 0.9
 _MOST = 0.5
+_WIDEST_BRUSH_MM = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +34,30 @@ def _may_share_tissue(first: Edit, second: Edit) -> bool:
     return bool(inner.volume_cc and outer.contains(inner.points_mm()).mean() >= _MOST)
 
 
+def _gains(edit: Edit, points_mm: Array) -> Array:
+    return edit.after.contains(points_mm) & ~edit.comparable.contains(points_mm)
+
+
 def _is_painted_over(painted: Edit, cut: Edit, lost: Structure, pieces: Array) -> bool:
-    """`pieces` labels each point of `lost` with its connected part."""
+    """`pieces` labels each point of `lost` with its connected part.
 
-    def gains(points_mm: Array) -> Array:
-        return painted.after.contains(points_mm) & ~painted.comparable.contains(points_mm)
-
-    lost_mm = lost.points_mm()
-    covered_shares = np.bincount(pieces, painted.after.contains(lost_mm)) / np.bincount(pieces).clip(min=1)
-    is_gained = gains(lost_mm)
-    strokes = [each for each in np.unique(pieces[is_gained]) if covered_shares[each] >= _NEARLY_ALL]
-    if not (strokes and _may_share_tissue(painted, cut)):
+    Contours that were drawn anew also lose and gain the same tissue here and there, but only as part of larger changes.
+    """
+    is_covered = painted.after.contains(lost_mm := lost.points_mm())
+    if not (is_covered.any() and _may_share_tissue(painted, cut)):
         return False
-    # A brush also cuts where the two overlapped already. A chance meeting of two edits leaves most of the gain shared.
-    is_gained = is_gained[np.isin(pieces, strokes)]
-    shared_cc = float(gains(cut.after.points_mm()).mean()) * cut.after.volume_cc if cut.after.volume_cc else 0
-    return bool(is_gained.mean() >= _NEARLY_ALL or is_gained.sum() * lost.grid.voxel_cc >= shared_cc)
+    is_gained, kept_mm = _gains(painted, lost_mm), cut.after.points_mm()
+    shared_cc = float(_gains(painted, kept_mm).mean()) * cut.after.volume_cc if len(kept_mm) else 0
+    if is_gained.any():
+        under_brush = (np.bincount(pieces, is_covered) >= _NEARLY_ALL * np.bincount(pieces))[pieces]
+        taken_cc, contested_cc = np.sum([is_gained & under_brush, is_gained], 1) * lost.grid.voxel_cc
+        return bool(taken_cc >= _MOST * (contested_cc + shared_cc) or is_gained.mean() >= _NEARLY_ALL)
+    # A brush also cuts where the two overlapped already, beside the tissue that it adds.
+    if shared_cc or is_covered.mean() < _NEARLY_ALL or _gains(cut, kept_mm).any():
+        return False
+    painted_mm = painted.after.points_mm()
+    away_mm = scipy.spatial.KDTree(lost_mm).query(painted_mm[_gains(painted, painted_mm)])[0]
+    return bool((away_mm < _WIDEST_BRUSH_MM).any())
 
 
 def _overwritten(cut: Edit, others: Sequence[Edit]) -> Overwritten | None:

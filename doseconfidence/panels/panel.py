@@ -88,7 +88,7 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def enter(self) -> None:
         self._is_entered = True
         if run := self.shown_run:
-            views.replace_others(run)
+            views.return_to(run)
         self._suggest_if_entered()
 
     def exit(self) -> None:

@@ -17,7 +17,7 @@ class Results:
         self._ui = ui
         self._run: Run | None = None
         self._tables = [
-            ResultTable(ui.resultsTable, self._on_row_clicked, fits_width=True),
+            ResultTable(ui.resultsTable, self._on_row_clicked, ui.moreRowsButton),
             ResultTable(ui.valuesTable, self._on_row_clicked),
             ResultTable(ui.editsTable, self._on_row_clicked),
         ]
@@ -37,7 +37,7 @@ class Results:
         ui.resultsFrame.visible = run is not None
         for table, view in zip(self._tables, views_of(run.job if run else ""), strict=True):
             node = run and view and run.output(view.output)
-            table.show(view, records_of(node) if node else [])
+            table.show(view, records_of(node) if node else [], bool(run and not run.is_outdated))
         if run:
             self._show_conclusion(run)
             self._show_layers(run)
@@ -49,12 +49,10 @@ class Results:
             f"#conclusionFrame {{ background: {colour}; border-radius: 4px }} QLabel {{ color: {TEXT_COLOUR} }}"
         )
         ui.conclusionLabel.text = _("Out of date. Apply again") if is_outdated else conclusion.headline
-        earlier = _("An input or a setting has changed since this result: {headline}.")
+        earlier = _("An input or a setting has changed. The result was “{headline}”.")
         ui.remarksLabel.text = earlier.format(headline=conclusion.headline) if is_outdated else conclusion.remarks
         ui.remarksLabel.visible = bool(ui.remarksLabel.text)
         ui.summaryLabel.text, ui.summaryLabel.visible = run.summary, run.summary != ui.remarksLabel.text
-        for table in (ui.resultsTable, ui.valuesTable, ui.editsTable):
-            table.enabled = not is_outdated
 
     def _show_layers(self, run: Run) -> None:
         box, layers = self._ui.layerComboBox, list(run.layers)

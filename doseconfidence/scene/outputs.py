@@ -141,7 +141,7 @@ class Outputs:
         return node
 
     def coverage(self, key: str, label: str, coverage: Volume) -> Node:
-        node = self.volume(key, label, coverage, Look("spread", 0, 1, _("Share known"), is_blocky=True))
+        node = self.volume(key, label, coverage, Look("spread", 0, 1, is_blocky=True))
         self._checksums[node] = coverage_checksum(coverage.values)
         return node
 
@@ -154,16 +154,17 @@ class Outputs:
         return self.volume(key, label, Volume(dose.gy, dose.grid), dose_look(top_gy), coverage, dose.delivery)
 
     def radius(self, certainty: CertaintyMap, scan: Volume) -> Node:
-        look = Look.up_to("spread", certainty.shown_mm(scan), _("Radius (mm)"), is_blocky=certainty.is_partly_unknown)
+        look = Look.up_to("spread", certainty.shown_mm(scan), "mm", is_blocky=certainty.is_partly_unknown)
         node = self.volume("radius", _("radius"), certainty.volume, look)
         self.later(node.SetAttribute, CONTAINMENT_KEY, str(certainty.containment))
         self.later(save_with_attributes, node)
         return node
 
-    def segmentation(self, key: str, label: str, structures: Sequence[Structure]) -> Node:
+    def segmentation(self, key: str, label: str, structures: Sequence[Structure], is_filled: bool = True) -> Node:
         node = self.node("vtkMRMLSegmentationNode", key, label)
         self.later(node.SetAttribute, marks.LAYER_ATTRIBUTE, label)
         self.later(store_segments, node, structures)
+        self.later(lambda: node.GetDisplayNode().SetVisibility2DFill(is_filled))
         return node
 
     def hide(self, *layers: Node) -> None:

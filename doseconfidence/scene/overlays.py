@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import slicer
-from slicer.i18n import tr as _
 
 from doseconfidence.report.pictures import CHANGE_COLOURS, DOSE_COLOURS, LEEWAY_COLOURS, SPREAD_COLOURS
 from doseconfidence.scene import Node
@@ -15,8 +14,8 @@ _PALETTE_ATTRIBUTE = "DoseConfidence.Palette"
 _ENTRIES = 256
 _CLEAR_SHARE = 0.02
 _INTERVALS = (2, 3, 4, 5)
-_LEGEND_SIZE, _LEGEND_POSITION, _LEGEND_FONT_SIZE = (0.07, 0.36), (0.99, 0.98), 12
-"""In the top right corner, which anatomy seldom reaches."""
+_LEGEND_SIZE, _LEGEND_POSITION = (0.05, 0.62), (0.5, 0.995)
+"""Along the top edge, which anatomy seldom reaches."""
 # For each palette: its colours, and where along them zero lies. Values near zero stay clear.
 _PALETTES = {
     "dose": (DOSE_COLOURS, 0.0),
@@ -58,15 +57,15 @@ class Look:
     """None for a grey image, which needs no legend."""
     low: float
     high: float
-    title: str = ""
+    unit: str = ""
     is_blocky: bool = False
     """For a volume in which a value stands for "none" or "unknown": blended with it, its neighbours would mislead."""
 
     @classmethod
-    def up_to(cls, palette: str, most: float, title: str, is_blocky: bool = False) -> "Look":
+    def up_to(cls, palette: str, most: float, unit: str, is_blocky: bool = False) -> "Look":
         """From 0, or as far below it for a change, to a round number."""
         top = min(count * step for step in _round_steps(most) for count in _INTERVALS if count * step >= most * 0.999)
-        return cls(palette, -top if _PALETTES[palette][1] else 0, top, title, is_blocky)
+        return cls(palette, -top if _PALETTES[palette][1] else 0, top, unit, is_blocky)
 
     @property
     def _label_count(self) -> int:
@@ -102,19 +101,23 @@ class Look:
         display.SetScalarRangeFlag(display.UseManualScalarRange)
         display.SetScalarRange(self.low, self.high)
         display.ScalarVisibilityOn()
+        display.SetAmbient(0.6)  # or the shaded side would read as another value
+        display.SetDiffuse(0.4)
+        display.SetVisibility2D(True)
+        display.SetSliceIntersectionThickness(4)
         self._colour(node, self.palette or "spread")
 
     def _colour(self, node: Node, palette: str) -> None:
         node.GetDisplayNode().SetAndObserveColorNodeID(_colour_table(node.GetScene(), palette).GetID())
         legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
-        legend.SetTitleText(self.title)
-        legend.SetLabelFormat("%g")
+        legend.SetTitleText("")  # in a large view, Slicer would draw it over the labels
+        legend.SetLabelFormat(f" %g {self.unit} ")
         legend.SetNumberOfLabels(self._label_count)
+        legend.SetOrientation(legend.Horizontal)
         legend.SetSize(*_LEGEND_SIZE)
         legend.SetPosition(*_LEGEND_POSITION)
-        for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-            text.SetFontSize(_LEGEND_FONT_SIZE)
+        legend.GetLabelTextProperty().SetFontFamilyToArial()
 
 
 def dose_look(top_gy: float) -> Look:
-    return Look.up_to("dose", top_gy, _("Dose (Gy)"))
+    return Look.up_to("dose", top_gy, "Gy")

@@ -15,8 +15,8 @@ from doseconfidence.space import Array
 from doseconfidence.uncertainty import DvhBands
 
 _STROKES = 1500
-"""Across the dose axis: about one to a pixel."""
-_BAND_OPACITIES = {"calibrated": 0.2, "envelope": 0.07, "extremes": 0.04, "unknown": 0.1}
+"""Across the dose axis: a few to a pixel."""
+_BAND_OPACITIES = {"calibrated": 0.05, "envelope": 0.02, "extremes": 0.012, "unknown": 0.03}
 
 
 class _Series(NamedTuple):
@@ -41,7 +41,7 @@ def _band(key: str, colour: str, levels_gy: Array, lower: Array, upper: Array) -
     """Plot views cannot fill an area, so a band is one translucent line that runs up and down between its edges."""
     is_at_top = np.isin(np.arange(2 * _STROKES) % 4, (1, 2))
     percent = np.where(is_at_top, _along(levels_gy, upper), _along(levels_gy, lower))
-    return _Series(key, "", colour, percent, width=1, opacity=_BAND_OPACITIES[key.split()[0]])
+    return _Series(key, "", colour, percent, opacity=_BAND_OPACITIES[key.split()[0]])
 
 
 def bands_chart(outputs: Outputs, dvhs: Sequence[DvhBands], confidence: float) -> Node:
@@ -57,12 +57,11 @@ def bands_chart(outputs: Outputs, dvhs: Sequence[DvhBands], confidence: float) -
 def change_chart(outputs: Outputs, curves: Sequence[tuple[Curve, Curve]]) -> Node:
     """A band spans what unknown dose leaves open."""
     levels_gy, series = curves[0][0].levels_gy, []
-    for number, colour in enumerate(printable_colours([after.structure for _before, after in curves])):
+    for number, colour in enumerate(printable_colours([before.structure for before, _after in curves])):
         before, after = curves[number]
         if after.uncovered_share:
             most = after.percent + 100 * after.uncovered_share
             series.append(_band(f"unknown {number}", colour, levels_gy, after.percent, most))
-        # Dashes restart at each point, and so would not show between points this close.
         series.append(_Series(f"before {number}", "", colour, _along(levels_gy, before.percent), width=1))
         series.append(
             _Series(f"after {number}", before.structure.name, colour, _along(levels_gy, after.percent), width=3)
@@ -103,7 +102,7 @@ def _set_up(chart: Node, title: str, top_gy: float) -> None:
     chart.SetAxisTitleFontSize(13)
     chart.SetXAxisTitle(_("Dose (Gy)"))
     chart.SetXAxisRangeAuto(False)
-    chart.SetXAxisRange(0, 1.25 * top_gy)  # or the legend would cover the high doses
+    chart.SetXAxisRange(0, 1.45 * top_gy)  # or the legend would cover the high doses
     chart.SetYAxisTitle(_("Volume (%)"))
     chart.SetYAxisRangeAuto(False)
     chart.SetYAxisRange(0, 102)

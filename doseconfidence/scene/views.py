@@ -26,12 +26,17 @@ def show(run: Run, layer: str | None = None) -> None:
     focus_ras = [float(each) for each in (run.node.GetAttribute("FocusRAS") or "").split()]
     if focus_ras:
         slicer.vtkMRMLSliceNode.JumpAllSlices(scene, *focus_ras)
-    if chart := run.output("chart"):
-        slicer.modules.plots.logic().ShowChartInLayout(chart)
-    elif surface := run.output("surface"):
+    _make_room(run)
+    if surface := run.output("surface"):
         _look_at(run, surface, np.array(focus_ras))
-    elif not any(view.GetPlotChartNode() for view in nodes_of_class(scene, "vtkMRMLPlotViewNode")):
-        _leave_plot_layout(scene)
+
+
+def return_to(run: Run) -> None:
+    """For a panel that is opened again. Views that show no other result stay as they are."""
+    was_shown = shown_layer(run)
+    replace_others(run)
+    if shown_layer(run) != was_shown:
+        _make_room(run)
 
 
 def replace_others(run: Run) -> None:
@@ -99,19 +104,22 @@ def _outline_inputs(run: Run) -> None:
         display.SetVisibility2DOutline(True)
 
 
-def _leave_plot_layout(scene: Node) -> None:
+def _make_room(run: Run) -> None:
+    """A layout with a view for its chart or its surface, and without an empty plot."""
+    scene, has_surface = run.node.GetScene(), bool(run.output("surface"))
+    if chart := run.output("chart"):
+        slicer.modules.plots.logic().ShowChartInLayout(chart)
+        return
+    has_chart = any(view.GetPlotChartNode() for view in nodes_of_class(scene, "vtkMRMLPlotViewNode"))
     for layout in nodes_of_class(scene, "vtkMRMLLayoutNode"):
-        if slicer.vtkSlicerPlotsLogic.GetLayoutWithPlot(layout.GetViewArrangement()) == layout.GetViewArrangement():
+        listed = layout.GetLayoutDescription(layout.GetViewArrangement())
+        if ("vtkMRMLPlotViewNode" in listed and not has_chart) or (has_surface and "vtkMRMLViewNode" not in listed):
             layout.SetViewArrangement(layout.SlicerLayoutFourUpView)
 
 
 def _look_at(run: Run, surface: Node, focus_ras: np.ndarray) -> None:
     """From outside the place in focus, with the structures that would hide it out of the 3D view."""
     scene = run.node.GetScene()
-    for layout in nodes_of_class(scene, "vtkMRMLLayoutNode"):
-        if "vtkMRMLViewNode" not in (layout.GetCurrentLayoutDescription() or ""):
-            layout.SetViewArrangement(layout.SlicerLayoutFourUpView)
-    _leave_plot_layout(scene)
     for display in _input_displays(run):
         display.SetVisibility3D(False)
     low_mm, high_mm = np.reshape(surface.GetPolyData().GetBounds(), (3, 2)).T

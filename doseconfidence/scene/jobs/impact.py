@@ -112,7 +112,7 @@ def impact_job(
         if result.overwritten:
             focus_mm = central_point_mm(result.overwritten[0].tissue.points_mm())
         title, conclusion = _("Contour impact on {dose}").format(dose=dose.GetName()), impact_conclusion(result)
-        remarks = _("{remarks} Dose: {dose}.").format(remarks=conclusion.remarks, dose=dose.GetName()).strip()
+        remarks = _("{remarks} The plan is “{dose}”.").format(remarks=conclusion.remarks, dose=dose.GetName()).strip()
         outputs.describe(title, replace(conclusion, remarks=remarks), _summary(result), ct, focus_mm)
         changes = outputs.table("table", _("edit impact"), changes_table(result))
         outputs.later(changes.SetAttribute, "DoseConfidence.Verdict", str(result.verdict))
@@ -129,7 +129,7 @@ def impact_job(
         if dose_change:
             change_gy, known = dose_change
             coverage = known and outputs.coverage("known", _("change, coverage"), known)
-            look = Look.up_to("change", float(np.abs(change_gy.values).max()), _("Change (Gy)"))
+            look = Look.up_to("change", float(np.abs(change_gy.values).max()), "Gy")
             change = outputs.volume("change", _("change"), change_gy, look, coverage)
             outputs.show_first(change)
         if result.pieces:
@@ -160,7 +160,7 @@ def impact_map_job(
         summary = " ".join([leeway_summary(result), *caution_sentences(result.dose.delivery)])
         title = _("Impact map of {name}").format(name=result.target.name)
         outputs.describe(title, leeway_conclusion(result), summary, ct, result.patches[0].centre_mm)
-        look = Look("leeway", 0, FARTHEST_MM, _("Leeway (mm)"), is_blocky=True)
+        look = Look("leeway", 0, FARTHEST_MM, "mm", is_blocky=True)
         surface = outputs.node("vtkMRMLModelNode", "surface", _("impact map"))
         mesh = coloured_surface(
             result.shares, lambda points_mm: result.leeway_mm(points_mm).clip(min=LEAST_SHOWN_MM), "Leeway"

@@ -144,14 +144,14 @@ def propagation_job(
         coverage = outputs.coverage("coverage", _("coverage"), result.coverage)
         where_known = None if result.mean.coverage is None else coverage
         nodes = _dose_nodes(outputs, result, where_known)
-        spread = Look.up_to("spread", float(result.std.values.max()), _("SD (Gy)"))
+        spread = Look.up_to("spread", float(result.std.values.max()), "Gy")
         std = outputs.volume("std", _("standard deviation"), result.std, spread, where_known)
         probabilities = {
             gy: outputs.volume(
                 f"probability_{gy:.10g}",
                 _("probability of {gy:.10g} Gy").format(gy=gy),
                 volume,
-                Look("spread", 0, 1, _("P(at least {gy:.10g} Gy)").format(gy=gy)),
+                Look("spread", 0, 1),
                 where_known,
             )
             for gy, volume in result.probabilities.items()
@@ -168,7 +168,7 @@ def propagation_job(
             probabilities=probabilities,
             quantiles={share: nodes[f"quantile_{share:.10g}"] for share in result.quantiles},
             waived=result.waived
-            and outputs.volume("waived", waived, result.waived, Look("spread", 0, 1, waived, True)),
+            and outputs.volume("waived", waived, result.waived, Look("spread", 0, 1, is_blocky=True)),
             radius=result.radius_map and outputs.radius(result.radius_map, task.reference.local),
             dvh=outputs.table("dvh", _("DVH bands"), bands_table(result)) if result.dvhs else None,
             chart=bands_chart(outputs, drawn, settings.confidence) if drawn else None,

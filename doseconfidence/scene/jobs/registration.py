@@ -118,7 +118,7 @@ def registration_job(
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(moving))
         radius = outputs.radius(result.certainty, placed.fixed.local)
         carried = (
-            outputs.segmentation("structures", _("warped structures"), result.warped_structures)
+            outputs.segmentation("structures", _("warped structures"), result.warped_structures, is_filled=False)
             if result.warped_structures
             else None
         )
@@ -146,9 +146,7 @@ def check_job(pair: PairNodes, transform: Node, reverse: Node | None, guided: Gu
         known = None
         if result.known is not None:
             known = outputs.coverage("known", _("coverage"), replace(result.jacobian, values=result.known))
-        jacobian = outputs.volume(
-            "jacobian", _("Jacobian"), result.jacobian, Look("change", 0, 2, _("Jacobian")), known
-        )
+        jacobian = outputs.volume("jacobian", _("Jacobian"), result.jacobian, Look("change", 0, 2), known)
         return CheckNodes(
             outputs.run,
             task,
