@@ -118,8 +118,11 @@ def test_a_deleted_result_leaves_the_panel(app, phantom, deleted):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_the_answer_is_in_view_in_a_narrow_panel(app, phantom, name):
+    phantom.planning_ct.SetName("2: Planning - acquisitionNumber 1 - imageOrientationPatient 1")
     panel = app.open(name)
-    panel.ui.advancedSection.collapsed = False
+    for section in (each for each in vars(panel.ui).values() if each.inherits("ctkCollapsibleButton")):
+        section.collapsed = section is panel.ui.detailsSection
+    assert app.viewport_of(panel).width >= panel.parent.minimumSizeHint.width()
     app.click(panel)
     assert_answer_in_view(app, panel)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import StrEnum
 
 AT_RISK_FROM = 0.1
@@ -73,3 +74,13 @@ def value_text(value: float | None, limit: float | None = None) -> str:
     fitting = (each for each in range(1 if abs(value) >= 10 else 2, 6) if side(round(value, each)) == side(value))
     decimals = next(fitting, 6)
     return f"{round(value, decimals) + 0:.{decimals}f}"
+
+
+def figures(value: float, count: int = 2) -> str:
+    """Significant figures, without an exponent."""
+    return f"{Decimal(f'{value:.{count}g}'):f}"
+
+
+def share_text(share: float) -> str:
+    """A part never reads as the whole."""
+    return "over 99%" if 0.995 <= share < 1 else f"{figures(100 * share)}%"

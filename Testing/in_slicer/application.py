@@ -111,7 +111,8 @@ class Application:
         dock = self.window.findChild("QDockWidget", "PanelDockWidget")
         self.window.resizeDocks([dock], [PANEL_WIDTH_PX], qt.Qt.Horizontal)
         self.settle()
-        assert (dock.width, self.window.height) == (PANEL_WIDTH_PX, WINDOW_PX[1]), "the screen must be 1920 by 1080"
+        assert self.window.height == WINDOW_PX[1], "the screen must be 1920 by 1080"
+        assert dock.width == PANEL_WIDTH_PX
         area = panel.parent
         while not area.inherits("QScrollArea"):
             area = area.parentWidget()

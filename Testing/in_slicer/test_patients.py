@@ -14,13 +14,15 @@ from doseconfidence.settings import PROTOCOLS
 from doseconfidence.space import Structure
 
 pytestmark = needs_data
+_SPELLINGS = ("structure", "matched_to")
+"""The panel spells a protocol's names as the segments do."""
 
 
 def assert_same(by_panel, by_command, key, within):
     ours, theirs = (json.loads((each / "report.json").read_text("utf-8"))[key] for each in (by_panel, by_command))
     assert len(ours) == len(theirs) > 0
     for own, other in zip(ours, theirs, strict=True):
-        flat = {name: value for name, value in other.items() if not isinstance(value, dict) and name != "matched_to"}
+        flat = {name: value for name, value in other.items() if not isinstance(value, dict) and name not in _SPELLINGS}
         for name, value in flat.items():
             assert own[name] == pytest.approx(value, abs=within), (name, own, other)
 

@@ -9,6 +9,7 @@ import numpy as np
 from doseconfidence.dvh.histogram import Dvh
 from doseconfidence.dvh.ranking import Ranking
 from doseconfidence.errors import InputError
+from doseconfidence.outcomes import figures
 from doseconfidence.settings import ALPHA_BETAS_GY, MAX_DOSE_GY
 
 EQD2 = "EQD2Gy"
@@ -142,10 +143,10 @@ class Metric:
         bounds = list(map(value_of, dvh.bounding)) if dvh.uncovered_share else [covered] * 2
         first, second = bounds
         if first is None or second is None:
-            return Measurement(None, f"the structure has only {dvh.volume_cc:.3g} cc", dvh.uncovered_share)
+            return Measurement(None, f"the structure has only {figures(dvh.volume_cc, 3)} cc", dvh.uncovered_share)
         if first == second and math.isfinite(first):
             return Measurement(first, "", dvh.uncovered_share, first, first, first)
-        reason = f"the dose is unknown in {100 * dvh.uncovered_share:.3g}% of the structure"
+        reason = f"the dose is unknown in {figures(100 * dvh.uncovered_share, 3)}% of the structure"
         return Measurement(None, reason, dvh.uncovered_share, covered, min(first, second), max(first, second))
 
     def _value(self, doses: Ranking, sample_cc: float, gy_per_unit: float) -> float | None:

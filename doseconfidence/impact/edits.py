@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from doseconfidence.dvh import sole_match
 from doseconfidence.errors import InputError
+from doseconfidence.outcomes import figures
 from doseconfidence.space import Array, Dose, Grid, Structure
 from doseconfidence.space.overlap import MOST_VOXELS_OF_A_SCAN, Overlap, grid_around, voxelised
 
@@ -154,7 +155,7 @@ class Trimming:
         return cls(name, volume_cc, old_gy, new_gy, None, max(lowest_gy, 0))
 
     def __str__(self) -> str:
-        amount = f"{self.volume_cc:.3g} cc are taken out of {self.structure}"
+        amount = f"{figures(self.volume_cc, 3)} cc are taken out of {self.structure}"
         if self.mean_before_gy is None or self.mean_after_gy is None:
             return f"{amount}; the dose that this tissue would get is unknown."
         doses = f"{self.mean_after_gy:.1f} Gy on average instead of {self.mean_before_gy:.1f}"

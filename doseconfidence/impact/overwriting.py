@@ -8,6 +8,7 @@ import scipy  # `scipy.spatial` is slow to load, and so loads on first use
 from scipy import ndimage
 
 from doseconfidence.impact.edits import Edit
+from doseconfidence.outcomes import figures
 from doseconfidence.space import Array, Structure
 from doseconfidence.space.overlap import grid_around
 
@@ -23,7 +24,7 @@ class Overwritten:
     by: list[str]
 
     def __str__(self) -> str:
-        return f"{self.tissue.name} lost {self.tissue.volume_cc:.2g} cc just where {' and '.join(self.by)} grew"
+        return f"{self.tissue.name} lost {figures(self.tissue.volume_cc)} cc just where {' and '.join(self.by)} grew"
 
 
 def _may_share_tissue(first: Edit, second: Edit) -> bool:

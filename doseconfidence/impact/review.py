@@ -25,6 +25,7 @@ from doseconfidence.impact.edits import Edit
 from doseconfidence.impact.intervals import DoseBounds, Probe, Reach, Spread, estimate_reach
 from doseconfidence.impact.replanning.replanner import Estimate, Replanner
 from doseconfidence.impact.verdict import ConstraintChange
+from doseconfidence.outcomes import figures
 from doseconfidence.progress import Progress, silent
 from doseconfidence.settings import ImpactSettings
 from doseconfidence.space import Dose, Structure, Volume
@@ -165,7 +166,8 @@ class Review:
         if changed_cc > _CALIBRATED_UP_TO_CC:
             assumptions.append(f"The edit moves {changed_cc:.0f} cc, more than the estimate was calibrated on.")
         if unreached_cc > _NOTABLE_SHARE * changed_cc:
-            assumptions.append(f"{unreached_cc:.2g} cc are added where the plan has no dose calculated, and get none.")
+            unreached = f"{figures(unreached_cc)} cc"
+            assumptions.append(f"{unreached} are added where the plan has no dose calculated, and get none.")
         if any(match in self.targets for _, match in self.matches):
             assumptions.append("Only a re-plan can confirm a target's coverage.")
         shapes = [

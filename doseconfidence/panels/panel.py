@@ -21,7 +21,24 @@ from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.nodes import with_parents
 from doseconfidence.scene.runs import Run
 
-_EDITABLE_TABLE_HEIGHT_PX = 170
+_LEAST_WIDTH_PX, _LEAST_FIELD_WIDTH_PX, _EDITABLE_TABLE_HEIGHT_PX = 374, 60, 170
+_FIELDS = ("qMRMLNodeComboBox", "qMRMLSegmentSelectorWidget", "QComboBox", "QAbstractSpinBox")
+
+
+def _prepare(widget: Any) -> None:
+    if hasattr(widget, "setMRMLScene") and widget.isWidgetType():
+        widget.setMRMLScene(slicer.mrmlScene)
+    # Without these two, the longest DICOM name in the scene would widen the panel.
+    if any(map(widget.inherits, _FIELDS)):
+        widget.minimumWidth = _LEAST_FIELD_WIDTH_PX
+    if widget.inherits("ctkCollapsibleButton"):
+        widget.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Preferred)
+    if widget.inherits("QAbstractSpinBox"):
+        widget.keyboardTracking = False  # Slicer writes each value back, so a typed "2.5" would end as 2.00
+    if widget.inherits("qMRMLTableView"):
+        widget.minimumHeight = _EDITABLE_TABLE_HEIGHT_PX
+    if widget.inherits("QAbstractButton"):
+        widget.focusPolicy = qt.Qt.StrongFocus  # so that a click confirms what was typed, on macOS too
 
 
 class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -52,15 +69,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.layout.addWidget(form)
         self.layout.addStretch(1)
         self.ui = slicer.util.childWidgetVariables(form)
+        self.ui.applyButton.minimumWidth = _LEAST_WIDTH_PX  # or Slicer would narrow the panel when the inputs fold
         for widget in vars(self.ui).values():
-            if hasattr(widget, "setMRMLScene") and widget.isWidgetType():
-                widget.setMRMLScene(slicer.mrmlScene)
-            if widget.inherits("QAbstractSpinBox"):
-                widget.keyboardTracking = False  # Slicer writes each value back, so a typed "2.5" would end as 2.00
-            if widget.inherits("qMRMLTableView"):
-                widget.minimumHeight = _EDITABLE_TABLE_HEIGHT_PX
-            if widget.inherits("QAbstractButton"):
-                widget.focusPolicy = qt.Qt.StrongFocus  # so that a click confirms what was typed, on macOS too
+            _prepare(widget)
         self.logic = self.logic_type()
         self.background = Background(self._on_progress, self._on_end)
         self._results, self._controls = Results(self.ui), self.controls()

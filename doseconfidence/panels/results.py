@@ -52,7 +52,9 @@ class Results:
         earlier = _("An input or a setting has changed. The result was “{headline}”.")
         ui.remarksLabel.text = earlier.format(headline=conclusion.headline) if is_outdated else conclusion.remarks
         ui.remarksLabel.visible = bool(ui.remarksLabel.text)
-        ui.summaryLabel.text, ui.summaryLabel.visible = run.summary, run.summary != ui.remarksLabel.text
+        has_more_to_say = run.summary != ui.remarksLabel.text
+        ui.summaryLabel.text, ui.summaryLabel.visible = run.summary, has_more_to_say
+        ui.detailsSection.visible = has_more_to_say or bool(ui.valuesTable.rowCount or ui.editsTable.rowCount)
 
     def _show_layers(self, run: Run) -> None:
         box, layers = self._ui.layerComboBox, list(run.layers)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from doseconfidence.dvh import Curve
+from doseconfidence.outcomes import figures
 from doseconfidence.report.document import Html, tag
 from doseconfidence.report.pictures import legend, printable_colours
 from doseconfidence.space import Array
@@ -58,7 +59,7 @@ def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
         if each.dashed_percent is not None:
             parts.append(tag("polyline", points=points(each.dashed_percent), stroke=colour, stroke_dasharray="5 4"))
         if curve.uncovered_share:
-            part = f"{100 * curve.uncovered_share:.3g}% of {curve.structure.name}"
+            part = f"{figures(100 * curve.uncovered_share, 3)}% of {curve.structure.name}"
             caption += f" The dose is unknown in {part}, which its band spans."
     chart = tag("svg", *parts, viewBox=f"0 0 {_LEFT + _WIDTH + 20} {bottom + 40}", role="img", aria_label="DVH")
     key = tag("div", *legend(structures))

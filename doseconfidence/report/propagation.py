@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from doseconfidence.outcomes import outcome_of, probability_text, value_text
+from doseconfidence.outcomes import outcome_of, probability_text, share_text, value_text
 from doseconfidence.report.certainty import radius_picture, radius_sentences
 from doseconfidence.report.conclusions import propagation_conclusion
 from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
@@ -118,7 +118,7 @@ def propagation_report(result: Propagation, reference: Volume | None = None) -> 
     body = [banner(propagation_conclusion(result)), *cautions(result.nominal.delivery)]
     body += [tag("p", each, class_="caution") for each in waiver_sentences(result)]
     if covered_share < 1:
-        body.append(tag("p", f"The dose is unknown in {100 * (1 - covered_share):.2g}% of the reference grid."))
+        body.append(tag("p", f"The dose is unknown in {share_text(1 - covered_share)} of the reference grid."))
     if result.constraints:
         columns = ("Constraint", "Nominal", f"{percent} interval", "P(violated)", "Outcome", "")
         body += [tag("h2", "Constraints"), table(columns, map(_constraint_row, result.constraints))]

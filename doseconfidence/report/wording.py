@@ -7,6 +7,7 @@ from pathlib import Path
 from doseconfidence.dvh import Constraint
 from doseconfidence.impact import Impact, ImpactMap
 from doseconfidence.impact.beams.directions import ARC_ANGLES_DEG
+from doseconfidence.outcomes import figures, share_text
 from doseconfidence.report.document import Html, tag
 from doseconfidence.settings import PredictionSettings, RegistrationSettings
 from doseconfidence.space import Delivery, Structure
@@ -65,9 +66,9 @@ def waiver_sentences(result: Propagation) -> list[str]:
     if result.waived is None or not (voxels := int(result.waived.values.sum(dtype=float))):
         return []
     shares = ", ".join(
-        f"{100 * each.waived_share:.2g}% of {each.structure.name}" for each in result.dvhs if each.waived_share
+        f"{share_text(each.waived_share)} of {each.structure.name}" for each in result.dvhs if each.waived_share
     )
-    amount = f"{voxels * result.waived.grid.voxel_cc:.3g} cc{f' ({shares})' * bool(shares)}"
+    amount = f"{figures(voxels * result.waived.grid.voxel_cc, 3)} cc{f' ({shares})' * bool(shares)}"
     return [f"In {amount}, nothing within the radius is admissible, so the in/out rule was waived there."]
 
 

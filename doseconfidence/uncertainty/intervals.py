@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from doseconfidence.dvh import Constraint, Judgement, Measurement, Status, judge
+from doseconfidence.outcomes import share_text
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class ConstraintInterval:
     def note(self) -> str:
         if self.nominal.measurement.reason or self.interval.p_violated is not None:
             return self.nominal.measurement.reason
-        return f"within the radius, {100 * self.uncovered_share:.2g}% of the structure may lie in unknown dose"
+        return f"within the radius, {share_text(self.uncovered_share)} of the structure may lie in unknown dose"
 
 
 def _widest(intervals: Sequence[Interval]) -> Interval:

@@ -7,6 +7,7 @@ from functools import cache, partial
 from slicer.i18n import tr as _
 
 from doseconfidence.dvh import matching
+from doseconfidence.outcomes import share_text
 from doseconfidence.report.conclusions import propagation_conclusion
 from doseconfidence.report.tables import Table, bands_table, metrics_table
 from doseconfidence.report.wording import caution_sentences, waiver_sentences
@@ -91,8 +92,8 @@ def _summary(result: Propagation, courses: Sequence[CourseNodes], reference: Nod
     text = _("{kernel} kernel, {percent:g}% intervals. All figures are only as right as the radius.")
     sentences.append(text.format(kernel=settings.kernel.capitalize(), percent=100 * settings.confidence))
     if result.mean.coverage is not None:
-        unknown = _("The dose is unknown in {percent:.2g}% of the reference, and is shown clear there.")
-        sentences.append(unknown.format(percent=100 * (1 - result.coverage.values.mean(dtype=float))))
+        unknown = _("The dose is unknown in {share} of the reference, and is shown clear there.")
+        sentences.append(unknown.format(share=share_text(1 - result.coverage.values.mean(dtype=float))))
     for delivery in (result.nominal.delivery, *(each.delivery for each in result.terms)):
         sentences += caution_sentences(delivery)
     return " ".join(filter(None, dict.fromkeys([*sentences, *waiver_sentences(result)])))
