@@ -12,7 +12,7 @@ def rows_of(table):
     """As the user reads them: by the text of the first cell, and then by heading."""
     headings = [table.horizontalHeaderItem(n).text() for n in range(table.columnCount)]
     rows = (
-        [table.item(row, n).text().replace("\u00a0", " ") for n in range(len(headings))]
+        [table.item(row, n).text().translate({0xA0: " ", 0x2060: None}) for n in range(len(headings))]
         for row in range(table.rowCount)
     )
     return {first: dict(zip(headings[1:], others, strict=True)) for first, *others in rows}

@@ -122,7 +122,7 @@ def test_the_answer_is_in_view_in_a_narrow_panel(app, phantom, name):
     panel = app.open(name)
     for section in (each for each in vars(panel.ui).values() if each.inherits("ctkCollapsibleButton")):
         section.collapsed = section is panel.ui.detailsSection
-    assert app.viewport_of(panel).width >= panel.parent.minimumSizeHint.width()
+    assert app.viewport_of(panel).width >= panel.ui.inputsSection.minimumSizeHint.width()
     app.click(panel)
     assert_answer_in_view(app, panel)
 

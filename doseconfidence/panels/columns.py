@@ -53,8 +53,10 @@ def _outcome(name: str, heading: str = "") -> Column:
 
 
 def _constraint(record: Record) -> str:
+    """It may wrap only after the structure."""
     relation = _RELATIONS.get(record["relation"], record["relation"])
-    return f"{record['structure']} {record['metric']}\u00a0{relation}\u00a0{float(record['limit']):g}"
+    metric = record["metric"].replace("[", "\N{WORD JOINER}[")
+    return f"{record['structure']} " + "\N{NO-BREAK SPACE}".join([metric, relation, f"{float(record['limit']):g}"])
 
 
 def _interval(record: Record) -> str:

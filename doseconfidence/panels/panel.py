@@ -28,7 +28,6 @@ _FIELDS = ("qMRMLNodeComboBox", "qMRMLSegmentSelectorWidget", "QComboBox", "QAbs
 def _prepare(widget: Any) -> None:
     if hasattr(widget, "setMRMLScene") and widget.isWidgetType():
         widget.setMRMLScene(slicer.mrmlScene)
-    # Without these two, the longest DICOM name in the scene would widen the panel.
     if any(map(widget.inherits, _FIELDS)):
         widget.minimumWidth = _LEAST_FIELD_WIDTH_PX
     if widget.inherits("ctkCollapsibleButton"):
@@ -69,7 +68,9 @@ class Panel(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.layout.addWidget(form)
         self.layout.addStretch(1)
         self.ui = slicer.util.childWidgetVariables(form)
-        self.ui.applyButton.minimumWidth = _LEAST_WIDTH_PX  # or Slicer would narrow the panel when the inputs fold
+        # Slicer would size the panel by the longest node name in the scene, and narrow it when the inputs fold.
+        form.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+        form.minimumWidth = _LEAST_WIDTH_PX
         for widget in vars(self.ui).values():
             _prepare(widget)
         self.logic = self.logic_type()

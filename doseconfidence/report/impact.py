@@ -93,7 +93,7 @@ def impact_report(result: Impact, ct: Volume | None = None) -> Report:
             *(value_text(own.measurement.value, each.constraint.limit) for own in (each.before, each.after)),
             *[_spread_text(each)] * has_spread,
             number(each.margin),
-            badge(outcome_of(each.change, each.spread and each.spread.p_violated)),
+            badge(outcome_of(each.change, each.spread.p_violated if each.spread else None)),
             each.note,
         )
         for each in result.changes

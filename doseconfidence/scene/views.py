@@ -4,7 +4,7 @@ import numpy as np
 import slicer
 
 from doseconfidence.errors import InputError
-from doseconfidence.scene import Node
+from doseconfidence.scene import Node, marks
 from doseconfidence.scene.nodes import nodes_of_class, records_of
 from doseconfidence.scene.runs import Run
 from doseconfidence.settings import POSITION_COLUMNS
@@ -22,7 +22,9 @@ def show(run: Run, layer: str | None = None) -> None:
     replace_others(run)
     if layer is not None:
         return
-    _outline_inputs(run)
+    for display in _users_segmentation_displays(scene):
+        display.SetVisibility2DFill(False)  # it would tint the overlay
+        display.SetVisibility2DOutline(True)
     focus_ras = [float(each) for each in (run.node.GetAttribute("FocusRAS") or "").split()]
     if focus_ras:
         slicer.vtkMRMLSliceNode.JumpAllSlices(scene, *focus_ras)
@@ -85,23 +87,17 @@ def _lay_over(run: Run, layer: Node | None) -> None:
     scene, backdrop = run.node.GetScene(), run.referred("Backdrop")
     behind, in_front = (backdrop[0], layer) if backdrop else (layer, None)
     views = nodes_of_class(scene, "vtkMRMLSliceCompositeNode")
-    is_new = bool(behind) and any(view.GetBackgroundVolumeID() != behind.GetID() for view in views)
+    is_new = behind is not None and any(view.GetBackgroundVolumeID() != behind.GetID() for view in views)
     opacity = _OPACITY_OF_A_RIM if layer is run.output("leeway") else _OPACITY
     slicer.util.setSliceViewerLayers(behind or "keep-current", in_front, foregroundOpacity=opacity, fit=is_new)
     for legend in nodes_of_class(scene, "vtkMRMLColorLegendDisplayNode"):
         legend.Modified()  # by themselves, legends follow only the user's own changes of layer
 
 
-def _input_displays(run: Run) -> list[Node]:
-    segmentations = (node for node in run.referred("Input") if node.IsA("vtkMRMLSegmentationNode"))
-    return list(filter(None, (node.GetDisplayNode() for node in segmentations)))
-
-
-def _outline_inputs(run: Run) -> None:
-    """Filled segments would tint the overlay."""
-    for display in _input_displays(run):
-        display.SetVisibility2DFill(False)
-        display.SetVisibility2DOutline(True)
+def _users_segmentation_displays(scene: Node) -> list[Node]:
+    segmentations = nodes_of_class(scene, "vtkMRMLSegmentationNode")
+    displays = (node.GetDisplayNode() for node in segmentations if not node.GetAttribute(marks.LAYER_ATTRIBUTE))
+    return list(filter(None, displays))
 
 
 def _make_room(run: Run) -> None:
@@ -120,7 +116,7 @@ def _make_room(run: Run) -> None:
 def _look_at(run: Run, surface: Node, focus_ras: np.ndarray) -> None:
     """From outside the place in focus, with the structures that would hide it out of the 3D view."""
     scene = run.node.GetScene()
-    for display in _input_displays(run):
+    for display in _users_segmentation_displays(scene):
         display.SetVisibility3D(False)
     low_mm, high_mm = np.reshape(surface.GetPolyData().GetBounds(), (3, 2)).T
     centre_mm = (low_mm + high_mm) / 2
