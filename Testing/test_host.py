@@ -93,6 +93,8 @@ def test_a_misspelt_property_in_a_form_is_refused(tmp_path):
 def test_the_stand_ins_expose_only_what_the_real_classes_do():
     real = json.loads(API_FILE.read_text())["classes"]
     kinds = [*widgets.WIDGETS.values(), *(kind for name, kind in vars(shell).items() if name.startswith("qSlicer"))]
+    # Only slicer.util reaches these two, which the list lacks.
+    kinds = [kind for kind in kinds if kind not in (shell.qSlicerMainWindow, shell.qSlicerModuleSelectorToolBar)]
     # These two come through PythonQt decorators, which the list lacks. slicer.util calls both.
     methods_beyond_the_list = {"widgetRepresentation()", "testingEnabled()"}
     for kind in kinds:

@@ -42,7 +42,7 @@ class ResultTable:
         self._sorted_by: int | None = None
         widget.connect("cellClicked(int,int)", self._on_cell_clicked)
         widget.horizontalHeader().connect("sectionClicked(int)", self._on_heading_clicked)
-        self._after_resizing = qt.QTimer()  # the other columns have yet to follow
+        self._after_resizing = qt.QTimer(widget)  # the other columns have yet to follow
         self._after_resizing.setSingleShot(True)
         self._after_resizing.connect("timeout()", self._fit_height)
         widget.horizontalHeader().connect("sectionResized(int,int,int)", lambda *_: self._after_resizing.start())
