@@ -179,12 +179,12 @@ class DoseUncertaintyLogic(Logic):
             lambda: _preview_job(course, reference, structures, PropagationSettings(**settings), update), silent
         )
 
-    def load_registration(self, file: "FileName", reference: Node | None = None) -> Node:
-        """A transform node from a DICOM REG, which leads from `reference` to the other scan."""
+    def load_registration(self, file: "FileName", reference: Node | None = None, dose: Node | None = None) -> Node:
+        """A transform node from a DICOM REG, which leads from `reference` to `dose`."""
         self.install_dependencies()
         from doseconfidence.scene.registrations import registration_node
 
-        return registration_node(slicer.mrmlScene, file, reference)
+        return registration_node(slicer.mrmlScene, file, reference, dose)
 
     def add_to_sum(self) -> None:
         """What the button of that name does."""
@@ -260,7 +260,7 @@ class DoseUncertaintyWidget(Panel):
         parameters = self.logic.getParameterNode()
         if file := qt.QFileDialog.getOpenFileName(self.parent, _("Load a DICOM registration")):
             try:
-                parameters.transform = self.logic.load_registration(file, parameters.reference)
+                parameters.transform = self.logic.load_registration(file, parameters.reference, parameters.dose)
             except Exception as error:
                 self.report_problem(problem_text(error))
             else:

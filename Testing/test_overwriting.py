@@ -44,7 +44,10 @@ def found(*edits):
         ([("PTV", (2, 30), (2, 33)), ("CTV", (4, 12), (6, 12))], {}),
         ([("Cord", (2, 15), (2, 18)), ("Brainstem", (15, 30), (18, 30))], {}),
         ([("PTV", (2, 15), (2, 18)), ("Rectum", (15, 30), (15, 27))], {}),
-        ([("PTV", (2, 15), (2, 17)), ("Rectum", (15, 30), (22, 30))], {}),
+        ([("PTV", (2, 15), (2, 17)), ("Rectum", (15, 30), (22, 30))], {"Rectum": (7, ["PTV"])}),
+        ([("PTV", (2, 20), (3, 20)), ("Rectum", (15, 30), (20, 30))], {"Rectum": (5, ["PTV"])}),
+        ([("PTV", (2, 20), (2, 18)), ("CTV", (4, 17), (4, 15))], {}),
+        ([("PTV", (2, 15), (2, 17)), ("Cord", (15, 21), (18, 24))], {}),
     ],
     ids=[
         "gain",
@@ -56,7 +59,10 @@ def found(*edits):
         "far",
         "a moved border",
         "elsewhere",
-        "trimmed much further",
+        "partly erased again",
+        "smoothed",
+        "trimmed together",
+        "drawn anew",
     ],
 )
 def test_only_what_a_brush_would_cut_counts(edits, columns_lost):
@@ -93,3 +99,24 @@ def test_a_copy_of_contours_is_no_edit_until_it_is_painted():
     painted = Structure("Rectum", copies[0].mask_on(GRID) | columns(25, 27), GRID)
     limits = [Constraint.of("Rectum", "Max[Gy]", "<", 53.5)]
     assert assess_edits(ramp_dose(GRID), contoured, [painted], limits).verdict == "worse"
+
+
+@pytest.mark.parametrize("is_contoured", [True, False])
+def test_an_edit_in_coarse_voxels_leaves_the_rest_of_a_finer_original_exact(is_contoured):
+    """On a ramp of 0.3 Gy/mm, the maximum tells how far the structure reaches."""
+    (sphere,) = stacked([Drawing("Cord", sphere_contours(8.6, 0.5, 0.1))])
+    if not is_contoured:
+        sphere = Structure("Cord", sphere.mask_on(fine := GRID.subdivided(5)), fine)
+    limits, voxels = (
+        [Constraint.of("Cord", "Max[Gy]", "<", 52.4), Constraint.of("Cord", "Volume[cc]", "<", 9)],
+        sphere.mask_on(GRID),
+    )
+
+    def changes(mask):
+        found = assess_edits(ramp_dose(GRID), [sphere], [Structure("Cord", mask, GRID)], limits).changes
+        return [each.after.measurement.value - each.before.measurement.value for each in found]
+
+    assert changes(voxels & ~columns(0, 17))[0] == pytest.approx(0, abs=0.01)
+    assert changes(voxels & ~columns(22, 40))[0] == pytest.approx(0.3 * (4 - 8.6), abs=0.1)
+    most_gy, added_cc = changes(voxels | columns(28, 30))
+    assert (most_gy, added_cc) == (pytest.approx(0.3 * (20 - 8.6), abs=0.1), pytest.approx(1.6, abs=0.02))

@@ -16,6 +16,7 @@ from doseconfidence import io
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.scene.nodes import ancestry, cells_of
+from doseconfidence.scene.registrations import require_leading_from
 from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.transforms import mapping_through
 from doseconfidence.scene.volumes import placed_dose, placed_volume
@@ -385,6 +386,9 @@ def test_a_deformable_reg_is_loaded_as_the_standard_defines_it(app, tmp_path, mo
     moved_ras = node.GetTransformFromParent().TransformPoint(0, 0, 0)
     assert moved_ras == pytest.approx(np.array([-5, 2, 3]) * (-1 if is_reversed else 1), abs=0.01)
 
+    write_series(tmp_path, lambda mm: 0 * mm[..., 0], FrameOfReferenceUID="1.2.3.4")
+    with pytest.raises(InputError, match="was loaded for another scan"):
+        require_leading_from(reference, node)
     node.SetName("1: REG_DeformableRegistrationGrid")
     with pytest.raises(InputError, match="SlicerRT does not load a deformable REG as DICOM defines it"):
         mapping_through([node])

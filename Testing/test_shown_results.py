@@ -161,3 +161,26 @@ def test_limits_that_do_not_fit_wait_behind_a_button_that_counts_them(app, phant
     assert (20 < hidden < 36, ui.moreRowsButton.text) == (True, f"Show the rest: {hidden} met")
     ui.moreRowsButton.click()
     assert (any(map(ui.resultsTable.isRowHidden, range(46))), ui.moreRowsButton.visible) == (False, False)
+
+
+def test_a_limit_that_stays_violated_keeps_the_conclusion_from_green(app, phantom):
+    phantom.constraints.SetCellText(1, 3, "30")
+    phantom.constraints.SetCellText(0, 3, "90")
+    conclusion = applied(app, "ContourImpact").nodes.run.conclusion
+    assert (conclusion.severity, conclusion.headline.endswith("Prostate still past a limit")) == ("warning", True)
+
+
+@pytest.mark.parametrize("has_conclusion", [True, False], ids=["now", "as 0.1.0 saved it"])
+def test_a_reloaded_scene_has_its_conclusion_and_its_legend(app, phantom, tmp_path, has_conclusion):
+    def shown():
+        run = app.open("DoseUncertainty").shown_run
+        series = map(run.output("chart").GetNthPlotSeriesNode, range(run.output("chart").GetNumberOfPlotSeriesNodes()))
+        return run.conclusion, [each.GetName() for each in series]
+
+    phantom.constraints.SetCellText(2, 3, "1")
+    node, before = applied(app, "DoseUncertainty").nodes.run.node, shown()
+    for name in () if has_conclusion else ("Severity", "Headline", "Remarks", "OutputCount"):
+        node.RemoveAttribute(f"DoseConfidence.{name}")
+    assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    assert shown() == before

@@ -53,6 +53,7 @@ slicerMacroBuildScriptedModule(
     impact/replanning/plan.py
     impact/replanning/replanner.py
     impact/replanning/targets.py
+    impact/retouching.py
     impact/review.py
     impact/verdict.py
     io/__init__.py

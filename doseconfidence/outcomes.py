@@ -1,6 +1,8 @@
 """How an outcome is named, ranked and rounded, alike in panels and reports. It imports nothing heavy."""
 
 import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
@@ -45,6 +47,20 @@ def outcome_of(status: str, p_violated: float | None) -> str:
 
 def severity_of(outcome: str) -> Severity:
     return next((severity for severity, own in _OUTCOMES.items() if outcome in own), Severity.NEUTRAL)
+
+
+def worst_of(severities: Iterable[Severity]) -> Severity:
+    return min(severities, key=list(Severity).index, default=Severity.NEUTRAL)
+
+
+def tally(outcomes: Sequence[str], noun: str) -> str:
+    """Such as "Of 6 limits: 1 violated, 5 met"."""
+    counts = Counter(sorted(outcomes, key=lambda each: list(Severity).index(severity_of(each))))
+    if len(outcomes) == 1:
+        return f"The {noun} is {outcomes[0]}"
+    if len(counts) == 1:
+        return f"All {len(outcomes)} {noun}s are {outcomes[0]}"
+    return f"Of {len(outcomes)} {noun}s: {', '.join(f'{count} {outcome}' for outcome, count in counts.items())}"
 
 
 @dataclass(frozen=True)

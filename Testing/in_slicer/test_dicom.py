@@ -34,7 +34,7 @@ def only(class_name, fits=lambda node: True):
 def test_a_breast_plans_contours_and_dose_give_the_commands_numbers_and_can_be_edited(app, load, command, tmp_path):
     folder, limits = DATA / "dicom/breast", tmp_path / "limits.csv"
     limits.write_text(
-        "structure,metric,relation,limit\nHeart,Mean[Gy],<=,0.7\nLt Lung,V5Gy[%],<,3\nTumor Bed,D95%[Gy],>=,13\n"
+        "structure,metric,relation,limit\nHeart,Mean[Gy],<=,0.7\nLt Lung,Max[Gy],<,12.5\nTumor Bed,D95%[Gy],>=,13\n"
     )
     judged = "--structures", folder / "rtss.dcm", "--constraints", limits
     dose_file = folder / "rtdose.dcm"
@@ -62,6 +62,13 @@ def test_a_breast_plans_contours_and_dose_give_the_commands_numbers_and_can_be_e
     reported(app, "ContourImpact", tmp_path, "breast edited")
     assert ([each.before.name for each in panel.nodes.result.edits], panel.nodes.result.verdict) == (["Heart"], "worse")
     assert mask_of(parameters.edited, "Tumor Bed", dose).any()
+
+    cold = mask_of(parameters.edited, "Lt Lung", dose) & (slicer.util.arrayFromVolume(dose) < 0.05)
+    app.paint(parameters.edited, "Lt Lung", cold, dose, erases=True)
+    app.click(app.open("ContourImpact"))
+    lung = panel.nodes.result.changes[1]
+    assert len(panel.nodes.result.edits) == 2
+    assert lung.after.measurement.value == pytest.approx(lung.before.measurement.value, abs=0.02)
 
 
 @needs_data
@@ -111,6 +118,10 @@ def test_a_reg_maps_the_dose_as_the_standard_says(app, load, command, tmp_path, 
     if kind == "deformable":
         app.click(panel)
         assert "open the file with Load REG" in panel.problem
+        write_rigid_reg(tmp_path / "other", {"1.2.3.4": [matrix]})
+        app.answers.append(str(tmp_path / "other"))
+        app.click(panel, "loadRegistrationButton")
+        assert "does not link the frames" in panel.problem
         app.answers.append(str(folder / "reg"))
         app.click(panel, "loadRegistrationButton")
     report = reported(app, "DoseUncertainty", tmp_path, f"{kind} REG")

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from doseconfidence.dvh import sole_match
 from doseconfidence.errors import InputError
+from doseconfidence.impact.retouching import retouched
 from doseconfidence.outcomes import figures
 from doseconfidence.space import Array, Dose, Grid, Structure
 from doseconfidence.space.overlap import MOST_VOXELS_OF_A_SCAN, Overlap, grid_around, voxelised
@@ -40,6 +41,14 @@ class Edit:
         has_like_voxels = not before.is_contoured and _have_like_voxels(before, after)
         return before if after.is_contoured or has_like_voxels or not after.volume_cc else voxelised(before, after.grid)
 
+    @cached_property
+    def measured(self) -> Structure:
+        """`after`, as fine as `before` wherever it was not edited."""
+        before, after = self.before, self.after
+        is_finer = before.is_contoured or before.grid.voxel_cc < after.grid.voxel_cc
+        is_resampled = self.comparable is not before and self.comparable.volume_cc
+        return retouched(before, self.comparable, after) if is_finer and is_resampled else after
+
 
 def sliced_like_originals(structures: Sequence[Structure], edited: Sequence[Structure]) -> list[Structure]:
     originals = (sole_match(each.name, structures) for each in edited)
@@ -49,7 +58,8 @@ def sliced_like_originals(structures: Sequence[Structure], edited: Sequence[Stru
     ]
 
 
-def _pairs(structures: Sequence[Structure], edited: Sequence[Structure]) -> dict[Structure, Structure]:
+def paired_edits(structures: Sequence[Structure], edited: Sequence[Structure], targets: set[Structure]) -> list[Edit]:
+    """The structures that `edited` really changes."""
     pairs: dict[Structure, Structure] = {}
     for after in edited:
         before = sole_match(after.name, structures)
@@ -58,12 +68,7 @@ def _pairs(structures: Sequence[Structure], edited: Sequence[Structure]) -> dict
         if before in pairs:
             raise InputError(f"{before.name} is edited twice")
         pairs[before] = after
-    return pairs
-
-
-def paired_edits(structures: Sequence[Structure], edited: Sequence[Structure], targets: set[Structure]) -> list[Edit]:
-    """The structures that `edited` really changes."""
-    edits = (Edit(before, after, before in targets) for before, after in _pairs(structures, edited).items())
+    edits = (Edit(before, after, before in targets) for before, after in pairs.items())
     return [each for each in edits if not each.comparable.same_region_as(each.after)]
 
 
@@ -75,12 +80,12 @@ def editing_grid(structures: Sequence[Structure], scan: Grid) -> Grid:
     return grid_around(drawn[0], scan.corners_mm, MOST_VOXELS_OF_A_SCAN)
 
 
-def editable_copies(structures: Sequence[Structure], edited: Sequence[Structure], lattice: Grid) -> list[Structure]:
-    """As masks in the voxels of `lattice`, with `edited` in place of their namesakes.
+def editable_copies(structures: Sequence[Structure], edits: Sequence[Edit], lattice: Grid) -> list[Structure]:
+    """As masks in the voxels of `lattice`, with the `edits` made.
 
     One that is too small for those voxels is left out, as its copy would read as a deletion.
     """
-    pairs = _pairs(structures, edited)
+    pairs = {each.before: each.after for each in edits}
     copies = {each: voxelised(pairs.get(each, each), lattice) for each in structures}
     return [
         replace(copy, name=original.name, colour=original.colour, fault="")

@@ -24,7 +24,7 @@ class Overwritten:
     by: list[str]
 
     def __str__(self) -> str:
-        return f"{self.tissue.name} lost {figures(self.tissue.volume_cc)} cc just where {' and '.join(self.by)} grew"
+        return f"{self.tissue.name} lost {figures(self.tissue.volume_cc)} cc where {' and '.join(self.by)} grew"
 
 
 def _may_share_tissue(first: Edit, second: Edit) -> bool:
@@ -39,26 +39,37 @@ def _gains(edit: Edit, points_mm: Array) -> Array:
     return edit.after.contains(points_mm) & ~edit.comparable.contains(points_mm)
 
 
-def _is_painted_over(painted: Edit, cut: Edit, lost: Structure, pieces: Array) -> bool:
-    """`pieces` labels each point of `lost` with its connected part.
+def _comes_near(points_mm: Array, others_mm: Array) -> bool:
+    away_mm = scipy.spatial.KDTree(others_mm).query(points_mm, distance_upper_bound=_WIDEST_BRUSH_MM)[0]
+    return bool(np.isfinite(away_mm).any())
 
-    Contours that were drawn anew also lose and gain the same tissue here and there, but only as part of larger changes.
-    """
+
+def _painted_over(painted: Edit, cut: Edit, lost: Structure, pieces: Array) -> Array | None:
+    """Which points of `lost` the brush took, if any. `pieces` labels each with its connected part."""
     is_covered = painted.after.contains(lost_mm := lost.points_mm())
     if not (is_covered.any() and _may_share_tissue(painted, cut)):
-        return False
+        return None
     is_gained, kept_mm = _gains(painted, lost_mm), cut.after.points_mm()
+    covered_shares = (np.bincount(pieces, is_covered) / np.bincount(pieces).clip(min=1))[pieces]
+    touched = np.isin(pieces, pieces[is_gained]) | (covered_shares >= _MOST)
+    if not touched.any():
+        return None
     shared_cc = float(_gains(painted, kept_mm).mean()) * cut.after.volume_cc if len(kept_mm) else 0
-    if is_gained.any():
-        under_brush = (np.bincount(pieces, is_covered) >= _NEARLY_ALL * np.bincount(pieces))[pieces]
-        taken_cc, contested_cc = np.sum([is_gained & under_brush, is_gained], 1) * lost.grid.voxel_cc
-        return bool(taken_cc >= _MOST * (contested_cc + shared_cc) or is_gained.mean() >= _NEARLY_ALL)
-    # A brush also cuts where the two overlapped already, beside the tissue that it adds.
-    if shared_cc or is_covered.mean() < _NEARLY_ALL or _gains(cut, kept_mm).any():
-        return False
-    painted_mm = painted.after.points_mm()
-    away_mm = scipy.spatial.KDTree(lost_mm).query(painted_mm[_gains(painted, painted_mm)])[0]
-    return bool((away_mm < _WIDEST_BRUSH_MM).any())
+    regained_mm = kept_mm[_gains(cut, kept_mm)]
+    are_both_redrawn = len(regained_mm) and not painted.after.contains(painted.comparable.points_mm()).all()
+    if are_both_redrawn or _comes_near(regained_mm, lost_mm[touched]):
+        # Contours that were drawn anew also trade tissue here and there, but only as part of larger changes.
+        touched = covered_shares >= _NEARLY_ALL
+        taken_cc, contested_cc = np.sum([is_gained & touched, is_gained], 1) * lost.grid.voxel_cc
+        is_cut = taken_cc > 0 and taken_cc >= _MOST * (contested_cc + shared_cc)
+    elif is_gained.any():
+        is_cut = is_gained.sum() * lost.grid.voxel_cc >= shared_cc or is_gained[touched].mean() >= _NEARLY_ALL
+    else:
+        # A brush also cuts where the two overlapped already, and smoothing cuts all of that.
+        painted_mm = painted.after.points_mm()
+        has_grown_near = _comes_near(painted_mm[_gains(painted, painted_mm)], lost_mm[touched])
+        is_cut = not shared_cc and (has_grown_near or not painted.after.contains(kept_mm).any())
+    return touched if is_cut else None
 
 
 def _overwritten(cut: Edit, others: Sequence[Edit]) -> Overwritten | None:
@@ -71,10 +82,11 @@ def _overwritten(cut: Edit, others: Sequence[Edit]) -> Overwritten | None:
         return None
     mask = lost.mask_on(lost.grid)
     pieces = ndimage.label(mask, np.ones((3, 3, 3)))[0][mask]
-    if not (painted := [each for each in others if _is_painted_over(each, cut, lost, pieces)]):
+    found = ((each.before.name, _painted_over(each, cut, lost, pieces)) for each in others)
+    if not (taken := {name: points for name, points in found if points is not None}):
         return None
-    taken = mask & np.any([each.after.mask_on(lost.grid) for each in painted], 0)
-    return Overwritten(replace(lost, name=cut.after.name, mask=taken), [each.before.name for each in painted])
+    mask[mask.copy()] = np.any(list(taken.values()), 0)
+    return Overwritten(replace(lost, name=cut.after.name, mask=mask), list(taken))
 
 
 def overwritten_among(edits: Sequence[Edit]) -> list[Overwritten]:

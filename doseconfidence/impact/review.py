@@ -187,7 +187,7 @@ class Review:
             edit = by_original.get(each)
             before = Dvh.of(self.dose, edit.before) if edit and edit.before is not each else self.dvhs[each]
             is_same = edit is None and outcome.dose is self.dose
-            pairs[each] = before, before if is_same else Dvh.of(outcome.dose, edit.after if edit else each)
+            pairs[each] = before, before if is_same else Dvh.of(outcome.dose, edit.measured if edit else each)
         return pairs
 
     def has_bounds(self, outcome: Outcome) -> bool:

@@ -1,23 +1,18 @@
 """Each result in one line, with how urgent it is."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from doseconfidence.dvh import Status
 from doseconfidence.impact import Impact, ImpactMap
 from doseconfidence.impact.leeway import FARTHEST_MM
 from doseconfidence.impact.verdict import Change, Verdict
-from doseconfidence.outcomes import Conclusion, Severity, outcome_of, severity_of
+from doseconfidence.outcomes import Conclusion, Severity, outcome_of, severity_of, tally, worst_of
 from doseconfidence.registration import Quality
 from doseconfidence.registration.findings import CHECK_ADVICE
 from doseconfidence.report.wording import caution_sentences, dose_source_sentences, leeway_caveats
 from doseconfidence.uncertainty import Propagation
 
 _MOST_NAMED = 3
-
-
-def _worst(severities: Iterable[Severity]) -> Severity:
-    return min(severities, key=list(Severity).index, default=Severity.NEUTRAL)
 
 
 def _named(names: Iterable[str]) -> str:
@@ -27,23 +22,13 @@ def _named(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _tally(outcomes: Sequence[str], noun: str) -> str:
-    """Such as "Of 6 limits: 1 violated, 5 met"."""
-    counts = Counter(sorted(outcomes, key=lambda each: list(Severity).index(severity_of(each))))
-    if len(outcomes) == 1:
-        return f"The {noun} is {outcomes[0]}"
-    if len(counts) == 1:
-        return f"All {len(outcomes)} {noun}s are {outcomes[0]}"
-    return f"Of {len(outcomes)} {noun}s: {', '.join(f'{count} {outcome}' for outcome, count in counts.items())}"
-
-
 def propagation_conclusion(result: Propagation, remarks: str = "") -> Conclusion:
     outcomes = [outcome_of(each.status, each.interval.p_violated) for each in result.constraints]
     if not outcomes:
         return Conclusion(Severity.NEUTRAL, "The dose is mapped. No limits were given", remarks)
     severities = list(map(severity_of, outcomes))
     is_doubtful = any(each.cautions for each in (result.nominal.delivery, *(own.delivery for own in result.terms)))
-    return Conclusion(_worst(severities + [Severity.WARNING] * is_doubtful), _tally(outcomes, "limit"), remarks)
+    return Conclusion(worst_of(severities + [Severity.WARNING] * is_doubtful), tally(outcomes, "limit"), remarks)
 
 
 def quality_conclusion(quality: Quality, remarks: str = "") -> Conclusion:
@@ -51,7 +36,7 @@ def quality_conclusion(quality: Quality, remarks: str = "") -> Conclusion:
     if Status.VIOLATED not in judged and not quality.is_checked_on_anatomy:
         advice = f"{remarks} {CHECK_ADVICE}".strip()
         return Conclusion(Severity.UNKNOWN, "No voxel folds, but the accuracy is not checked", advice)
-    return Conclusion(_worst(map(severity_of, judged)), _tally(judged, "evaluated check"), remarks)
+    return Conclusion(worst_of(map(severity_of, judged)), tally(judged, "evaluated check"), remarks)
 
 
 def _impact_headline(result: Impact) -> str:
@@ -61,6 +46,9 @@ def _impact_headline(result: Impact) -> str:
         "{} past a limit": [each for each in result.changes if each.change is Change.BREACHED],
         "{} back within a limit": [each for each in result.changes if each.change is Change.CURED],
         "{} further past a limit": [each for each in result.changes if each.is_worsening_breach],
+        "{} still past a limit": [
+            each for each in result.changes if each.change is Change.STILL_VIOLATED and not each.is_worsening_breach
+        ],
         "{} at risk": [each for each in result.changes if each.is_near],
     }
     parts = [text.format(_named(each.structure for each in found)) for text, found in findings.items() if found]
@@ -71,14 +59,18 @@ def _impact_headline(result: Impact) -> str:
 
 def impact_conclusion(result: Impact) -> Conclusion:
     cautions = caution_sentences(result.planned_delivery)
-    needs_care = (
-        cautions or result.trimmings or any(each.is_near or each.is_worsening_breach for each in result.changes)
-    )
+    is_unsafe = any(each.is_near or each.change is Change.STILL_VIOLATED for each in result.changes)
+    needs_care = cautions or result.trimmings or is_unsafe
     severity = severity_of(result.verdict)
     if result.overwritten or (needs_care and severity is Severity.FINE):
         severity = Severity.WARNING
     edited = [f"Edited: {_named(each.before.name for each in result.edits)}."] if result.edits else []
-    remarks = [*cautions, *result.caveats, *edited * (not result.overwritten), *dose_source_sentences(result)]
+    remarks = [
+        *cautions,
+        *result.caveats,
+        *edited * (not result.overwritten),
+        *dose_source_sentences(result) * bool(result.dose_change),
+    ]
     return Conclusion(severity, _impact_headline(result), " ".join(remarks))
 
 

@@ -9,6 +9,7 @@ from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.courses import courses_from_rows
 from doseconfidence.scene import Node, marks
 from doseconfidence.scene.nodes import ancestry, cells_of, nodes_of_class
+from doseconfidence.scene.registrations import require_leading_from
 from doseconfidence.scene.segments import placed_structures
 from doseconfidence.scene.suggestions import skipped_parent
 from doseconfidence.scene.transforms import mapping_through
@@ -82,6 +83,7 @@ class CourseNodes:
     def placed_mapping(self, reference: Node) -> PlacedMapping:
         if self.transform is not None:
             require_node(self.transform, "vtkMRMLTransformNode", "transform")
+            require_leading_from(reference, self.transform)
             is_as_found = self.transform.GetTransformFromParentAs("vtkOrientedGridTransform", False, True)
             if is_as_found and self.transform.GetNodeReference(marks.MOVING_ROLE) is reference:
                 names = self.transform.GetName(), reference.GetName()

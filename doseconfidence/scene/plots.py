@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 from doseconfidence.dvh import Curve
 from doseconfidence.report.pictures import printable_colours
 from doseconfidence.report.tables import Table
-from doseconfidence.scene import Node
+from doseconfidence.scene import Node, marks
 from doseconfidence.scene.outputs import Outputs
 from doseconfidence.space import Array
 from doseconfidence.uncertainty import DvhBands
@@ -83,6 +83,7 @@ def _chart(outputs: Outputs, title: str, levels_gy: Array, series: Sequence[_Ser
 
 def _draw(node: Node, series: _Series, table: Node) -> None:
     node.SetName(series.label)
+    node.SetAttribute(marks.UNLABELLED_ATTRIBUTE, None if series.label else "1")
     node.SetAndObserveTableNodeID(table.GetID())
     node.SetXColumnName("Gy")
     node.SetYColumnName(series.key)

@@ -8,9 +8,8 @@ from slicer.i18n import tr as _
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io import Inputs
-from doseconfidence.io.dicom.datasets import frame_of, parsing, read_header
 from doseconfidence.io.files import FileName
-from doseconfidence.scene import Node
+from doseconfidence.scene import Node, marks
 from doseconfidence.scene.geometry import FLIP, vtk_matrix
 from doseconfidence.scene.transforms import grid_transform
 from doseconfidence.space import Affine, DisplacementField, Inverse
@@ -18,16 +17,28 @@ from doseconfidence.space import Affine, DisplacementField, Inverse
 
 def _frame_of(volume: Node | None) -> str:
     """Empty unless it came from Slicer's DICOM database."""
-    instances = ((volume and volume.GetAttribute("DICOM.instanceUIDs")) or "").split()
+    from doseconfidence.io.dicom.datasets import frame_of, parsing, read_header  # pydicom is slow to load
+
+    if volume is None:
+        return ""
+    hierarchy = volume.GetScene().GetSubjectHierarchyNode()
+    by_slicer_rt = (item := hierarchy.GetItemByDataNode(volume)) and hierarchy.GetItemUID(item, "DICOMInstanceUID")
+    instances = (volume.GetAttribute("DICOM.instanceUIDs") or by_slicer_rt or "").split()
     file = Path(slicer.dicomDatabase.fileForInstance(instances[0]) if instances else "")
     with parsing():
         return frame_of(read_header(file)) if file.is_file() else ""
 
 
-def registration_node(scene: Node, file: FileName, reference: Node | None) -> Node:
-    """It leads from `reference` to the other scan. Its description tells what had to be assumed."""
-    read = Inputs()
-    transform = read.transform(file, _frame_of(reference))
+def require_leading_from(reference: Node, transform: Node) -> None:
+    if (frame := transform.GetAttribute(marks.FIXED_FRAME_ATTRIBUTE)) and _frame_of(reference) not in ("", frame):
+        names = {"transform": transform.GetName(), "reference": reference.GetName()}
+        raise InputError(_("{transform} was loaded for another scan than {reference}; load it again").format(**names))
+
+
+def registration_node(scene: Node, file: FileName, reference: Node | None, dose: Node | None) -> Node:
+    """It leads from `reference` to `dose`. Its description tells what had to be assumed."""
+    read, fixed_frame = Inputs(), _frame_of(reference)
+    transform = read.transform(file, fixed_frame, _frame_of(dose))
     field = transform.forward if isinstance(transform, Inverse) else transform
     if not isinstance(field, Affine | DisplacementField):
         with concerning(Path(file).name):
@@ -40,5 +51,6 @@ def registration_node(scene: Node, file: FileName, reference: Node | None) -> No
         node.SetAndObserveTransformFromParent(grid_transform(field))
     if field is not transform:
         node.Inverse()
+    node.SetAttribute(marks.FIXED_FRAME_ATTRIBUTE, fixed_frame or None)
     node.SetDescription("; ".join(read.notes["transform"]))
     return node

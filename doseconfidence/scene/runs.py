@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass
 import slicer
 
 from doseconfidence.errors import InputError
-from doseconfidence.outcomes import Conclusion, Severity, severity_of
+from doseconfidence.outcomes import Conclusion, Severity, outcome_of, severity_of, tally, worst_of
 from doseconfidence.scene import Node, marks
-from doseconfidence.scene.nodes import nodes_of_class
+from doseconfidence.scene.nodes import nodes_of_class, records_of
 
 _JOB_ATTRIBUTE = "DoseConfidence.Job"
 _OUTPUT_COUNT_ATTRIBUTE = "DoseConfidence.OutputCount"
@@ -68,9 +68,15 @@ class Run:
         severity, headline, remarks = map(self.node.GetAttribute, _CONCLUSION_ATTRIBUTES)
         if severity:
             return Conclusion(Severity(severity), headline, remarks or "")
-        # A scene of release 0.1.0 has only the summary, and a verdict on its table.
-        verdict = table.GetAttribute("DoseConfidence.Verdict") if (table := self.output("table")) else None
-        return Conclusion(severity_of(verdict or ""), (verdict or "result").capitalize(), self.summary)
+        # A scene of release 0.1.0 has only the summary and the tables.
+        table = self.output("table") or self.output("details")
+        if verdict := table and table.GetAttribute("DoseConfidence.Verdict"):
+            is_fine = severity_of(verdict) is Severity.FINE  # but its cautions are only in the summary's words
+            return Conclusion(Severity.NEUTRAL if is_fine else severity_of(verdict), verdict.capitalize(), self.summary)
+        rows = [row for row in records_of(table) if "status" in row] if table else []
+        outcomes = [outcome_of(row["status"], float(row.get("p_violated") or 0)) for row in rows]
+        headline = tally(outcomes, "limit" if self.output("table") else "check") if outcomes else "Result"
+        return Conclusion(worst_of(map(severity_of, outcomes)), headline, self.summary)
 
     def conclude(self, conclusion: Conclusion) -> None:
         for attribute, text in zip(_CONCLUSION_ATTRIBUTES, astuple(conclusion), strict=True):

@@ -1,17 +1,20 @@
 """Segmentation nodes as structures."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import slicer
 from vtk.util.numpy_support import vtk_to_numpy
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.scene import Node
+from doseconfidence.scene import Node, marks
 from doseconfidence.scene.geometry import FLIP, filled_matrix, has_voxels, image_of, voxels_of, vtk_matrix
+from doseconfidence.scene.shapes import shapes_of
 from doseconfidence.scene.transforms import placement_of
 from doseconfidence.scene.volumes import require_node
-from doseconfidence.space import Array, Grid, Structure
+from doseconfidence.space import Affine, Array, Grid, Structure
 from doseconfidence.space.grid import FLIP_VECTORS
 from doseconfidence.space.stacking import Drawing, stacked
 from doseconfidence.worker.tasks import Placed
@@ -27,6 +30,21 @@ def placed_structures(node: Node, role: str) -> Placed[list[Structure]]:
     with concerning(node.GetName()):
         local = _local_structures(node.GetSegmentation())
     return Placed(node.GetName(), local, placement_of(node))
+
+
+def placed_edits(edited: Node, structures: Node, original: Placed[list[Structure]]) -> Placed[list[Structure]]:
+    """Of a copy made for editing, only what was painted or deleted: its originals may have changed since."""
+    placed = placed_structures(edited, "edited structures")
+    parent = structures.GetParentTransformNode() if isinstance(original.placement.from_world, Affine) else None
+    if edited.GetNodeReference(marks.ORIGINAL_ROLE) is not structures or edited.GetParentTransformNode() is not parent:
+        return placed
+    copied = [tuple(each) for each in json.loads(edited.GetAttribute(marks.COPIED_SHAPES_ATTRIBUTE) or "[]")]
+    painted = [each for each, shape in zip(placed.local, shapes_of(edited), strict=True) if shape not in copied]
+    names = {each.name for each in placed.local}
+    deleted = ({name for name, _checksum in copied} - names) & {each.name for each in original.local}
+    if edits := [*painted, *map(Structure.empty, sorted(deleted))]:
+        return replace(placed, local=edits)
+    return replace(original, local=original.local[:1])  # which is judged as no edit
 
 
 def store_segments(node: Node, structures: Sequence[Structure]) -> None:

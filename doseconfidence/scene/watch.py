@@ -17,9 +17,17 @@ def watch(scene: Node) -> None:
     scene.AddObserver(scene.NodeAddedEvent, _on_node_added)
     scene.AddObserver(scene.StartCloseEvent, lambda *event: forget_scene())
     scene.AddObserver(scene.EndBatchProcessEvent, lambda scene, event: mark_runs(scene))
+    scene.AddObserver(scene.EndImportEvent, _unname_bands)
     for volume in nodes_of_class(scene, "vtkMRMLScalarVolumeNode"):
         marks.adopt_header(volume)
     mark_runs(scene)
+
+
+def _unname_bands(scene: Node, event: str) -> None:
+    """Slicer names every node that it loads."""
+    for series in nodes_of_class(scene, "vtkMRMLPlotSeriesNode"):
+        if series.GetAttribute(marks.UNLABELLED_ATTRIBUTE):
+            series.SetName("")
 
 
 @vtk.calldata_type(vtk.VTK_OBJECT)

@@ -6,7 +6,7 @@ from pathlib import Path
 from doseconfidence import export
 from doseconfidence.dvh import Constraint
 from doseconfidence.impact import DoseBounds, Impact, ImpactMap, Prediction, Review, assess, impact_map, predict
-from doseconfidence.impact.edits import editable_copies, editing_grid
+from doseconfidence.impact.edits import editable_copies, editing_grid, paired_edits
 from doseconfidence.io import Source
 from doseconfidence.io.bounds import Intervals
 from doseconfidence.progress import Progress
@@ -71,10 +71,12 @@ class EditableCopyTask:
     edited: Placed[list[Structure]] | None
     scan: Grid
 
-    def run(self, progress: Progress) -> tuple[list[Structure], Grid]:
+    def run(self, progress: Progress) -> tuple[list[Structure], Grid, list[str]]:
+        """The copies, their grid, and the names of those that hold an edit."""
         progress(0, "Copying the structures")
         grid = editing_grid(structures := self.structures.in_world(), self.scan)
-        return editable_copies(structures, structures_in(self.edited), grid), grid
+        edits = paired_edits(structures, structures_in(self.edited), set())
+        return editable_copies(structures, edits, grid), grid, [each.before.name for each in edits]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """A copy of the structures to paint in, and putting back what a brush has overwritten."""
 
+import json
+
 import slicer
 from slicer.i18n import tr as _
 
@@ -8,7 +10,14 @@ from doseconfidence.scene import Node, marks
 from doseconfidence.scene.jobs import Job
 from doseconfidence.scene.nodes import names_by_id
 from doseconfidence.scene.runs import Run
-from doseconfidence.scene.segments import placed_structures, set_reference_grid, set_voxels, store_segments
+from doseconfidence.scene.segments import (
+    placed_edits,
+    placed_structures,
+    set_reference_grid,
+    set_voxels,
+    store_segments,
+)
+from doseconfidence.scene.shapes import shapes_of
 from doseconfidence.scene.volumes import placed_grid
 from doseconfidence.space import Affine
 from doseconfidence.space.overlap import MOST_VOXELS_OF_A_SCAN, united
@@ -17,19 +26,23 @@ from doseconfidence.worker.impact import EditableCopyTask
 
 def copy_job(structures: Node, edited: Node | None, volume: Node) -> Job[Node]:
     """All of `structures` as labelmaps that reach over `volume`, with those of `edited` in place of their namesakes."""
+    original = placed_structures(structures, "structures")
     task = EditableCopyTask(
-        placed_structures(structures, "structures"),
-        placed_structures(edited, "edited structures") if edited else None,
-        placed_grid(volume),
+        original, placed_edits(edited, structures, original) if edited else None, placed_grid(volume)
     )
-    copies, grid = yield task
+    copies, grid, carried = yield task
     scene = structures.GetScene()
     name = scene.GenerateUniqueName(_("{name} edited").format(name=structures.GetName()))
     copy = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    if isinstance(to_local := original.placement.from_world, Affine):
+        copies, grid = [each.moved(to_local.matrix) for each in copies], grid.moved(to_local.matrix)
+        copy.SetAndObserveTransformNodeID(structures.GetTransformNodeID())
     copy.SetNodeReferenceID(copy.GetReferenceImageGeometryReferenceRole(), volume.GetID())
     copy.SetNodeReferenceID(marks.ORIGINAL_ROLE, structures.GetID())
     set_reference_grid(copy.GetSegmentation(), grid)
     store_segments(copy, copies)
+    untouched = [(name, checksum) for name, checksum in shapes_of(copy) if name not in carried]
+    copy.SetAttribute(marks.COPIED_SHAPES_ATTRIBUTE, json.dumps(untouched))
     if edited and edited.GetDisplayNode():
         edited.GetDisplayNode().SetVisibility(False)
     return copy

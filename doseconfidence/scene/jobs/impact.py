@@ -23,7 +23,7 @@ from doseconfidence.scene.outputs import Outputs
 from doseconfidence.scene.overlays import Look
 from doseconfidence.scene.plots import change_chart
 from doseconfidence.scene.runs import Run
-from doseconfidence.scene.segments import placed_structures
+from doseconfidence.scene.segments import placed_edits, placed_structures
 from doseconfidence.scene.surfaces import coloured_surface
 from doseconfidence.scene.tables import Constraints, constraints_of
 from doseconfidence.scene.volumes import placed_backdrop, placed_dose, placed_volume
@@ -101,8 +101,8 @@ def impact_job(
     update: bool,
 ) -> Job[ImpactNodes]:
     task = ImpactTask(
-        _patient(dose, structures, constraints, ct, settings),
-        placed_structures(edited, "edited structures") if edited is not None else None,
+        patient := _patient(dose, structures, constraints, ct, settings),
+        placed_edits(edited, structures, patient.structures) if edited is not None else None,
         placed_dose(replanned_dose, "re-planned dose") if replanned_dose is not None else None,
     )
     read = stamps_of([dose, structures, constraints, edited, replanned_dose, ct])
@@ -112,7 +112,7 @@ def impact_job(
         if result.overwritten:
             focus_mm = central_point_mm(result.overwritten[0].tissue.points_mm())
         title, conclusion = _("Contour impact on {dose}").format(dose=dose.GetName()), impact_conclusion(result)
-        remarks = _("{remarks} The plan is “{dose}”.").format(remarks=conclusion.remarks, dose=dose.GetName()).strip()
+        remarks = _("{remarks} Planned dose: “{dose}”.").format(remarks=conclusion.remarks, dose=dose.GetName()).strip()
         outputs.describe(title, replace(conclusion, remarks=remarks), _summary(result), ct, focus_mm)
         changes = outputs.table("table", _("edit impact"), changes_table(result))
         outputs.later(changes.SetAttribute, "DoseConfidence.Verdict", str(result.verdict))
