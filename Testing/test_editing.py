@@ -106,7 +106,8 @@ def test_only_what_was_painted_or_deleted_in_the_copy_is_an_edit_even_after_savi
     (matrix := vtk.vtkMatrix4x4()).SetElement(1, 3, 6)
     parent.SetMatrixTransformToParent(matrix)
     assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
-    assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    app.scene.Clear()
+    assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), False)
     assert app.open("ContourImpact").logic.apply().result.edits == []
     segmentation = panel.logic.getParameterNode().edited.GetSegmentation()
     segmentation.RemoveSegment(segmentation.GetSegmentIdBySegmentName("Bladder"))

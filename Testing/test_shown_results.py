@@ -182,5 +182,6 @@ def test_a_reloaded_scene_has_its_conclusion_and_its_legend(app, phantom, tmp_pa
     for name in () if has_conclusion else ("Severity", "Headline", "Remarks", "OutputCount"):
         node.RemoveAttribute(f"DoseConfidence.{name}")
     assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
-    assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    app.scene.Clear()
+    assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), False)
     assert shown() == before
