@@ -41,7 +41,7 @@ def test_corrupt_weights_are_one_line(line, kind, a_coarse_case, command, tmp_pa
         (weights(kind, card=None), "damaged"),
         (weights(kind, card=[1]), "damaged"),
         (weights(kind, format_version="1"), "damaged"),
-        (weights(kind, format_version=2), "newer"),
+        (weights(kind, format_version=3), "newer"),
         (weights("a checkpoint"), "holds a checkpoint"),
         (weights(kind), "another network"),
     ]:

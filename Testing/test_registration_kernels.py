@@ -1,11 +1,11 @@
-"""Each compiled kernel, and its gradient, against the same formula in plain torch."""
+"""Each compiled kernel and its twin, with their gradients, against the same formula in plain torch."""
 
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
-from doseconfidence.registration.kernels import features, launch, regularity
+from doseconfidence.registration.kernels import features, launch, portable, regularity
 from doseconfidence.registration.kernels.cost_volume import cost_volume, offsets_within
 from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.kernels.intensity import block_moments, edge_alignment, squared_correlation
@@ -17,11 +17,13 @@ from doseconfidence.space import BSpline, Grid
 SHAPE = (10, 12, 14)
 
 
-@pytest.fixture(autouse=True, params=["one task", "several tasks"])
+@pytest.fixture(autouse=True, params=["one task", "several tasks", "the twins for a GPU"])
 def _seeded(request, monkeypatch):
     torch.manual_seed(0)
     if request.param == "several tasks":
         monkeypatch.setattr(launch, "_VALUES_PER_TASK", 500)
+    if request.param == "the twins for a GPU":
+        monkeypatch.setattr(portable, "is_on_cpu", lambda _: False)
 
 
 def a_field(scale):
@@ -115,7 +117,7 @@ def test_the_descriptor():
     distances = functional.conv3d(functional.pad(squares[:, None], (1,) * 6, mode="replicate"), patch)[:, 0]
     distances = distances - distances.amin(0)
     expected = torch.cat([torch.exp(-distances / (distances.mean(0) + 0.01)), image[None], weight[None]])
-    found = features.image_features(image.numpy(), weight.numpy(), noise=0.1)
+    found = features.image_features(image, weight, noise=0.1)
     torch.testing.assert_close(found[..., :14], expected.permute(1, 2, 3, 0), rtol=0, atol=1e-5)
 
 

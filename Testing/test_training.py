@@ -1,5 +1,7 @@
 """The networks, their training and their files."""
 
+import math
+import os
 import subprocess
 import sys
 import textwrap
@@ -13,7 +15,8 @@ from doseconfidence import io
 from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.impact import PredictionSettings, predict
 from doseconfidence.impact.prediction.job import WEIGHTS_FILE as DOSE_WEIGHTS
-from doseconfidence.learning.weights import read_tensors
+from doseconfidence.impact.prediction.network import KIND as DOSE_KIND
+from doseconfidence.learning.weights import fill, read_tensors
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.inference import WEIGHTS_FILE, network_in
 from doseconfidence.registration.network.model import CONDITIONING, KIND, QueryPhi, _cost_volume
@@ -24,9 +27,9 @@ LINE = textwrap.dedent("""
     from doseconfidence.progress import silent
     from doseconfidence.settings import TrainingSettings
 
-    def trained(folder, steps, progress=silent, card={}):
+    def trained(folder, steps, progress=silent, card={}, network=None):
         torch.manual_seed(0)
-        network = torch.nn.Linear(8, 8)
+        network = network or torch.nn.Linear(8, 8)
 
         def loss(random, device):
             x = torch.from_numpy(random.normal(size=(16, 8))).float().to(device)
@@ -61,22 +64,64 @@ def test_training_finds_a_known_map_and_a_resumed_run_ends_where_a_whole_one_doe
         trained(tmp_path / "parts", 500, card={"patients": 3})
 
 
-@pytest.mark.skipif(torch.__version__ < "2.3" and sys.version_info >= (3, 12), reason="that torchrun itself crashes")
+needs_torchrun = pytest.mark.skipif(
+    torch.__version__ < "2.3" and sys.version_info >= (3, 12), reason="that torchrun itself crashes"
+)
+
+
+def torchrun(folder, *arguments):
+    """Two processes on the CPU, which could not share one GPU."""
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    subprocess.run(
+        [*launcher, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", *arguments],
+        cwd=folder,
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": "-1"},
+        check=True,
+        timeout=600,
+    )
+
+
+@needs_torchrun
 def test_under_torchrun_the_processes_draw_different_examples_and_agree(trained, tmp_path):
     ending = "network = trained(__import__('pathlib').Path('out'), 30)\n"
     ending += "network.weight.detach().numpy().tofile('rank' + __import__('os').environ['RANK'])"
     (tmp_path / "line.py").write_text(LINE + ending)
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    subprocess.run(
-        [*launcher, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "line.py"],
-        cwd=tmp_path,
-        check=True,
-        timeout=120,
-    )
+    torchrun(tmp_path, "line.py")
     first, second = (np.fromfile(tmp_path / f"rank{n}", np.float32) for n in (0, 1))
     np.testing.assert_array_equal(first, second)
     assert np.abs(first - trained(tmp_path / "alone", 30).weight.detach().numpy().ravel()).max() > 1e-3
     assert read_tensors(tmp_path / "out/weights.safetensors", "a line")[1]["training"]["processes"] == 2
+
+
+@pytest.fixture
+def plans(a_coarse_case, tmp_path):
+    (patient := tmp_path / "plans/one").mkdir(parents=True)
+    io.write_volume(patient / "ct.nrrd", a_coarse_case.planning_ct)
+    io.write_dose(patient / "dose.nrrd", a_coarse_case.dose)
+    io.write_structures(patient / "structures.seg.nrrd", a_coarse_case.structures, a_coarse_case.planning_ct.grid)
+    return patient.parent
+
+
+@needs_torchrun
+@pytest.mark.parametrize(
+    ("line", "kind"), [("dose plans", DOSE_KIND), ("registration plans --include */ct.nrrd", KIND)], ids=["dose", "DIR"]
+)
+def test_both_trainers_run_under_torchrun(line, kind, plans):
+    torchrun(plans.parent, "-m", "doseconfidence", "train", *f"{line} --steps 2 --crop 32 --batch 2 -o out".split())
+    tensors, card = read_tensors(plans.parent / "out/weights.safetensors", kind)
+    assert [card["training"][key] for key in ("processes", "steps", "batch", "crop_voxels")] == [2, 2, 2, 32]
+    assert all(each.any() for name, each in tensors.items() if name.endswith("head.weight"))  # they start at 0
+
+
+def test_the_weights_that_are_written_are_an_average_and_a_checkpoint_opens_as_weights(trained, tmp_path):
+    steps, line = [], torch.nn.Linear(8, 8)
+    averaged = trained(tmp_path, 3, lambda *_: steps.append(line.bias.detach().cpu().clone()), network=line)
+    counts = [math.comb(step + 7, 8) for step in (1, 2, 3)]
+    torch.testing.assert_close(
+        averaged.bias, sum(n * each for n, each in zip(counts, steps, strict=True)) / sum(counts)
+    )
+    fill(last := torch.nn.Linear(8, 8), read_tensors(path := tmp_path / "checkpoint.safetensors", "a line")[0], path)
+    assert torch.equal(last.bias, steps[-1])
 
 
 def test_the_network_is_as_described_and_starts_at_the_identity():
@@ -110,45 +155,22 @@ def test_damaged_or_foreign_weights_are_refused(tmp_path):
             network_in(str(path))
 
 
-def test_both_networks_are_trained_from_folders_and_then_used(a_coarse_case, command, tmp_path, monkeypatch):
+def test_both_networks_are_trained_from_folders_and_then_used(a_coarse_case, plans, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     case, train = a_coarse_case, lambda line: command("train", *line.split())
-    (patient := tmp_path / "plans/one").mkdir(parents=True)
-    io.write_volume(patient / "ct.nrrd", case.planning_ct)
-    io.write_dose(patient / "dose.nrrd", case.dose)
-    io.write_structures(patient / "structures.seg.nrrd", case.structures, case.planning_ct.grid)
     assert train("dose plans -o dose --steps 6 --rate 0.02") == 0
     methods = [PredictionSettings(weights="dose/weights.safetensors"), PredictionSettings("beams")]
     learnt, planned = (predict(case.planning_ct, case.structures, settings=each) for each in methods)
     true_gy = case.dose.resampled(case.planning_ct.grid).gy
-    assert learnt.method == "network"
+    assert (learnt.method, learnt.error_gy) == ("network", None)  # one patient cannot calibrate it
     assert np.abs(learnt.dose.gy - true_gy).mean() < np.abs(planned.dose.gy - true_gy).mean()
 
-    assert (
-        command(
-            *[
-                "train",
-                "registration",
-                "plans",
-                "--include",
-                "*/ct.nrrd",
-                "--from",
-                "shipped",
-                "-o",
-                "tuned",
-                "--steps",
-                "2",
-                "--rate",
-                "0.01",
-            ]
-        )
-        == 0
-    )
+    assert train("registration plans --include */ct.nrrd --from shipped -o tuned --steps 2 --rate 0.01") == 0
     (shipped, _), (tuned, card) = (
         read_tensors(each, KIND) for each in (WEIGHTS_FILE, tmp_path / "tuned/weights.safetensors")
     )
     assert 0 < max((shipped[name] - tuned[name]).abs().max() for name in shipped) < 0.01
     assert (card["scans"], card["is_fine_tuned"]) == ([1], True)
     assert train("registration dose -o none") == 2
-    io.write_volume(patient / "ct.nrrd", case.daily_ct)
+    io.write_volume(plans / "one/ct.nrrd", case.daily_ct)
     assert train("registration plans --include */ct.nrrd --from shipped -o tuned --steps 3") == 2

@@ -43,6 +43,7 @@ slicerMacroBuildScriptedModule(
     impact/overwriting.py
     impact/prediction/__init__.py
     impact/prediction/anatomy.py
+    impact/prediction/examples.py
     impact/prediction/job.py
     impact/prediction/network.py
     impact/prediction/site.py
@@ -131,6 +132,7 @@ slicerMacroBuildScriptedModule(
     registration/kernels/features.py
     registration/kernels/intensity.py
     registration/kernels/launch.py
+    registration/kernels/portable.py
     registration/kernels/regularity.py
     registration/kernels/separable.py
     registration/kernels/trilinear.py
@@ -138,6 +140,7 @@ slicerMacroBuildScriptedModule(
     registration/likeness.py
     registration/loss.py
     registration/network/__init__.py
+    registration/network/examples.py
     registration/network/fields.py
     registration/network/inference.py
     registration/network/model.py

@@ -181,6 +181,8 @@ def write_impact_map(
 
 def write_prediction(folder: Path, result: Prediction, ct: Volume, sources: Sequence[Source] = ()) -> Report:
     io.write_dose(folder / "dose.nrrd", result.dose)
+    if result.error_gy:
+        io.write_volume(folder / "error.nrrd", result.error_gy, quantity="error")
     return write_report(folder, replace(prediction_report(result, ct), sources=sources))
 
 

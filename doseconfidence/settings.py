@@ -209,11 +209,18 @@ class TrainingSettings:
     seed: int = 0
     bfloat16: bool = False
     """On a CPU too. Faster only where it has such instructions."""
+    batch: int = 1
+    """Crops in each step and process."""
+    crop_voxels: int = 48
+    """Along each side."""
 
     def __post_init__(self) -> None:
         _require_within("the number of steps", self.steps, 1, 1e8)
         _require_within("the learning rate", self.rate, 1e-7, 0.1)
         _require_within("the seed", self.seed, 0, 2**32)
+        _require_within("the batch", self.batch, 1, 64)
+        if self.crop_voxels not in range(32, 161, 8):
+            raise InputError(f"the crop must be a multiple of 8 from 32 to 160 voxels, not {self.crop_voxels}")
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,9 @@ class _Parser(argparse.ArgumentParser):
         description = "for the weights and the checkpoint; a run that is there is resumed"
         self.add_argument("-o", "--output", type=Path, metavar="DIR", required=True, help=description)
         self.add_argument("--from", dest="start", type=Path, metavar="FILE|shipped", help="weights to fine-tune")
-        self.add_argument("--steps", type=int, metavar="N", help="in all, one example each (default 20000)")
+        self.add_argument("--steps", type=int, metavar="N", help="in all (default 20000)")
+        self.add_argument("--batch", type=int, metavar="N", help="crops in each step (default 1)")
+        self.add_argument("--crop", dest="crop_voxels", type=int, metavar="VOXELS", help="a crop's side (default 48)")
         self.add_number("--rate", "rate", "R", "the learning rate (default 0.002; less to fine-tune)")
         self.add_argument("--seed", type=int, help="(default 0)")
         self.add_argument(

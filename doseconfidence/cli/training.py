@@ -33,8 +33,9 @@ def _start(options: Namespace, shipped: Path) -> Path | None:
 
 
 def _train_registration(options: Namespace, settings: TrainingSettings, progress: Progress) -> Path:
+    from doseconfidence.registration.network.examples import Group
     from doseconfidence.registration.network.inference import WEIGHTS_FILE
-    from doseconfidence.registration.network.training import Group, train_registration
+    from doseconfidence.registration.network.training import train_registration
 
     def scans(paths: list[Path]) -> Iterator[tuple[str, Volume]]:
         for number, path in enumerate(paths):
@@ -70,8 +71,9 @@ def _common_organs(patients: list[Path]) -> list[str]:
 
 
 def _train_dose(options: Namespace, settings: TrainingSettings, progress: Progress) -> Path:
+    from doseconfidence.impact.prediction.examples import Example
     from doseconfidence.impact.prediction.network import read_network
-    from doseconfidence.impact.prediction.training import Example, train_dose
+    from doseconfidence.impact.prediction.training import train_dose
 
     patients = [
         each for each in _entries(options.folder, "*") if each.is_dir() and each.resolve() != options.output.resolve()

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from doseconfidence.errors import InputError
 
@@ -20,6 +22,16 @@ def best_device() -> torch.device:
     return (
         torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if torch.cuda.is_available() else torch.device("cpu")
     )
+
+
+def sent(values: ArrayLike, device: torch.device) -> torch.Tensor:
+    """As float32. `torch.tensor` would first wait until the GPU has done all its work."""
+    return torch.from_numpy(np.array(values, np.float32)).to(device, non_blocking=True)
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """For geometry and losses, which bfloat16 would spoil."""
+    return torch.autocast(device.type, enabled=False)
 
 
 def _failure(error: Exception) -> str:

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from torch import Tensor, distributed, nn
 from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.learning.devices import training_device
 from doseconfidence.learning.optimiser import Optimiser
-from doseconfidence.learning.weights import Card, fill, read_tensors, write_tensors, write_weights
+from doseconfidence.learning.weights import Card, checkpoint_of, fill, read_tensors, write_tensors, write_weights
 from doseconfidence.progress import Progress
 from doseconfidence.settings import TrainingSettings
 
@@ -28,7 +29,9 @@ _DECAYING_SHARE = 0.6
 """Of the steps. The rate is constant before them, so a run can be lengthened until then as if planned so."""
 
 Loss = Callable[[np.random.Generator, torch.device], Tensor]
-"""Of one randomly drawn example."""
+"""Of one randomly drawn batch."""
+Finish = Callable[[torch.device], Card]
+"""Last work on the trained network. It returns more for the card."""
 
 
 @contextmanager
@@ -55,7 +58,7 @@ def _resumed(path: Path, kind: str, network: nn.Module, optimiser: Optimiser, ca
         raise InputError(f"{path.parent} holds a run on other data or from other weights; choose another folder")
     if not (isinstance(stored.get("steps_done"), int) and optimiser.state.keys() <= tensors.keys()):
         raise InputError(f"{path}: it is damaged; delete it to start again")
-    fill(network, {name: each for name, each in tensors.items() if name not in optimiser.state}, path)
+    fill(network, tensors, path)
     for name, each in optimiser.state.items():
         each.copy_(tensors[name])
     return int(stored["steps_done"])
@@ -70,11 +73,18 @@ def fingerprint(arrays: Iterable[NDArray[Any]], network: nn.Module) -> str:
 
 
 def train(
-    network: nn.Module, loss: Loss, kind: str, card: Card, folder: Path, settings: TrainingSettings, progress: Progress
+    network: nn.Module,
+    loss: Loss,
+    kind: str,
+    card: Card,
+    folder: Path,
+    settings: TrainingSettings,
+    progress: Progress,
+    finish: Finish = lambda _: {},
 ) -> Path:
-    """Go on from the folder's checkpoint, if any. Returns the file of weights that it writes there."""
+    """Go on from the folder's checkpoint, if any. Returns the file of averaged weights that it writes there."""
     with training_device() as device:
-        return _train_on(device, network, loss, kind, card, folder, settings, progress)
+        return _train_on(device, network, loss, kind, card, folder, settings, progress, finish)
 
 
 def _train_on(
@@ -86,11 +96,14 @@ def _train_on(
     folder: Path,
     settings: TrainingSettings,
     progress: Progress,
+    finish: Finish,
 ) -> Path:
     is_halved = torch.cuda.get_device_capability(device)[0] >= 8 if device.type == "cuda" else settings.bfloat16
+    # The cache would hand on weights without gradients from a pass that needs none.
+    precision = partial(torch.autocast, device.type, torch.bfloat16, cache_enabled=False) if is_halved else nullcontext
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     optimiser = Optimiser(network, torch.bfloat16 if is_halved else torch.float32)
-    checkpoint, unfinished = folder / CHECKPOINT_FILE, f"a checkpoint of {kind}"
+    checkpoint, unfinished = folder / CHECKPOINT_FILE, checkpoint_of(kind)
     done = _resumed(checkpoint, unfinished, network, optimiser, card)
     if done >= settings.steps and (folder / WEIGHTS_FILE).exists():
         raise InputError(f"{folder} holds a finished run of {done} steps; ask for more, or choose another folder")
@@ -107,15 +120,17 @@ def _train_on(
         saved_s, mean_loss = time.monotonic(), 0.0
         try:
             for count, step in enumerate(range(done + 1, settings.steps + 1), 1):
-                with torch.autocast(device.type, torch.bfloat16) if is_halved else nullcontext():
-                    value = loss(np.random.default_rng([settings.seed, step, rank]), device)
-                value.backward()
+                with torch.backends.cudnn.flags(enabled=True, benchmark=True):  # crops have few shapes
+                    with precision():
+                        value = loss(np.random.default_rng([settings.seed, step, rank]), device)
+                    value.backward()
                 for parameter in network.parameters() if processes > 1 else ():
                     distributed.all_reduce(parameter.grad)
-                if not nn.utils.clip_grad_norm_(network.parameters(), float(processes)).isfinite():
-                    raise InputError(f"training diverged at step {step}; resume it with a lower rate")
+                norm = nn.utils.clip_grad_norm_(network.parameters(), float(processes))
                 left = (settings.steps + 1 - step) / (_DECAYING_SHARE * settings.steps)
                 optimiser.step(step, settings.rate * min(step / _WARM_UP_STEPS, 1, left))
+                if not norm.isfinite():  # asked only now, so that a GPU has its next work queued
+                    raise InputError(f"training diverged at step {step}; resume it with a lower rate")
                 done, mean_loss = step, mean_loss + (value.item() - mean_loss) / min(count, 200)
                 saved_s = save() if time.monotonic() - saved_s > _CHECKPOINT_EVERY_S else saved_s
                 progress(step / settings.steps, f"Step {step}, loss {mean_loss:.4f}")
@@ -123,7 +138,8 @@ def _train_on(
             save()
             raise
         save()
+        optimiser.adopt_average()
         if rank == 0:
             run = asdict(settings) | {"steps": done, "device": device.type, "processes": processes}
-            write_weights(folder / WEIGHTS_FILE, kind, network, card | {"training": run})
+            write_weights(folder / WEIGHTS_FILE, kind, network, card | finish(device) | {"training": run})
     return folder / WEIGHTS_FILE

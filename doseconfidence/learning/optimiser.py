@@ -7,6 +7,8 @@ _MOMENTUM, _SCALE_MEMORY = 0.9, 0.99
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _DECAY = 0.05
 _LEAST_ORTHOGONAL_SIZE = 8
+_AVERAGE_POWER = 8
+"""A step counts in the averaged weights by this power of its number, so the last fifth of them count most."""
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
@@ -26,7 +28,7 @@ class Optimiser:
         self.state = {
             f"{kind}/{name}": torch.zeros_like(each)
             for name, each in self.parameters.items()
-            for kind in ("momentum", "scale")
+            for kind in ("momentum", "scale", "average")
         }
 
     @torch.no_grad()
@@ -47,4 +49,11 @@ class Optimiser:
                 scale = self.state[f"scale/{name}"].lerp_(gradient.square(), 1 - _SCALE_MEMORY)
                 root = (scale / (1 - _SCALE_MEMORY**number)).sqrt_().add_(1e-10)
                 parameter.addcdiv_(momentum, root, value=-rate / (1 - _MOMENTUM**number))
+            self.state[f"average/{name}"].lerp_(parameter, (_AVERAGE_POWER + 1) / (_AVERAGE_POWER + number))
             parameter.grad = None
+
+    @torch.no_grad()
+    def adopt_average(self) -> None:
+        """Give the network its averaged weights."""
+        for name, parameter in self.parameters.items():
+            parameter.copy_(self.state[f"average/{name}"])

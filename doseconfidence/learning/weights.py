@@ -12,9 +12,13 @@ from torch import Tensor, nn
 
 from doseconfidence.errors import InputError, concerning
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Card = dict[str, Any]
 """What a network is for and how it was trained, as JSON."""
+
+
+def checkpoint_of(kind: str) -> str:
+    return f"a checkpoint of {kind}"
 
 
 def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], card: Card) -> None:
@@ -30,13 +34,14 @@ def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], card: Ca
 
 
 def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], Card]:
+    """Of a file of that kind, or of its checkpoint."""
     with concerning(path.name):
         try:
             with safetensors.safe_open(path, "pt") as stored:
                 header = json.loads((stored.metadata() or {})["doseconfidence"])
                 if header["format_version"] > FORMAT_VERSION:
                     raise InputError("it was written by a newer DoseConfidence")
-                if header["kind"] != kind:
+                if header["kind"] not in (kind, checkpoint_of(kind)):
                     raise InputError(f"it holds {header['kind']}, not {kind}")
                 card = {**header["card"]}
                 tensors = {name: stored.get_tensor(name).float() for name in stored.keys()}  # noqa: SIM118
@@ -56,7 +61,8 @@ def write_weights(path: Path, kind: str, network: nn.Module, card: Card) -> None
 
 
 def fill(network: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
+    """A checkpoint also holds the optimiser's state, under names with a slash."""
     try:
-        network.load_state_dict(tensors)
+        network.load_state_dict({name: each for name, each in tensors.items() if "/" not in name})
     except RuntimeError:
         raise InputError(f"{path.name}: its weights are those of another network") from None

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 
+from doseconfidence.learning.devices import sent
 from doseconfidence.registration.kernels.cost_volume import cost_volume, offsets_within
 from doseconfidence.registration.kernels.features import WEIGHT
 from doseconfidence.registration.kernels.separable import Separable
@@ -38,7 +39,7 @@ def match_statistics(fixed: torch.Tensor, warped: torch.Tensor) -> Matches:
     costs = Separable.convolution(costs.shape[:3], (1 / 3, 1 / 3, 1 / 3))(costs)[..., : len(offsets)]
     mean_cost = costs.mean(3, keepdim=True)
     matches = torch.softmax(costs * (-1 / (TEMPERATURE * mean_cost + 1e-4)), 3)
-    candidates = torch.nn.functional.pad(torch.from_numpy(offsets).float(), (0, 1))
+    candidates = torch.nn.functional.pad(sent(offsets, fixed.device), (0, 1))
     expected = matches @ candidates
     spread = matches @ candidates.square().sum(1) - expected.square().sum(3)
     return Matches(expected, spread, (costs[..., len(offsets) // 2] + 1e-4) / (mean_cost[..., 0] + 1e-4))

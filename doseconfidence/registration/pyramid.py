@@ -1,7 +1,7 @@
 """The resolutions at which a pair is matched."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -16,6 +16,19 @@ COST_VOLUME_MAX_VOXELS = 400_000
 _COARSEST_VOXELS = 6_000
 _FINEST_SPACING_PER_VOXEL = 0.75
 _MARGIN_VOXELS = 3
+
+
+@lru_cache(maxsize=16)
+def _spline(shape: tuple[int, ...], knots_shape: tuple[int, ...], stride: int) -> Separable:
+    def matrix(voxels: int, knots: int) -> Array:
+        def taps(row: int) -> tuple[int, Array]:
+            weights = np.empty(4)
+            return cubic_weights(1 + (row + 0.5) * stride / VOXELS_PER_KNOT, knots, weights), weights
+
+        return taps_matrix(voxels // stride, knots, taps)
+
+    first, *others = map(matrix, shape, knots_shape)
+    return Separable([first * VOXELS_PER_KNOT, *others])
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +55,7 @@ class Level:
 
     def spline_at_voxels(self, stride: int = 1) -> Separable:
         """From coefficients in knot units to vectors in voxel units, at the centre of each `stride` voxels."""
-
-        def matrix(voxels: int, knots: int) -> Array:
-            def taps(row: int) -> tuple[int, Array]:
-                weights = np.empty(4)
-                return cubic_weights(1 + (row + 0.5) * stride / VOXELS_PER_KNOT, knots, weights), weights
-
-            return taps_matrix(voxels // stride, knots, taps)
-
-        first, *others = map(matrix, self.grid.shape, self.knots.shape)
-        return Separable([first * VOXELS_PER_KNOT, *others])
+        return _spline(self.grid.shape, self.knots.shape, stride)
 
     def subdivided(self, coarser_coefficients: torch.Tensor) -> torch.Tensor:
         """The next coarser level's spline, exactly, on this level's knots and in their units."""

@@ -7,7 +7,7 @@ from scipy import ndimage, optimize, sparse
 from doseconfidence.compute import compiled
 from doseconfidence.errors import InputError
 from doseconfidence.registration.field_of_view import Cylinder, without_padded_slices
-from doseconfidence.registration.kernels.features import image_features
+from doseconfidence.registration.kernels.features import blurred, image_features
 from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.space import IDENTITY, Affine, Array, Grid, Structure, Volume
 from doseconfidence.space.interpolation import apply_matrix, trilinear, voxel_indices
@@ -131,10 +131,9 @@ class Scan:
         return intensity.numpy(), weight.numpy()
 
     def features(self, grid: Grid, affine: Affine = IDENTITY, anatomy_only: bool = False) -> torch.Tensor:
-        return features_of(*self.sampled(grid, affine, anatomy_only))
+        return features_of(*map(torch.from_numpy, self.sampled(grid, affine, anatomy_only)))
 
 
-def features_of(intensity: Array, weight: Array) -> torch.Tensor:
+def features_of(intensity: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     # A CBCT's shading or an MR's bias would drown the detail that this level is meant to match.
-    shading = ndimage.gaussian_filter(intensity, _SHADING_VOXELS, mode="nearest", truncate=2.5)
-    return image_features(intensity - shading, weight, NOISE)
+    return image_features(intensity - blurred(intensity, _SHADING_VOXELS), weight, NOISE)

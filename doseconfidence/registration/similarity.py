@@ -37,7 +37,7 @@ class Similarity:
         intensity, weight = (INTENSITY, WEIGHT) if self.has_descriptors else (0, 1)
         # Displacements past the margin then read a weight of 0 from the repeated border.
         for axis in range(3):
-            self.moving[..., weight].index_fill_(axis, torch.tensor([0, self.moving.shape[axis] - 1]), 0)
+            self.moving[..., weight].movedim(axis, 0)[:: self.moving.shape[axis] - 1] = 0
         self.fixed_weight = self.fixed[..., weight].contiguous()
         self._fixed_intensity = self.fixed[..., intensity].contiguous()
         self.total_weight = max(float(self.fixed_weight.sum()), 1.0)
@@ -56,7 +56,8 @@ class Similarity:
     ) -> "Similarity":
         margin = min(int(_REACH_MM / level.spacing_mm) + 2, 16)
         images = fixed.sampled(level.grid, anatomy_only=True), moving.sampled(level.padded(margin), affine)
-        first, second = (torch.from_numpy(np.stack(each, 3)) if is_plain else features_of(*each) for each in images)
+        tensors = [[*map(torch.from_numpy, each)] for each in images]
+        first, second = (torch.stack(each, 3) if is_plain else features_of(*each) for each in tensors)
         return cls(first, second)
 
     def _correlation(self, warped: torch.Tensor, weight: torch.Tensor, inverted: float) -> torch.Tensor:

@@ -13,6 +13,8 @@ from doseconfidence.space import Array, Grid, Structure, Volume
 
 REACH_MM = 80.0
 """Above and below the targets. Farther out, only leakage and scatter arrive, and nothing is predicted."""
+ERROR_CONTAINMENT = 0.9
+"""The share of voxels whose planned dose lies within the network's stated error of its prediction."""
 GENERAL_CHANNELS = 12
 PLANNED_CHANNEL = 0
 # The organs' weight, and the number of steps. The network was trained on a loose and then a sparing rough plan.

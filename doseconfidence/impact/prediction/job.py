@@ -12,7 +12,7 @@ from doseconfidence.dvh.naming import is_helper, is_ptv
 from doseconfidence.errors import InputError
 from doseconfidence.impact.beams.lattice import occupancy, require_hounsfield
 from doseconfidence.impact.prediction.anatomy import Anatomy
-from doseconfidence.impact.prediction.site import mirrored, organs_named
+from doseconfidence.impact.prediction.site import organs_named
 from doseconfidence.progress import Progress, silent
 from doseconfidence.settings import PredictionSettings
 from doseconfidence.space import Array, Delivery, Dose, Structure, Volume
@@ -31,6 +31,8 @@ class Prediction:
     """`network` or `beams`."""
     reason: str
     targets_gy: dict[Structure, float]
+    error_gy: Volume | None = None
+    """The half-width of each voxel's 90% interval. Only a calibrated network states one, and only for its own site."""
 
 
 def prescribed_targets(structures: Sequence[Structure], settings: PredictionSettings) -> dict[Structure, float]:
@@ -54,8 +56,10 @@ def prescribed_targets(structures: Sequence[Structure], settings: PredictionSett
     return {each: gy for each, gy in doses_gy.items() if gy}
 
 
-def _by_network(anatomy: Anatomy, structures: Sequence[Structure], settings: PredictionSettings) -> Array | str:
-    """The dose, or why the network does not apply."""
+def _by_network(
+    anatomy: Anatomy, structures: Sequence[Structure], settings: PredictionSettings
+) -> tuple[Array, Array | None] | str:
+    """The dose and its error, or why the network does not apply."""
     import torch
 
     from doseconfidence.impact.prediction.network import DoseNetwork, read_network
@@ -63,17 +67,16 @@ def _by_network(anatomy: Anatomy, structures: Sequence[Structure], settings: Pre
 
     network, site = read_network(Path(settings.weights or WEIGHTS_FILE))
     organs = anatomy.occupancies(organs_named(site.organs, structures))
-    if settings.method != "network" and (objection := site.objection(anatomy, organs)):
+    if (objection := site.objection(anatomy, organs)) and settings.method != "network":
         return objection
-    channels = anatomy.channels(organs)
-    both = channels, np.ascontiguousarray(mirrored(channels, site.organs))
+    channels = torch.from_numpy(anatomy.channels(organs))
 
-    def doses(own: DoseNetwork, device: torch.device) -> list[Array]:
-        return [own.dose(torch.from_numpy(each).to(device)).cpu().numpy() for each in both]
+    def infer(own: DoseNetwork, device: torch.device) -> list[Array]:
+        return [each.cpu().numpy() for each in own.dose_and_error(channels.to(device))]
 
     network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-    straight, flipped = on_best_device(network, doses)
-    return (straight + flipped[:, :, ::-1]) / 2
+    dose, error = on_best_device(network, infer)
+    return dose, error if network.is_calibrated and not objection else None
 
 
 def predict(
@@ -93,10 +96,10 @@ def predict(
     progress(0, "Predicting the dose")
     targets_gy = prescribed_targets(structures, settings)
     anatomy = Anatomy.of(ct, targets_gy, mask)
-    shares = "it was not asked for" if settings.method == "beams" else _by_network(anatomy, structures, settings)
+    found = "it was not asked for" if settings.method == "beams" else _by_network(anatomy, structures, settings)
     method, reason = "network", "The network predicted this dose."
-    if isinstance(shares, str):
-        method, reason = "beams", f"The beam model planned this dose from scratch. The network was not used: {shares}."
+    if isinstance(found, str):
+        method, reason = "beams", f"The beam model planned this dose from scratch. The network was not used: {found}."
         most_cc = _BODY_SHARE * anatomy.body.sum() * anatomy.lattice.voxel_cc
         organs = [
             each
@@ -104,15 +107,21 @@ def predict(
             if not is_target(each.name) and each not in targets_gy and each.volume_cc < most_cc
         ]
         spared = reduce(np.maximum, (occupancy(each, anatomy.lattice) for each in organs), 0 * anatomy.density)
-        shares = anatomy.finished_plan(spared)
+        found = anatomy.finished_plan(spared), None
     progress(0.9, "Predicting the dose")
-    gy = Volume(shares.clip(min=0) * anatomy.body * np.float32(anatomy.top_gy), anatomy.lattice).resampled(
-        ct.grid, outside=0
-    )
+    wanted = mask.mask_on(ct.grid) if mask else None
+
+    def gy_on_ct(shares: Array) -> Array:
+        on_lattice = Volume(shares.clip(min=0) * anatomy.body * np.float32(anatomy.top_gy), anatomy.lattice)
+        gy = on_lattice.resampled(ct.grid, outside=0).values
+        return gy if wanted is None else gy * wanted
+
     delivery = Delivery(
         anatomy.top_gy, settings.fractions, predicted_by="a network" if method == "network" else "a beam model"
     )
+    shares, errors = found
+    dose = Dose(gy_on_ct(shares), ct.grid, None, delivery)
+    error_gy = None if errors is None else Volume(gy_on_ct(errors), ct.grid)
     progress(1, "Done")
-    dose = Dose(gy.values * mask.mask_on(ct.grid) if mask else gy.values, ct.grid, None, delivery)
     reason += f" Targets: {', '.join(f'{each.name} {gy:g} Gy' for each, gy in targets_gy.items())}."
-    return Prediction(settings, dose, method, reason, targets_gy)
+    return Prediction(settings, dose, method, reason, targets_gy, error_gy)

@@ -22,12 +22,12 @@ def organs_named(names: Sequence[str], structures: Sequence[Structure]) -> list[
     return [None if isinstance(found := sole_match(name, structures), str) else found for name in names]
 
 
-def mirrored(channels: Array, organs: Sequence[str]) -> Array:
-    """The patient with left and right exchanged."""
+def mirrored_channels(organs: Sequence[str]) -> list[int]:
+    """The order of the channels in which left and right organs are exchanged."""
     partners = [
         next((n for n, other in enumerate(organs) if are_mirrored(own, other)), m) for m, own in enumerate(organs)
     ]
-    return channels[:, :, ::-1][..., [*range(GENERAL_CHANNELS), *(GENERAL_CHANNELS + each for each in partners)]]
+    return [*range(GENERAL_CHANNELS), *(GENERAL_CHANNELS + each for each in partners)]
 
 
 def places_mm(anatomy: Anatomy, organs: Sequence[Array]) -> Array:

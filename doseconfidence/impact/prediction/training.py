@@ -1,64 +1,69 @@
 """Training the dose network on planned patients."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from doseconfidence.errors import InputError
-from doseconfidence.impact.prediction.anatomy import Anatomy
-from doseconfidence.impact.prediction.network import KIND, DoseNetwork, read_network
-from doseconfidence.impact.prediction.site import Site, mirrored, organs_named, places_mm
+from doseconfidence.impact.prediction.anatomy import ERROR_CONTAINMENT
+from doseconfidence.impact.prediction.examples import Crops, Example
+from doseconfidence.impact.prediction.network import KIND, STRIDE, DoseNetwork, read_network
+from doseconfidence.impact.prediction.site import Site
 from doseconfidence.learning.loop import fingerprint, train
+from doseconfidence.learning.weights import Card
 from doseconfidence.progress import Progress, silent
 from doseconfidence.settings import TrainingSettings
-from doseconfidence.space import Array, Dose, Structure, Volume
 
-_CROP = np.array([40, 56, 56])
 _FIRST_STAGE_WEIGHT = 0.25
-_PLAUSIBLE_COVERAGE = (0.8, 1.25)
-"""The targets' median dose, over their prescription."""
+_ERROR_WEIGHT = 0.002
+_LEAST_PATIENTS_TO_HOLD_OUT = 30
+_LEAST_HELD_OUT, _PATIENTS_PER_HELD_OUT = 4, 14
 
 
-@dataclass(frozen=True, eq=False)
-class Example:
-    channels: Array
-    dose: Array
-    """As a share of the highest prescription; NaN where it is not known."""
-    top_gy: float
-    places_mm: Array
+def _split(patients: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    """Those to learn from, and some evenly spaced ones to hold out, if there are enough."""
+    count = max(len(patients) // _PATIENTS_PER_HELD_OUT, _LEAST_HELD_OUT)
+    if len(patients) < _LEAST_PATIENTS_TO_HOLD_OUT:
+        return list(patients), []
+    held_out = [patients[int((number + 0.5) * len(patients) / count)] for number in range(count)]
+    return [each for each in patients if each not in held_out], held_out
 
-    @classmethod
-    def of(
-        cls,
-        ct: Volume,
-        structures: Sequence[Structure],
-        targets_gy: Mapping[Structure, float],
-        dose: Dose,
-        organs: Sequence[str],
-        mask: Structure | None = None,
-    ) -> "Example":
-        """Only the dose inside `mask` is learnt, or without one, that inside the body."""
-        anatomy = Anatomy.of(ct, targets_gy, mask)
-        masks = anatomy.occupancies(organs_named(organs, structures))
-        shares = anatomy.lattice.evaluate(lambda points_mm: dose.at(points_mm)[0]) / np.float32(anatomy.top_gy)
-        shares[~(mask.mask_on(anatomy.lattice) if mask else anatomy.body)] = np.nan
-        treated = (anatomy.aims > 0) & ~np.isnan(shares)
-        coverage = float(np.median(shares[treated] / anatomy.aims[treated])) if treated.any() else 0.0
-        if not _PLAUSIBLE_COVERAGE[0] <= coverage <= _PLAUSIBLE_COVERAGE[1]:
-            raise InputError(f"the dose is not the whole plan's: the targets get {coverage:.0%} of their prescription")
-        return cls(anatomy.channels(masks), shares.astype(np.float16), anatomy.top_gy, places_mm(anatomy, masks))
 
-    def cropped(self, random: np.random.Generator) -> tuple[Array, Array]:
-        """Around a voxel whose dose is known."""
-        shape = np.array(self.dose.shape)
-        centre = np.unravel_index(random.choice(np.flatnonzero(~np.isnan(self.dose))), self.dose.shape)
-        first = (np.array(centre) - _CROP // 2).clip(0, np.maximum(shape - _CROP, 0))
-        box = tuple(slice(start, start + size) for start, size in zip(first, _CROP, strict=True))
-        padding = [(0, missing) for missing in np.maximum(_CROP - shape, 0)]
-        return np.pad(self.channels[box], [*padding, (0, 0)]), np.pad(self.dose[box], padding, constant_values=np.nan)
+def _site_of(patients: Sequence[Example], organs: Sequence[str]) -> Site:
+    tops_gy, places = [each.top_gy for each in patients], np.array([each.places_mm for each in patients])
+    if unseen := [name for name, seen in zip(organs, np.isfinite(places).any((0, 2)), strict=True) if not seen]:
+        raise InputError(f"no patient has {unseen[0]} near the targets")
+    ends_mm = [extreme(places, 0).round().tolist() for extreme in (np.nanmin, np.nanmax)]
+    return Site(list(organs), [min(tops_gy), max(tops_gy)], ends_mm)
+
+
+def _loss_of(network: DoseNetwork, channels: Tensor, dose: Tensor) -> Tensor:
+    """The mean absolute error of each crop, and the likelihood of a Laplace distribution for the stated error."""
+    is_known, dose = ~dose.isnan(), dose.nan_to_num()
+    first, second, log_error = network(channels)
+    error = (second - dose).abs()
+    surprise = error.detach() * (-log_error).exp() + log_error
+    losses = (error + _FIRST_STAGE_WEIGHT * (first - dose).abs() + _ERROR_WEIGHT * surprise) * is_known
+    return (losses.sum((1, 2, 3)) / is_known.sum((1, 2, 3)).clamp(min=1)).mean()
+
+
+def _calibrate(network: DoseNetwork, held_out: Sequence[Example], device: torch.device) -> Card:
+    """A network errs less on the patients that it has learnt, so its stated error is scaled to others."""
+    if not held_out:
+        return {}
+    scores_gy, ratios = [], []
+    for each in held_out:
+        dose, stated = (own.cpu().numpy() for own in network.dose_and_error(torch.from_numpy(each.channels).to(device)))
+        errors = np.abs(dose.clip(min=0) - each.dose)
+        scores_gy.append(np.nanmean(errors) * each.top_gy)
+        ratios.append(np.nanquantile(errors / stated, np.linspace(0.0005, 0.9995, 1000)))  # each patient counts alike
+    network.scale_error(float(np.quantile(ratios, ERROR_CONTAINMENT)))
+    return {"held_out": {"patients": len(held_out), "dose_score_gy": round(float(np.mean(scores_gy)), 3)}}
 
 
 def train_dose(
@@ -71,24 +76,20 @@ def train_dose(
 ) -> Path:
     """`start` is a file of weights for the same organs, to fine-tune. Returns the new file."""
     torch.manual_seed(settings.seed)
-    network, patients = read_network(start)[0] if start else DoseNetwork(len(organs)), list(examples)
-    tops_gy, places = [each.top_gy for each in patients], np.array([each.places_mm for each in patients])
-    if unseen := [name for name, seen in zip(organs, np.isfinite(places).any((0, 2)), strict=True) if not seen]:
-        raise InputError(f"no patient has {unseen[0]} near the targets")
-    ends_mm = [extreme(places, 0).round().tolist() for extreme in (np.nanmin, np.nanmax)]
-    site = Site(list(organs), [min(tops_gy), max(tops_gy)], ends_mm)
+    network, patients = read_network(start)[0] if start else DoseNetwork(organs), list(examples)
+    site, (learnt, held_out) = _site_of(patients, organs), _split(patients)
+    usual_size = np.median([each.dose.shape[::-1] for each in patients], 0).astype(int)
+    crop_size = np.minimum(settings.crop_voxels, usual_size + -usual_size % STRIDE)
 
-    def loss(random: np.random.Generator, device: torch.device) -> torch.Tensor:
-        channels, dose = patients[random.integers(len(patients))].cropped(random)
-        if random.integers(2):
-            channels, dose = mirrored(channels, organs), dose[:, :, ::-1]
-        inputs, wanted = (
-            torch.from_numpy(np.ascontiguousarray(each)).to(device).float()[None] for each in (channels, dose)
-        )
-        known, wanted = ~wanted.isnan(), wanted.nan_to_num()
-        first, second = (((each - wanted).abs() * known).sum() / known.sum() for each in network(inputs))
-        return second + _FIRST_STAGE_WEIGHT * first
+    @cache
+    def crops_on(device: torch.device) -> list[Crops]:
+        return [Crops(each, network.mirrored_channels, device) for each in learnt]
 
-    card = {"site": asdict(site), "patients": len(patients), "is_fine_tuned": start is not None}
+    def loss(random: np.random.Generator, device: torch.device) -> Tensor:
+        chosen = random.integers(len(learnt), size=settings.batch)
+        drawn = [crops_on(device)[number].draw(crop_size, random) for number in chosen]
+        return _loss_of(network, *map(torch.stack, zip(*drawn, strict=True)))
+
+    card = {"site": asdict(site), "layout": network.layout, "patients": len(learnt), "is_fine_tuned": start is not None}
     card["fingerprint"] = fingerprint((each.dose for each in patients), network)
-    return train(network, loss, KIND, card, folder, settings, progress)
+    return train(network, loss, KIND, card, folder, settings, progress, partial(_calibrate, network, held_out))

@@ -9,6 +9,7 @@ from doseconfidence.compute import vectorised
 from doseconfidence.lanes import load, total
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS
 from doseconfidence.registration.kernels.launch import over_slices
+from doseconfidence.registration.kernels.portable import edge_padded, on_gpu, pooled
 from doseconfidence.registration.kernels.warp import IS_DESCRIPTOR
 from doseconfidence.space import Array
 
@@ -37,6 +38,18 @@ def _costs(start: int, stop: int, costs: Array, fixed: Array, padded: Array, ste
                     block[n] += total((first * first + second * second) * scale)
 
 
+def _cost_volume_in_torch(fixed: torch.Tensor, warped: torch.Tensor, offsets: Array) -> torch.Tensor:
+    reach, (depth, rows, columns, _) = int(np.abs(offsets).max()), fixed.shape
+    along_i = edge_padded(warped[..., :DESCRIPTORS], reach).unfold(2, columns, 1).permute(0, 1, 4, 2, 3)
+    costs = {}
+    for j, k in np.unique(offsets[:, 1:] + reach, axis=0).tolist():
+        differences = along_i[k : k + depth, j : j + rows] - fixed[..., None, :DESCRIPTORS]
+        costs[j, k] = pooled(differences.square_().mean(4)).unbind(3)
+    chosen = torch.stack([costs[j, k][i] for i, j, k in (offsets + reach).tolist()], 3)
+    return torch.nn.functional.pad(chosen, (0, -len(offsets) % 4))
+
+
+@on_gpu(_cost_volume_in_torch)
 def cost_volume(fixed: torch.Tensor, warped: torch.Tensor, offsets: Array) -> torch.Tensor:
     """The mean over each 2x2x2 block, one channel an offset, padded with 0 to a multiple of four channels."""
     padded = np.pad(warped.numpy(), [(int(np.abs(offsets).max()),) * 2] * 3 + [(0, 0)], mode="edge")

@@ -8,6 +8,7 @@ import torch
 from doseconfidence.compute import vectorised
 from doseconfidence.lanes import lane, load, store, total
 from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.registration.kernels.portable import indices_of, on_gpu, sampled
 from doseconfidence.registration.kernels.trilinear import cell_at, interpolate, is_inside
 from doseconfidence.space import Array
 
@@ -73,6 +74,14 @@ class _Square(torch.autograd.Function):
         return torch.from_numpy(_square_backward(field, gradient.contiguous().numpy()))
 
 
+def _exponential_in_torch(velocity: torch.Tensor, squarings: int) -> torch.Tensor:
+    displacement, indices = velocity / 2**squarings, indices_of(velocity)
+    for _ in range(squarings):
+        displacement = displacement + sampled(displacement, indices + displacement[..., :3])
+    return displacement
+
+
+@on_gpu(_exponential_in_torch)
 def exponential(velocity: torch.Tensor, squarings: int) -> torch.Tensor:
     displacement = velocity.contiguous() / 2**squarings
     for _ in range(squarings):

@@ -7,6 +7,7 @@ import torch
 
 from doseconfidence.compute import vectorised
 from doseconfidence.registration.kernels.launch import Precomputed, empty, over_slices
+from doseconfidence.registration.kernels.portable import neighbours, on_gpu, pooled
 from doseconfidence.space import Array
 
 MOMENTS = 8
@@ -60,6 +61,13 @@ class _Moments(torch.autograd.Function):
         return None, gradient, None
 
 
+def _moments_in_torch(fixed: torch.Tensor, warped: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    f, m = weight * fixed, weight * warped
+    sums = 8 * pooled(torch.stack([weight, f, m, f * fixed, m * warped, f * warped]).movedim(0, 3))
+    return torch.nn.functional.pad(sums, (0, MOMENTS - sums.shape[3]))
+
+
+@on_gpu(_moments_in_torch)
 def block_moments(fixed: torch.Tensor, warped: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """Weighted sums of 1, f, m, ff, mm and fm over each 2x2x2 block. Sizes must be even."""
     return _Moments.apply(fixed, warped, weight)
@@ -85,6 +93,18 @@ def _correlation(start: int, stop: int, sums: Array, floor: np.float32, inverted
     return float(score)
 
 
+def _signed_square(product: torch.Tensor, inverted: float) -> torch.Tensor:
+    return product.square() * torch.where(product < 0, inverted, 1)
+
+
+def _correlation_in_torch(window_moments: torch.Tensor, noise: float, inverted: float = 1) -> torch.Tensor:
+    count = window_moments[..., :1].detach()
+    f, m, ff, mm, fm = (window_moments[..., 1:6] / (count + 1e-3)).unbind(3)
+    variances = ((ff - f * f).clamp(min=0) + noise**2) * ((mm - m * m).clamp(min=0) + noise**2)
+    return (count[..., 0] * _signed_square(fm - f * m, inverted) / variances).sum()
+
+
+@on_gpu(_correlation_in_torch)
 def squared_correlation(window_moments: torch.Tensor, noise: float, inverted: float = 1) -> torch.Tensor:
     """Summed over windows, each by its weight. Differentiable in the warped image's moments.
 
@@ -151,6 +171,16 @@ def _edges_backward(start: int, stop: int, by_edges: Array, gradient: Array) -> 
                 row[i] -= by_i[i + 1]
 
 
+def _edge_alignment_in_torch(
+    fixed: torch.Tensor, warped: torch.Tensor, weight: torch.Tensor, noise: float, inverted: float = 1
+) -> torch.Tensor:
+    f, m = (torch.stack(neighbours(each, 1)) - torch.stack(neighbours(each, -1)) for each in (fixed, warped))
+    least = torch.stack(neighbours(weight, 1) + neighbours(weight, -1)).amin(0)
+    norms = (f.square().sum(0) + noise**2) * (m.square().sum(0) + noise**2)
+    return (least * _signed_square((f * m).sum(0), inverted) / norms).sum()
+
+
+@on_gpu(_edge_alignment_in_torch)
 def edge_alignment(
     fixed: torch.Tensor, warped: torch.Tensor, weight: torch.Tensor, noise: float, inverted: float = 1
 ) -> torch.Tensor:

@@ -33,9 +33,11 @@ class Precomputed(torch.autograd.Function):
     """Puts a scalar into the graph whose kernel found its gradient along the way."""
 
     @staticmethod
-    def forward(context: Any, argument: torch.Tensor, value: float, gradient: torch.Tensor) -> torch.Tensor:
+    def forward(
+        context: Any, argument: torch.Tensor, value: float | torch.Tensor, gradient: torch.Tensor
+    ) -> torch.Tensor:
         context.save_for_backward(gradient)
-        return torch.tensor(value)
+        return torch.as_tensor(value).clone()
 
     @staticmethod
     def backward(context: Any, by_value: torch.Tensor) -> tuple[torch.Tensor, None, None]:

@@ -8,6 +8,7 @@ import torch
 from doseconfidence.compute import vectorised
 from doseconfidence.lanes import load, store
 from doseconfidence.registration.kernels.launch import Precomputed, empty, over_slices
+from doseconfidence.registration.kernels.portable import edge_padded, neighbours, on_gpu
 from doseconfidence.space import Array
 
 BARRIER_ONSET = 0.3
@@ -32,6 +33,12 @@ def _laplacian(start: int, stop: int, result: Array, field: Array) -> None:
                 store(result, at, around - load(field, at, 4) * 6)
 
 
+def _laplacian_in_torch(field: torch.Tensor) -> torch.Tensor:
+    padded = edge_padded(field.detach(), 1)
+    return torch.stack(neighbours(padded, 1) + neighbours(padded, -1)).sum(0) - 6 * field.detach()
+
+
+@on_gpu(_laplacian_in_torch)
 def laplacian(field: torch.Tensor) -> torch.Tensor:
     result = empty(*field.shape)
     over_slices(_laplacian, result, field.detach().contiguous())
@@ -43,7 +50,7 @@ def roughness(field: torch.Tensor, diffusion: float, bending: float) -> torch.Te
     values = field.detach().contiguous()
     once = laplacian(values)
     gradient = laplacian(once).mul_(2 * bending).sub_(once, alpha=2 * diffusion)
-    return Precomputed.apply(field, float(torch.dot(values.ravel(), gradient.ravel())) / 2, gradient)
+    return Precomputed.apply(field, torch.dot(values.ravel(), gradient.ravel()) / 2, gradient)
 
 
 @vectorised
@@ -83,6 +90,17 @@ def _cross(a: Triple, b: Triple) -> Triple:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
+def _barrier_in_torch(displacement: torch.Tensor) -> torch.Tensor:
+    field, identity = displacement[..., :3], torch.eye(3, device=displacement.device)[:, None, None, None]
+    own = field[1:-1, 1:-1, 1:-1]
+    a, b, c = torch.stack([side * (torch.stack(neighbours(field, side)) - own) + identity for side in (1, -1)], 1)
+    determinants = (a * torch.linalg.cross(b, c)).sum(-1)
+    ratios = determinants.clamp(BARRIER_LINEAR_BELOW, BARRIER_ONSET) / BARRIER_ONSET
+    tangent = (1 / BARRIER_ONSET - 1 / BARRIER_LINEAR_BELOW) * (determinants - BARRIER_LINEAR_BELOW).clamp(max=0)
+    return (ratios - 1 - ratios.log() + tangent).sum()
+
+
+@on_gpu(_barrier_in_torch)
 def jacobian_barrier(displacement: torch.Tensor) -> torch.Tensor:
     """The summed log barrier on the Jacobian determinant, by forward and by backward differences."""
     gradient = torch.zeros(displacement.shape)

@@ -1,6 +1,7 @@
 """Linear maps that act on each axis in turn: smoothing, window sums and B-spline evaluation."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import torch
 from doseconfidence.banded import Band, band_of, combine
 from doseconfidence.compute import vectorised
 from doseconfidence.lanes import load, store
+from doseconfidence.learning.devices import sent
 from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.registration.kernels.portable import on_gpu
 from doseconfidence.space import Array
 
 
@@ -56,16 +59,29 @@ class Separable:
         self.input_shape = tuple(matrix.shape[1] for matrix in matrices)
         self.bands = [band_of(matrix) for matrix in matrices]
         self.transposed_bands = [band_of(matrix.T) for matrix in matrices]
+        self._matrices_on = cache(lambda device: [sent(matrix, device) for matrix in matrices])
 
-    @classmethod
-    def convolution(cls, shape: Sequence[int], weights: Sequence[float] | Array) -> "Separable":
+    @staticmethod
+    def convolution(shape: Sequence[int], weights: Sequence[float] | Array) -> "Separable":
         """With the edge voxels repeated outward."""
-        return cls([taps_matrix(size, size, lambda row: (row - len(weights) // 2, weights)) for size in shape])
+        return _convolution(tuple(shape), tuple(weights))
 
+    def multiplied(self, field: torch.Tensor) -> torch.Tensor:
+        """The same in plain torch, for any number of channels."""
+        for matrix in self._matrices_on(field.device):
+            field = torch.tensordot(field, matrix, ([0], [1]))
+        return field.movedim(0, 3)
+
+    @on_gpu(lambda self, field: self.multiplied(field))
     def __call__(self, field: torch.Tensor) -> torch.Tensor:
         if tuple(field.shape[:3]) != self.input_shape or field.shape[3] % 4:
             raise ValueError(f"expected {self.input_shape} and a multiple of four channels, got {field.shape}")
         return _Apply.apply(field, self)
+
+
+@lru_cache(maxsize=64)
+def _convolution(shape: tuple[int, ...], weights: tuple[float, ...]) -> Separable:
+    return Separable([taps_matrix(size, size, lambda row: (row - len(weights) // 2, weights)) for size in shape])
 
 
 def taps_matrix(outputs: int, inputs: int, taps: Callable[[int], tuple[int, Sequence[float] | Array]]) -> Array:

@@ -9,6 +9,7 @@ from doseconfidence.compute import vectorised
 from doseconfidence.lanes import lane, load, store, total
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS, INTENSITY, WEIGHT
 from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.registration.kernels.portable import indices_of, on_gpu, sampled
 from doseconfidence.registration.kernels.trilinear import Cell, cell_at, interpolate
 from doseconfidence.space import Array
 
@@ -33,6 +34,11 @@ def _sample(start: int, stop: int, warped: Array, moving: Array, displacement: A
                 store(warped, CHANNELS * n, interpolate(moving, cell, CHANNELS)[0])
 
 
+def _warped_in_torch(moving: torch.Tensor, displacement: torch.Tensor) -> torch.Tensor:
+    return sampled(moving, indices_of(displacement) + (len(moving) - len(displacement)) // 2 + displacement[..., :3])
+
+
+@on_gpu(torch.no_grad()(_warped_in_torch))
 def warped_features(moving: torch.Tensor, displacement: torch.Tensor) -> torch.Tensor:
     """All channels, without gradients."""
     warped = empty(*displacement.shape[:3], CHANNELS)
@@ -177,6 +183,18 @@ class _Compare(torch.autograd.Function):
         return gradient, None, None, None
 
 
+def _compare_in_torch(
+    displacement: torch.Tensor, fixed: torch.Tensor, fixed_weight: torch.Tensor, moving: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    descriptors, intensity, in_view = _warped_in_torch(moving[..., : WEIGHT + 1], displacement).split(
+        [DESCRIPTORS, 1, 1], 3
+    )
+    weight = fixed_weight * in_view[..., 0].detach()
+    mismatch = (weight * (descriptors - fixed[..., :DESCRIPTORS]).square().mean(3)).sum()
+    return mismatch, intensity[..., 0] * (fixed_weight > 0), weight
+
+
+@on_gpu(_compare_in_torch)
 def compare(
     displacement: torch.Tensor, fixed: torch.Tensor, fixed_weight: torch.Tensor, moving: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:

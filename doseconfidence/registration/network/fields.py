@@ -6,6 +6,23 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from doseconfidence.registration.kernels.portable import indices_of, on_gpu, sampled
+
+
+@on_gpu(sampled)
+def _looked_up(values: Tensor, indices: Tensor) -> Tensor:
+    """As a weighted lookup: `grid_sample` is slow on a CPU."""
+    depth, rows, columns, channels = values.shape
+    last = indices.new_tensor([columns - 1, rows - 1, depth - 1])
+    own = indices.reshape(-1, 3).clamp(min=0).minimum(last)
+    low = own.floor()
+    (i, j, k) = torch.stack([low, (low + 1).minimum(last)], 2).long().unbind(1)
+    (x, y, z) = torch.stack([1 - own + low, own - low], 2).unbind(1)
+    corners = ((k[:, :, None, None] * rows + j[:, None, :, None]) * columns + i[:, None, None]).flatten(1)
+    weights = (z[:, :, None, None] * y[:, None, :, None] * x[:, None, None]).flatten(1)
+    found = functional.embedding_bag(corners, values.reshape(-1, channels), per_sample_weights=weights, mode="sum")
+    return found.view(*indices.shape[:-1], channels)
+
 
 @dataclass(frozen=True, eq=False)
 class Field:
@@ -16,24 +33,11 @@ class Field:
 
     def centres(self) -> Tensor:
         """(k, j, i, 3)."""
-        axes = [
-            (torch.arange(size, device=self.values.device) + 0.5) * self.stride - 0.5 for size in self.values.shape[:3]
-        ]
-        return torch.stack(torch.meshgrid(*axes, indexing="ij")[::-1], 3)
+        return (indices_of(self.values) + 0.5) * self.stride - 0.5
 
     def at(self, positions: Tensor) -> Tensor:
-        """Trilinear, with the border repeated. As a weighted lookup: `grid_sample` is slow on a CPU."""
-        depth, rows, columns, channels = self.values.shape
-        last = positions.new_tensor([columns - 1, rows - 1, depth - 1])
-        own = ((positions.detach().reshape(-1, 3) + 0.5) / self.stride - 0.5).clamp_(min=0).minimum(last)
-        low = own.floor()
-        (i, j, k) = torch.stack([low, (low + 1).minimum(last)], 2).long().unbind(1)
-        (x, y, z) = torch.stack([1 - own + low, own - low], 2).unbind(1)
-        corners = ((k[:, :, None, None] * rows + j[:, None, :, None]) * columns + i[:, None, None]).flatten(1)
-        weights = (z[:, :, None, None] * y[:, None, :, None] * x[:, None, None]).flatten(1)
-        table = self.values.reshape(-1, channels).float()
-        found = functional.embedding_bag(corners, table, per_sample_weights=weights, mode="sum")
-        return found.view(*positions.shape[:-1], channels)
+        """Trilinear, with the border repeated."""
+        return _looked_up(self.values.float(), (positions.detach() + 0.5) / self.stride - 0.5)
 
     def flow_from(self, positions: Tensor) -> Tensor:
         """Of a velocity: the displacement in unit time, by the midpoint rule."""

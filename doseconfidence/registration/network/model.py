@@ -4,10 +4,12 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from doseconfidence.learning.devices import sent
 from doseconfidence.learning.layers import Residual, zeroed
 from doseconfidence.learning.weights import fill, read_tensors
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS, INTENSITY, WEIGHT
@@ -42,9 +44,10 @@ class _Encoder(nn.Module):
         self.stages = nn.ModuleList([nn.Conv3d(CHANNELS, _WIDTHS[0], 1, bias=False), *halvings])
 
     def forward(self, features: Tensor) -> list[Field]:
-        scale, centre = features.new_zeros(2, CHANNELS)
+        scale, centre = scaling = np.zeros((2, CHANNELS))
         scale[:DESCRIPTORS], scale[INTENSITY], scale[WEIGHT], centre[:DESCRIPTORS] = 3, 10, 1, 0.5
-        values = (features - centre).mul_(scale).mul_(features[..., WEIGHT, None])
+        factors, offsets = sent(scaling, features.device)
+        values = (features - offsets).mul_(factors).mul_(features[..., WEIGHT, None])
         values = functional.pad(values, [0, 0, *(n for size in values.shape[2::-1] for n in (0, -size % STRIDES[-1]))])
         pyramid = []
         for stride, stage in zip(STRIDES, self.stages, strict=True):
@@ -127,7 +130,7 @@ class QueryPhi(nn.Module):
         matched = Field(torch.cat([hints.values.float(), costs.values], 3), hints.stride)
         seen = [fixed[0], matched, fixed[2]]
         conditioning = [each.at(positions) for each in seen] + [each.at(partners) for each in moving[:_DECODED_LEVELS]]
-        centre = positions.new_tensor(fixed[0].values.shape[2::-1]) / 2
+        centre = sent(fixed[0].values.shape[2::-1], positions.device) / 2
         coordinates = torch.tanh((positions - centre) / _COORDINATE_VOXELS)
         decoded = self.decoder(coordinates, torch.cat([*conditioning, coarse.detach() / STRIDES[-1]], -1))
         log_precision = _LOG_PRECISION_BOUND * torch.tanh(decoded[..., 3] / _LOG_PRECISION_BOUND)

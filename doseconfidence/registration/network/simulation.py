@@ -1,118 +1,88 @@
-"""Training pairs: crops of real pairs, and one image against itself under a known deformation and another contrast."""
-
-from dataclasses import dataclass
+"""Random anatomies, deformations and scanner faults, made on any device. Images are (k, j, i, 2): intensity, weight."""
 
 import numpy as np
 import torch
-from scipy import ndimage
+from torch import Tensor
 
-from doseconfidence.space import Array
-from doseconfidence.space.interpolation import trilinear
+from doseconfidence.learning.devices import sent
+from doseconfidence.registration.kernels.features import blurred_in_torch
+from doseconfidence.registration.kernels.portable import indices_of
 
-SIZE = 48
-MARGIN = 2
-"""Of the moving crop."""
-_WIDE = SIZE + 2 * MARGIN
-_VOXELS = np.moveaxis(np.indices((_WIDE,) * 3, np.float32)[::-1], 0, 3) - (_WIDE - 1) / 2
-INNER = (slice(MARGIN, -MARGIN),) * 3
-_SYNTHETIC_SIZE = 72
+_ORGANS = 10
+_CONTRAST_KNOTS, _BRIGHTEST = 8, 1.2
+_VOXELS_PER_GAS_POCKET = 50_000
 
 
-@dataclass(frozen=True, eq=False)
-class Pair:
-    """Images are (k, j, i, 2): intensity and weight, on isotropic voxels."""
+class Simulator:
+    def __init__(self, random: np.random.Generator, device: torch.device) -> None:
+        self._random, self._device = random, device
+        self._generator = torch.Generator(device).manual_seed(int(random.integers(2**63)))
 
-    fixed: Array
-    moving: Array
-    truth: Array | None = None
-    """The displacement of each fixed voxel."""
+    def _noise(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self._generator, device=self._device)
 
-
-def _smooth(random: np.random.Generator, width: float, channels: int = 1, size: int = _WIDE) -> Array:
-    """(k, j, i, channels) noise of unit variance, blurred over `width` voxels."""
-    knots = np.arange(-2 * width, size + 2 * width, max(1.5 * width, 1))
-    basis = np.exp(-0.5 * ((np.arange(size)[:, None] - knots) / width) ** 2)
-    unit = torch.from_numpy(np.where(basis > 1e-4, basis, 0) / np.linalg.norm(basis, axis=1, keepdims=True)).float()
-    noise = torch.from_numpy(random.standard_normal((channels, *[len(knots)] * 3), np.float32))
-    with torch.autocast("cpu", enabled=False):
+    def _smooth(self, size: int, width: float, channels: int = 1) -> Tensor:
+        """(k, j, i, channels) noise of unit variance, blurred over `width` voxels."""
+        knots = np.arange(-2 * width, size + 2 * width, max(1.5 * width, 1))
+        basis = np.exp(-0.5 * ((np.arange(size)[:, None] - knots) / width) ** 2)
+        unit = sent(np.where(basis > 1e-4, basis, 0) / np.linalg.norm(basis, axis=1, keepdims=True), self._device)
+        noise = self._noise(channels, *[len(knots)] * 3)
         for _ in range(3):
             noise = torch.tensordot(noise, unit, ([1], [1]))
-    return np.moveaxis(noise.numpy(), 0, 3)
+        return noise.movedim(0, 3)
 
+    def anatomy(self, size: int) -> Tensor:
+        """Random organs, each with its own brightness and texture, and some with vessels or folds."""
+        uniform = self._random.uniform
+        organs = (self._smooth(size, uniform(4, 9), _ORGANS) + 0.3 * self._smooth(size, 2, _ORGANS)).argmax(3)
+        vessels = self._smooth(size, uniform(2, 4), 2).square().sum(3) < 0.12
+        folds = torch.tanh(3 * self._smooth(size, uniform(1, 2.5))[..., 0])
+        looks = sent(uniform((0, -0.5, -0.2), (1, 0.4, 0.15), (_ORGANS, 3)).clip(min=0), self._device)
+        brightness, branched, folded = looks[organs].unbind(3)
+        values = blurred_in_torch(brightness + branched * vessels + folded * folds, 0.6)
+        return torch.stack([values, torch.ones_like(values)], 3)
 
-def synthetic_anatomy(random: np.random.Generator) -> Array:
-    """Random organs, each with its own brightness and texture, and some with vessels or folds."""
-    size = _SYNTHETIC_SIZE
-    shapes = _smooth(random, random.uniform(4, 9), 10, size) + 0.3 * _smooth(random, 2, 10, size)
-    organs = shapes.argmax(3)
-    vessels = np.square(_smooth(random, random.uniform(2, 4), 2, size)).sum(3) < 0.12
-    folds = np.tanh(3 * _smooth(random, random.uniform(1, 2.5), 1, size)[..., 0])
-    brightness, branched, folded = random.uniform((0, -0.5, -0.2), (1, 0.4, 0.15), (10, 3)).clip(min=0).T
-    values = brightness[organs] + branched[organs] * vessels + folded[organs] * folds
-    return np.stack([ndimage.gaussian_filter(values, 0.6), np.ones_like(values)], 3).astype(np.float32)
+    def displacement(self, size: int, scale: float) -> Tensor:
+        """(k, j, i, 3), in voxels. Folds are rare up to a `scale` of 1."""
+        uniform = self._random.uniform
+        # The rms along one axis is given as a share of the width.
+        widths, shares = uniform((9, 3.5, 1.6), (20, 7, 3)), uniform((0.05, 0, 0), (0.28, 0.3, 0.22))
+        parts = [self._smooth(size, width, 3) * (share * width) for width, share in zip(widths, shares, strict=True)]
+        offsets = torch.stack(parts).sum(0)
+        if uniform() < 0.2:  # a cylinder slides along its axis
+            away = indices_of(offsets)[..., :2] - sent(uniform(0.2, 0.8, 2) * size, self._device)
+            offsets[..., 2] += (away.norm(dim=3) < uniform(0.15, 0.5) * size) * uniform(-5, 5)
+        return scale * offsets
 
+    def _in_other_contrast(self, values: Tensor) -> Tensor:
+        levels = sent([0, *self._random.uniform(0.1, 1, _CONTRAST_KNOTS - 1)], self._device)
+        knots = (values / _BRIGHTEST).clamp(0, 1 - 1e-6) * (_CONTRAST_KNOTS - 1)
+        return torch.lerp(levels[knots.long()], levels[knots.long() + 1], knots.frac())
 
-def _crop_indices(image: Array, random: np.random.Generator) -> tuple[Array, Array]:
-    """The centre of a crop in the anatomy, and the matrix that turns, mirrors and zooms it."""
-    last = np.array(image.shape[2::-1]) - 1
-    inside = np.argwhere(image[::3, ::3, ::3, 1] > 0.5)[:, ::-1] * 3
-    centre = (random.choice(inside) + inside.mean(0)) / 2 if len(inside) else last / 2
-    turn = np.linalg.qr(np.eye(3) + random.normal(0, 0.15, (3, 3)))[0][random.permutation(3)]
-    return centre, (turn * random.choice((-1, 1), 3) * random.uniform(0.75, 1.25)).astype(np.float32)
+    def _with_gas(self, values: Tensor) -> Tensor:
+        is_tissue = np.ones(values.shape, bool)
+        for _ in range(self._random.integers(values.numel() // _VOXELS_PER_GAS_POCKET + 2)):
+            pocket = tuple(slice(start, start + 8) for start in self._random.integers(0, len(values) - 8, 3))
+            is_tissue[pocket] &= np.linalg.norm(np.indices((8, 8, 8)) - 3.5, axis=0) > self._random.uniform(1.5, 4)
+        return values * torch.from_numpy(is_tissue).to(self._device, non_blocking=True)
 
-
-def _read(image: Array, centre: Array, matrix: Array, voxels: Array) -> Array:
-    indices = voxels.reshape(-1, 3) @ matrix + centre
-    held = indices.clip(0, np.array(image.shape[2::-1]) - 1)
-    values = trilinear(image, held)
-    values[(held != indices) @ np.ones(3, bool), 1] = 0
-    return values.reshape(*voxels.shape[:3], 2)
-
-
-def _displacement(random: np.random.Generator) -> Array:
-    # The rms along one axis is given as a share of the width, which keeps folds rare.
-    scale = random.uniform(0.15, 1)
-    widths, shares = random.uniform((9, 3.5, 1.6), (20, 7, 3)), random.uniform((0.05, 0, 0), (0.28, 0.3, 0.22))
-    offsets = np.sum(
-        [
-            _smooth(random, width, 3) * np.float32(scale * share * width)
-            for width, share in zip(widths, shares, strict=True)
-        ],
-        0,
-    )
-    if random.uniform() < 0.2:  # a cylinder slides along its axis
-        away = _VOXELS - random.uniform(-16, 16, 3).astype(np.float32)
-        offsets[..., 2] += (np.hypot(away[..., 0], away[..., 1]) < random.uniform(8, 25)) * random.uniform(-4, 4)
-    return offsets
-
-
-def _scanned(image: Array, random: np.random.Generator, is_other_modality: bool) -> Array:
-    values, weight, severity = image[..., 0], image[..., 1], random.uniform()
-    size = len(values)
-    if is_other_modality:
-        values = np.interp(values, np.linspace(0, 1.2, 8), [0, *random.uniform(0.1, 1, 7)]).astype(np.float32)
-    for _ in range(random.integers(4) * (random.uniform() < 0.3)):  # gas
-        first = random.integers(0, size - 8, 3)
-        pocket = values[tuple(slice(start, start + 8) for start in first)]
-        pocket *= np.linalg.norm(np.indices((8, 8, 8)) - 3.5, axis=0) > random.uniform(1.5, 4)
-    shading = _smooth(random, 12, 1, size) * 0.15 + _smooth(random, random.uniform(1, 3), 1, size) * 0.05
-    values = values * (1 + np.float32(severity) * shading[..., 0])
-    if random.uniform() < 0.3:  # thick slices
-        values = ndimage.gaussian_filter1d(values, random.uniform(0.4, 1.1), random.integers(3))
-    values += random.standard_normal(values.shape, np.float32) * np.float32(0.001 + 0.02 * severity**2)
-    if random.uniform() < 0.15:  # a short view
-        weight = weight * (np.arange(size) > random.integers(4, 20)).reshape(np.roll([-1, 1, 1], random.integers(3)))
-    return np.stack([values, weight], 3)
-
-
-def simulated_pair(image: Array, random: np.random.Generator) -> Pair:
-    placement, truth = _crop_indices(image, random), _displacement(random)[INNER]
-    fixed, moving = _read(image, *placement, _VOXELS[INNER] + truth), _read(image, *placement, _VOXELS)
-    fixed, moving = (_scanned(each, random, random.uniform() < 0.2) for each in (fixed, moving))
-    return Pair(fixed, moving, truth)
-
-
-def cropped_pair(pair: Pair, random: np.random.Generator) -> Pair:
-    fixed, moving = random.permutation([pair.fixed, pair.moving])
-    placement = _crop_indices(fixed, random)
-    return Pair(_read(fixed, *placement, _VOXELS[INNER]), _read(moving, *placement, _VOXELS))
+    def scanned(self, image: Tensor) -> Tensor:
+        """As another scanner shows it: with shading, noise, and maybe another contrast, gas or a short view."""
+        random, (values, weight), size = self._random, image.unbind(3), len(image)
+        severity = random.uniform()
+        if random.uniform() < 0.15:
+            values = self._in_other_contrast(values)
+        if random.uniform() < 0.2:
+            values = self._with_gas(values)
+        shading = self._smooth(size, 12) * 0.15 + self._smooth(size, random.uniform(1, 3)) * 0.05
+        values = values * (1 + severity * shading[..., 0])
+        steps = torch.arange(size, device=self._device)
+        if random.uniform() < 0.3:  # thick slices
+            across = torch.exp(-0.5 * ((steps[:, None] - steps) / random.uniform(0.4, 1.1)) ** 2)
+            axis = int(random.integers(3))
+            values = (values.movedim(axis, 2) @ (across / across.sum(0))).movedim(2, axis)
+        values = values + self._noise(*values.shape) * (0.001 + 0.02 * severity**2)
+        if random.uniform() < 0.1:
+            is_seen = steps > random.uniform(0.1, 0.4) * size
+            weight = weight * is_seen.view(*np.roll([-1, 1, 1], random.integers(3)))
+        return torch.stack([values, weight], 3)

@@ -1,8 +1,8 @@
-"""Training the network on scans, without labels."""
+"""Training the network on scans, without labels, as it is run from coarse to fine."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,84 +10,156 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from doseconfidence.errors import InputError, concerning
+from doseconfidence.learning.devices import full_precision, sent
 from doseconfidence.learning.loop import fingerprint, train
 from doseconfidence.progress import Progress, silent
-from doseconfidence.registration.alignment import align, require_common_anatomy
 from doseconfidence.registration.correspondence import charbonnier
+from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.kernels.features import WEIGHT
+from doseconfidence.registration.kernels.portable import pooled
 from doseconfidence.registration.kernels.warp import warped_features
 from doseconfidence.registration.loss import PairLoss
-from doseconfidence.registration.network import simulation
+from doseconfidence.registration.network.examples import STRIDES, Dvf, Group, Pyramid, View, Window
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.model import KIND, Answer, QueryPhi, read_network
-from doseconfidence.registration.network.simulation import Pair
-from doseconfidence.registration.pyramid import COST_VOLUME_MAX_VOXELS, VOXELS_PER_KNOT, Level, levels_for
-from doseconfidence.registration.scan import Scan, features_of
+from doseconfidence.registration.network.simulation import Simulator
+from doseconfidence.registration.pyramid import COST_VOLUME_MAX_VOXELS, VOXELS_PER_KNOT, Level
+from doseconfidence.registration.scan import features_of
 from doseconfidence.registration.similarity import Similarity
 from doseconfidence.settings import TrainingSettings
-from doseconfidence.space import Array, Grid, Volume
+from doseconfidence.space import Grid
 
-_LEVEL = Level(Grid.of((simulation.SIZE,) * 3, 3.0))
-_SYNTHETIC_ANATOMIES = 40
-_SYNTHETIC_SHARE = 0.3
-_REAL_PAIR_SHARE = 0.2
-_MOST_PAIRS = 24
-"""In a group."""
+_SYNTHETIC_SHARE = 0.12
+_REAL_PAIR_SHARE = 0.7
+"""Of the examples that are not synthetic."""
+_STRIDE_SHARES = (0.55, 0.3, 0.15)
+_LEAST_CROP_VOXELS = 32
+_MARGIN_VOXELS = 3
+_REAL_PAIR_STIFFNESS = 0.1
+"""Two people's anatomies differ in far finer detail than two scans of one do."""
 _CORRESPONDENCE_WEIGHT = 0.5
 _STAGE_WEIGHT = 0.3
 
 
-@dataclass(eq=False)
-class Group:
-    """Scans of one kind, at the resolution that the network works at."""
-
-    images: list[Array] = field(default_factory=list)
-    pairs: list[Pair] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, named_volumes: Iterable[tuple[str, Volume]]) -> "Group":
-        """Each scan is also paired with the one before it, if they show the same anatomy."""
-        group, scan = cls(), None
-        for name, volume in named_volumes:
-            with concerning(name):
-                before, scan = scan, Scan(volume)
-            levels = levels_for(scan, COST_VOLUME_MAX_VOXELS)
-            group.images.append(np.stack(scan.sampled(levels[-1].grid, anatomy_only=True), 3))
-            if before and len(group.pairs) < _MOST_PAIRS:
-                with suppress(InputError):
-                    affine = align(scan, before, levels[:1], False, silent)
-                    require_common_anatomy(scan, before, affine, levels[0])
-                    group.pairs.append(
-                        Pair(group.images[-1], np.stack(before.sampled(levels[-1].grid, affine, True), 3))
-                    )
-        return group
+@dataclass(frozen=True, eq=False)
+class _Pair:
+    fixed: View
+    moving: View
+    window: Window
+    truth: Dvf | None = None
 
 
-def _pooled(values: Tensor, size: int) -> Tensor:
-    return functional.avg_pool3d(values.permute(3, 0, 1, 2), size).permute(1, 2, 3, 0)
+@cache
+def _lattice(size: int, device: torch.device) -> tuple[Level, Tensor]:
+    """A crop's level, and the positions of its knots."""
+    level = Level(Grid.of((size,) * 3, 3.0))
+    return level, level.knot_positions().to(device)
 
 
-def _loss_of(answer: Answer, pair_loss: PairLoss, truth: Array | None) -> Tensor:
-    """A known displacement takes the place of the MIND matches, so that the precision learns real errors."""
-    similarity, velocity = pair_loss.similarity, functional.pad(answer.velocity.cpu() / VOXELS_PER_KNOT, (0, 1))
-    total, displacement = pair_loss(velocity)
-    log_precision = functional.avg_pool3d(answer.log_precision.cpu()[None, 1:-1, 1:-1, 1:-1], 2, 1)[0]
-    if truth is None:
-        matches = pair_loss.correspondence(velocity)
-        target, weight, log_precision = matches.target[..., :3], matches.precision, log_precision.detach()
-    else:
-        offsets = torch.from_numpy(np.pad(truth, [(0, 0)] * 3 + [(0, 1)]))
+def _window(crop_voxels: int, stride: int, device: torch.device) -> Window:
+    """A coarser level needs fewer voxels to show as much."""
+    return Window(max(crop_voxels // stride, _LEAST_CROP_VOXELS), stride, device)
+
+
+def _features_in(view: View, window: Window, simulator: Simulator | None = None) -> Tensor:
+    with full_precision(window.device):
+        image = view.image_in(window)
+        return features_of(*(simulator.scanned(image) if simulator else image).unbind(3))
+
+
+def _in_knot_units(answer: Answer) -> Tensor:
+    return functional.pad(answer.velocity / VOXELS_PER_KNOT, (0, 1))
+
+
+@torch.no_grad()
+def _registered(network: QueryPhi, pair: _Pair, window: Window) -> _Pair:
+    """After one pass of the network."""
+    level, positions = _lattice(window.size, window.device)
+    answer = network(*(network.encoder(_features_in(each, window)) for each in (pair.fixed, pair.moving)), positions)
+    with full_precision(window.device):
+        displacement = level.spline_at_voxels()(exponential(_in_knot_units(answer), 4))[..., :3]
+    return replace(pair, moving=pair.moving.deformed(Dvf(displacement, window.stride)))
+
+
+def _targets(
+    pair: _Pair, window: Window, pair_loss: PairLoss, velocity: Tensor, found: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The displacement that each block of eight voxels should have, and how much the block counts."""
+    similarity = pair_loss.similarity
+    if pair.truth:
+        offsets = functional.pad(pair.truth.at(window.points) / window.stride, (0, 1))
         in_view = similarity.fixed_weight * (0.2 + 0.8 * warped_features(similarity.moving, offsets)[..., WEIGHT])
-        target, weight = _pooled(offsets, 2)[..., :3], _pooled(in_view[..., None], 2)[..., 0]
-        weight = weight / weight.sum().clamp(min=1)
-    errors = charbonnier(pair_loss.at_blocks(displacement)[..., :3] - target, 0.1)
-    total = total + _CORRESPONDENCE_WEIGHT * (weight * (log_precision.exp() * errors - log_precision)).sum()
-    blocks = Field(target, 2).centres()
-    for stage in answer.stages:
-        found = Field(stage.values.cpu(), stage.stride).flow_from(blocks)
-        total = total + _STAGE_WEIGHT * (weight * charbonnier(found - target, 0.1)).sum()
-    return total
+        weight = pooled(in_view[..., None])[..., 0]
+        return pooled(offsets)[..., :3], weight / weight.sum().clamp(min=1)
+    if window.size**3 <= COST_VOLUME_MAX_VOXELS:
+        matches = pair_loss.correspondence(velocity)
+        return matches.target[..., :3], matches.precision
+    # As in the refinement, a fine level has no matches. The earlier stages then follow the last.
+    return found.detach(), pooled(similarity.fixed_weight[..., None])[..., 0] / similarity.total_weight
+
+
+def _loss_of(network: QueryPhi, pair: _Pair, simulator: Simulator, random: np.random.Generator) -> Tensor:
+    """The network sees the images with a scanner's faults, and is judged on the clean ones.
+
+    Those are shifted by part of a knot, so that the SIREN is taught everywhere, and not at the knots alone.
+    """
+    window = replace(pair.window, shift=random.uniform(-1, 1, 3))
+    (level, positions), shift = _lattice(window.size, window.device), sent(window.shift, window.device)
+    encodings = [network.encoder(_features_in(each, pair.window, simulator)) for each in (pair.fixed, pair.moving)]
+    answer = network(*encodings, positions + shift)
+    with full_precision(window.device):
+        wider = replace(window, size=window.size + 2 * _MARGIN_VOXELS)
+        similarity = Similarity(_features_in(pair.fixed, window), _features_in(pair.moving, wider))
+        pair_loss = PairLoss(similarity, level, 1 if pair.truth else _REAL_PAIR_STIFFNESS)
+        total, displacement = pair_loss(velocity := _in_knot_units(answer))
+        found = pair_loss.at_blocks(displacement)[..., :3]
+        target, weight = _targets(pair, window, pair_loss, velocity, found)
+        log_precision = functional.avg_pool3d(answer.log_precision[None, 1:-1, 1:-1, 1:-1], 2, 1)[0]
+        log_precision = log_precision if pair.truth else log_precision.detach()  # it learns from real errors only
+        surprise = log_precision.exp() * charbonnier(found - target, 0.1) - log_precision
+        blocks = Field(target, 2).centres() + shift
+        stages = sum(charbonnier(stage.flow_from(blocks) - target, 0.1) for stage in answer.stages)
+        return total + (weight * (_CORRESPONDENCE_WEIGHT * surprise + _STAGE_WEIGHT * stages)).sum()
+
+
+class _Pairs:
+    """Drawn at random, on one device."""
+
+    def __init__(self, groups: Sequence[Group], network: QueryPhi, crop_voxels: int, device: torch.device) -> None:
+        self._groups, self._network, self._crop_voxels, self._device = groups, network, crop_voxels, device
+        self._pyramids = [[Pyramid(torch.from_numpy(each).to(device)) for each in group.images] for group in groups]
+
+    def _simulated(self, view: View, stride: int, simulator: Simulator, random: np.random.Generator) -> _Pair:
+        """Some deformations are tiny, as what an earlier pass leaves is."""
+        window = _window(self._crop_voxels, stride, self._device)
+        with full_precision(self._device):
+            truth = Dvf(simulator.displacement(window.size + 2, random.uniform(0.1, 1) ** 1.5), stride)
+        return _Pair(view.deformed(truth), view, window, truth)
+
+    def _real(self, number: int, stride: int, simulator: Simulator, random: np.random.Generator) -> _Pair:
+        """As the network's coarser passes leave it, and half the time, its first pass at this level."""
+        aligned, pyramids = self._groups[number].aligned, self._pyramids[number]
+        (own, to_own), (other, to_other) = (aligned[each] for each in random.choice(len(aligned), 2, replace=False))
+        fixed = View(pyramids[own], pyramids[own].placement(random))
+        moving = View(pyramids[other], to_other @ np.linalg.inv(to_own) @ fixed.placement)
+        windows = [_window(self._crop_voxels, each, self._device) for each in STRIDES[::-1] if each >= stride]
+        with full_precision(self._device):  # so that a few scans still give many pairs
+            variation = Dvf(simulator.displacement(windows[0].size, random.uniform(0, 0.2)), windows[0].stride)
+        pair = _Pair(fixed, moving.deformed(variation), windows[-1])
+        for window in windows if random.integers(2) else windows[:-1]:
+            pair = _registered(self._network, pair, window)
+        return pair
+
+    def draw(self, simulator: Simulator, random: np.random.Generator) -> _Pair:
+        if random.uniform() < _SYNTHETIC_SHARE:
+            with full_precision(self._device):
+                pyramid, stride = Pyramid(simulator.anatomy(self._crop_voxels * 3 // 2)), 1
+        else:
+            number, stride = int(random.integers(len(self._groups))), int(random.choice(STRIDES, p=_STRIDE_SHARES))
+            if len(self._groups[number].aligned) > 1 and random.uniform() < _REAL_PAIR_SHARE:
+                return self._real(number, stride, simulator, random)
+            pyramid = self._pyramids[number][random.integers(len(self._pyramids[number]))]
+        return self._simulated(View(pyramid, pyramid.placement(random)), stride, simulator, random)
 
 
 def train_registration(
@@ -99,21 +171,13 @@ def train_registration(
 ) -> Path:
     """Each group is drawn equally often. `start` is a file of weights to fine-tune. Returns the new file."""
     torch.manual_seed(settings.seed)
-    network, positions = read_network(start) if start else QueryPhi(), _LEVEL.knot_positions()
-    shapes = np.random.default_rng(settings.seed)
-    synthetic = Group([simulation.synthetic_anatomy(shapes) for _ in range(min(_SYNTHETIC_ANATOMIES, settings.steps))])
+    network = read_network(start) if start else QueryPhi()
+    pairs_on = cache(lambda device: _Pairs(groups, network, settings.crop_voxels, device))
 
     def loss(random: np.random.Generator, device: torch.device) -> Tensor:
-        group = synthetic if random.uniform() < _SYNTHETIC_SHARE else groups[int(random.integers(len(groups)))]
-        if group.pairs and random.uniform() < _REAL_PAIR_SHARE:
-            pair = simulation.cropped_pair(group.pairs[random.integers(len(group.pairs))], random)
-        else:
-            pair = simulation.simulated_pair(group.images[random.integers(len(group.images))], random)
-        fixed, moving = (features_of(*np.moveaxis(each, 3, 0).copy()) for each in (pair.fixed, pair.moving))
-        encodings = [network.encoder(each.to(device)) for each in (fixed, moving[simulation.INNER])]
-        answer = network(*encodings, positions.to(device))
-        with torch.autocast("cpu", enabled=False):
-            return _loss_of(answer, PairLoss(Similarity(fixed, moving), _LEVEL), pair.truth)
+        simulator = Simulator(random, device)
+        pairs = (pairs_on(device).draw(simulator, random) for _ in range(settings.batch))
+        return torch.stack([_loss_of(network, pair, simulator, random) for pair in pairs]).mean()
 
     card = {"scans": [len(each.images) for each in groups], "is_fine_tuned": start is not None}
     card["fingerprint"] = fingerprint((image for each in groups for image in each.images), network)

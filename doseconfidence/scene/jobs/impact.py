@@ -62,6 +62,7 @@ class ImpactMapNodes(ResultNodes):
 class PredictionNodes(ResultNodes):
     result: Prediction = field(repr=False)
     dose: Node
+    error: Node | None
 
 
 def _patient(
@@ -186,4 +187,8 @@ def prediction_job(
         focus_mm = next(iter(result.targets_gy)).grid.centre_mm
         outputs.describe(_("Prediction on {ct}").format(ct=ct.GetName()), conclusion, summary, ct, focus_mm)
         dose = outputs.dose("predicted", _("predicted dose"), result.dose, float(result.dose.gy.max()))
-        return PredictionNodes(outputs.run, task, result, dose)
+        error = None
+        if result.error_gy:
+            look = Look.up_to("spread", float(result.error_gy.values.max()), "Gy")
+            error = outputs.volume("error", _("error of the prediction"), result.error_gy, look)
+        return PredictionNodes(outputs.run, task, result, dose, error)
