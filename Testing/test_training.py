@@ -16,7 +16,8 @@ from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.impact import PredictionSettings, predict
 from doseconfidence.impact.prediction.job import WEIGHTS_FILE as DOSE_WEIGHTS
 from doseconfidence.impact.prediction.network import KIND as DOSE_KIND
-from doseconfidence.learning.weights import fill, read_tensors
+from doseconfidence.impact.prediction.network import read_network
+from doseconfidence.learning.weights import fill, read_tensors, write_tensors
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.inference import WEIGHTS_FILE, network_in
 from doseconfidence.registration.network.model import CONDITIONING, KIND, QueryPhi, _cost_volume
@@ -174,3 +175,23 @@ def test_both_networks_are_trained_from_folders_and_then_used(a_coarse_case, pla
     assert train("registration dose -o none") == 2
     io.write_volume(plans / "one/ct.nrrd", case.daily_ct)
     assert train("registration plans --include */ct.nrrd --from shipped -o tuned --steps 3") == 2
+
+
+def test_dose_weights_of_version_1_predict_what_they_did_and_state_no_error():
+    """The weights are those that shipped with 0.1.0, and the doses are what it made of these channels."""
+    network, site = read_network(ROOT / "Testing/stored/dose_weights_v1.safetensors")
+    channels = np.sin(np.arange(10 * 11 * 12 * 19) / 7).reshape(10, 11, 12, 19) ** 2
+    dose, _ = network.dose_and_error(torch.from_numpy(channels).float())
+    np.testing.assert_allclose(dose[[0, 4, 9], [0, 5, 10], [0, 3, 11]], [0.0620328, 0.7281355, 0.7529052], atol=1e-5)
+    assert (network.is_calibrated, len(site.organs)) == (False, 7)
+
+
+def test_a_checkpoint_of_version_1_is_kept_and_opens_as_weights(trained, tmp_path):
+    """It has no averaged weights."""
+    trained(tmp_path, 3)
+    tensors, card = read_tensors(path := tmp_path / "checkpoint.safetensors", "a line")
+    write_tensors(path, "a checkpoint of a line", {n: t for n, t in tensors.items() if "average" not in n}, card)
+    with pytest.raises(InputError, match="give it as --from"):
+        trained(tmp_path, 6)
+    fill(line := torch.nn.Linear(8, 8), read_tensors(path, "a line")[0], path)
+    assert torch.equal(line.bias, tensors["bias"])

@@ -107,13 +107,18 @@ def _dvh_errors(masks, true_gy, found_gy, voxel_cc):
 
 def predictor():
     for method in ("auto", "beams"):
-        dose_errors, dvh_errors, seconds, methods = [], [], [], []
+        dose_errors, dvh_errors, seconds, methods, held, stated_gy = [], [], [], [], [], []
         for patient in sorted((DATA / "openkbp/validation").iterdir()):
             ct, structures = io.read_volume(patient / "ct.nrrd"), io.read_structures(patient / "structures.seg.nrrd")
             mask = io.read_mask(patient / "dose_mask.nrrd", "mask")
             result, taken_s = _timed(predict, ct, structures, mask, PredictionSettings(method=method))
             true_gy, masks = array_in(patient / "dose.nrrd"), masks_in(patient / "structures.seg.nrrd")
-            dose_errors.append(np.abs(result.dose.gy - true_gy)[array_in(patient / "dose_mask.nrrd") > 0].mean())
+            inside = array_in(patient / "dose_mask.nrrd") > 0
+            errors_gy = np.abs(result.dose.gy - true_gy)[inside]
+            dose_errors.append(errors_gy.mean())
+            if result.error_gy:
+                held.append(np.mean(errors_gy <= result.error_gy.values[inside]))
+                stated_gy.append(result.error_gy.values[inside].mean())
             dvh_errors += _dvh_errors(masks, true_gy, result.dose.gy, ct.grid.voxel_cc)
             seconds.append(taken_s)
             methods.append(result.method)
@@ -122,3 +127,8 @@ def predictor():
             f"DVH score {np.mean(dvh_errors):.3f}, the network for {methods.count('network')} of {len(methods)}, "
             f"median {np.median(seconds):.1f} s, greatest but the first {max(seconds[1:]):.1f} s"
         )
+        if held:
+            print(
+                f"  its 90% intervals hold {np.mean(held):.1%} ({min(held):.1%} to {max(held):.1%} by patient), "
+                f"with a mean half-width of {np.mean(stated_gy):.2f} Gy"
+            )

@@ -49,11 +49,21 @@ def _team(device: torch.device) -> Iterator[tuple[int, int]]:
         distributed.destroy_process_group()
 
 
+def _sum_gradients(network: nn.Module) -> None:
+    """Over the processes, in one message, since each message costs a wait."""
+    gradients = [each.grad for each in network.parameters() if each.grad is not None]
+    distributed.all_reduce(summed := torch.cat([each.ravel() for each in gradients]))
+    for each, part in zip(gradients, summed.split([each.numel() for each in gradients]), strict=True):
+        each.copy_(part.view(each.shape))
+
+
 def _resumed(path: Path, kind: str, network: nn.Module, optimiser: Optimiser, card: Card) -> int:
     """The number of steps done."""
     if not path.exists():
         return 0
     tensors, stored = read_tensors(path, kind)
+    if not any(name.startswith("average/") for name in tensors):
+        raise InputError(f"{path} is from DoseConfidence 0.1.0; to go on, give it as --from and choose another folder")
     if any(stored.get(key) != value for key, value in card.items()):
         raise InputError(f"{path.parent} holds a run on other data or from other weights; choose another folder")
     if not (isinstance(stored.get("steps_done"), int) and optimiser.state.keys() <= tensors.keys()):
@@ -124,8 +134,8 @@ def _train_on(
                     with precision():
                         value = loss(np.random.default_rng([settings.seed, step, rank]), device)
                     value.backward()
-                for parameter in network.parameters() if processes > 1 else ():
-                    distributed.all_reduce(parameter.grad)
+                if processes > 1:
+                    _sum_gradients(network)
                 norm = nn.utils.clip_grad_norm_(network.parameters(), float(processes))
                 left = (settings.steps + 1 - step) / (_DECAYING_SHARE * settings.steps)
                 optimiser.step(step, settings.rate * min(step / _WARM_UP_STEPS, 1, left))

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from doseconfidence.errors import InputError, concerning
+from doseconfidence.errors import concerning
 from doseconfidence.impact.prediction.anatomy import GENERAL_CHANNELS, PLANNED_CHANNEL
 from doseconfidence.impact.prediction.site import Site, mirrored_channels
 from doseconfidence.learning.layers import Residual, zeroed
@@ -18,17 +17,10 @@ from doseconfidence.learning.weights import fill, read_tensors
 KIND = "weights of the dose network"
 STRIDE = 8
 """Of the deepest level. Sizes must be multiples of it."""
+_COARSE_WIDTHS = (32, 64, 96)
+_FINE_WIDTHS = (16, 32)
 _OUTPUT_SCALE = 0.25
 _TYPICAL_LOG_ERROR = -3.5
-
-
-class _Layout(NamedTuple):
-    coarse_widths: tuple[int, ...]
-    coarse_blocks: tuple[int, ...]
-    fine_widths: tuple[int, ...]
-
-
-_LAYOUTS = {"small": _Layout((32, 64, 96), (1, 1, 2), (16, 32)), "large": _Layout((48, 96, 160), (1, 2, 3), (24, 32))}
 
 
 class _UNet(nn.Module):
@@ -54,16 +46,15 @@ def _doubled(features: Tensor) -> Tensor:
 class DoseNetwork(nn.Module):
     """Both stages correct the beam model's dose, so an untrained network returns that."""
 
-    def __init__(self, organs: Sequence[str], layout: str = "large") -> None:
+    def __init__(self, organs: Sequence[str]) -> None:
         super().__init__()
-        self.layout, self.mirrored_channels = layout, mirrored_channels(organs)
+        self.mirrored_channels = mirrored_channels(organs)
         self.is_calibrated = False
         """Whether its stated error was scaled to patients that it had not learnt from."""
-        coarse_widths, coarse_blocks, fine_widths = _LAYOUTS[layout]
-        inputs, coarse, fine = GENERAL_CHANNELS + len(organs), coarse_widths[0], fine_widths[0]
-        self.coarse = nn.Sequential(nn.Conv3d(inputs, coarse, 2, 2), _UNet(coarse_widths, coarse_blocks))
+        inputs, coarse, fine = GENERAL_CHANNELS + len(organs), _COARSE_WIDTHS[0], _FINE_WIDTHS[0]
+        self.coarse = nn.Sequential(nn.Conv3d(inputs, coarse, 2, 2), _UNet(_COARSE_WIDTHS, (1, 1, 2)))
         self.coarse_head, self.handed_on = zeroed(nn.Conv3d(coarse, 1, 1)), nn.Conv3d(coarse, fine, 1)
-        self.entry, self.fine = nn.Conv3d(inputs, fine, 1), _UNet(fine_widths, (0, 1))
+        self.entry, self.fine = nn.Conv3d(inputs, fine, 1), _UNet(_FINE_WIDTHS, (0, 1))
         self.fine_head = zeroed(nn.Conv3d(fine, 1, 1))
         self.error_head = nn.Sequential(nn.Linear(fine, fine), nn.SiLU(), zeroed(nn.Linear(fine, 1)))
 
@@ -99,11 +90,9 @@ class DoseNetwork(nn.Module):
 def read_network(path: Path) -> tuple[DoseNetwork, Site]:
     tensors, card = read_tensors(path, KIND)
     with concerning(path.name):
-        site, layout = Site.stated_in(card), card.get("layout", "small")
-        if layout not in list(_LAYOUTS):
-            raise InputError("it is damaged: its card names no known layout")
-    network = DoseNetwork(site.organs, layout)
-    if "layout" not in card:  # version 1 of the format, which states no error
+        site = Site.stated_in(card)
+    network = DoseNetwork(site.organs)
+    if "error_head.0.bias" not in tensors:  # version 1 of the format, which states no error
         tensors |= network.error_head.state_dict(prefix="error_head.")
     fill(network, tensors, path)
     network.is_calibrated = "held_out" in card

@@ -90,6 +90,6 @@ def train_dose(
         drawn = [crops_on(device)[number].draw(crop_size, random) for number in chosen]
         return _loss_of(network, *map(torch.stack, zip(*drawn, strict=True)))
 
-    card = {"site": asdict(site), "layout": network.layout, "patients": len(learnt), "is_fine_tuned": start is not None}
+    card = {"site": asdict(site), "patients": len(learnt), "is_fine_tuned": start is not None}
     card["fingerprint"] = fingerprint((each.dose for each in patients), network)
     return train(network, loss, KIND, card, folder, settings, progress, partial(_calibrate, network, held_out))
