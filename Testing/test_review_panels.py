@@ -4,7 +4,12 @@ import host
 import numpy as np
 import pytest
 import slicer
+from support import array_in
 
+from doseconfidence import io
+from doseconfidence.errors import InputError
+from doseconfidence.impact.prediction.network import KIND, DoseNetwork
+from doseconfidence.learning.weights import write_weights
 from doseconfidence.scene.nodes import cells_of, records_of
 
 
@@ -84,6 +89,28 @@ def test_a_prediction_takes_its_method_its_targets_doses_and_a_mask(app, phantom
     ids = phantom.structures.GetSegmentation().GetSegmentIDs()
     inside = np.any([drawn(phantom.structures, each, phantom.planning_ct) for each in ids], 0)
     assert (result.dose.gy[~inside].max(), result.dose.gy.max()) == (0, pytest.approx(42, abs=3))
+
+
+@pytest.mark.parametrize("trained_gy", [78, 70])
+def test_a_calibrated_network_states_its_error_only_for_its_own_site(app, phantom, tmp_path, trained_gy):
+    """An untrained network states e^-3.5 of the prescription everywhere."""
+    site = {"organs": ["Rectum"], "prescriptions_gy": [trained_gy] * 2, "places_mm": [[[-99] * 3], [[99] * 3]]}
+    card = {"site": site, "held_out": {"patients": 4, "dose_score_gy": 2}}
+    write_weights(weights := tmp_path / "weights.safetensors", KIND, DoseNetwork(site["organs"]), card)
+    panel = app.open("ContourImpact")
+    parameters = panel.logic.getParameterNode()
+    parameters.method, parameters.weights = "network", str(weights)
+    app.click(panel, "predictButton")
+    report = panel.logic.export(panel.nodes, tmp_path / "out")
+    is_stated, path = trained_gy == 78, report.with_name("error.nrrd")
+    assert (
+        ("90% interval" in report.read_text(encoding="utf-8")) == path.exists() == bool(panel.nodes.error) == is_stated
+    )
+    if is_stated:
+        for error_gy in (slicer.util.arrayFromVolume(panel.nodes.error), array_in(path)):
+            assert (error_gy.min(), error_gy.max()) == (0, pytest.approx(78 * np.exp(-3.5), rel=1e-3))
+        with pytest.raises(InputError, match="not a dose"):
+            io.read_dose(path)
 
 
 def test_a_guided_registration_is_marked_when_it_is_checked_later(app, phantom, tmp_path):
