@@ -1,14 +1,13 @@
 """Tells whether a contour edit crosses an organ's dose limit."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
 import slicer
-from slicer import vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode, vtkMRMLTableNode
 from slicer.i18n import tr as _
 from slicer.i18n import translate
-from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
 # Installed, the core lies beside this file. In a checkout it lies one folder up.
 _CHECKOUT = Path(__file__).resolve().parents[1]
@@ -16,30 +15,38 @@ if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
 from doseconfidence.errors import InputError
-from doseconfidence.panels.editing import allow_overlap, open_editor
-from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice, names_present
-from doseconfidence.panels.live import LiveMode
-from doseconfidence.panels.logic import Logic, dvh_settings_of, offer
-from doseconfidence.panels.module import Module
-from doseconfidence.panels.panel import Panel
-from doseconfidence.panels.self_test import SelfTest
-from doseconfidence.progress import Progress, silent
-from doseconfidence.scene import Node, suggestions
-from doseconfidence.scene.jobs import Job
-from doseconfidence.scene.nodes import is_editable_copy, names_by_id
-from doseconfidence.settings import (
-    END_CAPS,
-    MAX_DOSE_GY,
-    MAX_FRACTIONS,
-    PREDICTION_METHODS,
-    ImpactSettings,
-    PredictionSettings,
-    named_number,
+from doseconfidence.findings.outcomes import value_text
+from doseconfidence.host.panels.background import problem_text
+from doseconfidence.host.panels.columns import (
+    Column,
+    View,
+    constraint_column,
+    interval_of,
+    number_column,
+    number_in,
+    outcome_column,
+    probability_column,
+    text_column,
+    value_of,
 )
-
-if TYPE_CHECKING:
-    from doseconfidence.scene.jobs.impact import ImpactMapNodes, ImpactNodes, PredictionNodes
-    from doseconfidence.scene.tables import Constraints
+from doseconfidence.host.panels.editing import allow_overlap, open_editor
+from doseconfidence.host.panels.inputs import ConstraintsEditor, SegmentChoice
+from doseconfidence.host.panels.live import LiveMode
+from doseconfidence.host.panels.logic import Logic, logic_call, offer
+from doseconfidence.host.panels.module import Module
+from doseconfidence.host.panels.panel import Panel
+from doseconfidence.host.panels.parameters import parameters_of
+from doseconfidence.host.panels.self_test import SelfTest
+from doseconfidence.host.scene import Node, suggestions
+from doseconfidence.host.scene.nodes import is_editable_copy, names_by_id
+from doseconfidence.host.scene.runs import Run
+from doseconfidence.host.steps import Steps
+from doseconfidence.jobs.assess import AssessJob
+from doseconfidence.jobs.impact_map import ImpactMapJob
+from doseconfidence.jobs.job import Job
+from doseconfidence.jobs.predict import PredictJob
+from doseconfidence.jobs.train_dose import TrainDoseJob
+from doseconfidence.runtime.progress import silent
 
 
 class ContourImpact(Module):
@@ -50,101 +57,33 @@ class ContourImpact(Module):
             translate("qSlicerAbstractCoreModule", "Radiotherapy"),
             _(
                 "Tells whether a contour edit crosses a dose limit. Click Edit contours to paint in a copy of the "
-                "structures, or select an edit that you have. An organ edit is judged on the same dose, and a "
-                "target edit on a re-plan or an estimate of it. To try it, load PelvicPhantom in Sample Data."
+                "structures, or select an edit that you have. An edit of an organ at risk (OAR) is judged on "
+                "the same dose, and a target edit on a re-plan or an estimate of it. To try it, load PelvicPhantom in "
+                "Sample Data."
             ),
             _("After Willmann et al. (2025)."),
         )
 
 
-@parameterNodeWrapper
+@parameters_of(AssessJob, ImpactMapJob, PredictJob, by_hand=["target"])
 class ContourImpactParameters:
-    dose: vtkMRMLScalarVolumeNode
-    structures: vtkMRMLSegmentationNode
-    edited: vtkMRMLSegmentationNode
-    constraints: vtkMRMLTableNode
-    replanned_dose: vtkMRMLScalarVolumeNode
-    ct: vtkMRMLScalarVolumeNode
-    targets: list[str]
-    method: Annotated[str, Choice(PREDICTION_METHODS)] = PredictionSettings.method
-    target_doses: str = ""
-    mask: vtkMRMLSegmentationNode
-    weights: str = ""
-    prescription_gy: Annotated[float, WithinRange(0, MAX_DOSE_GY)] = 0.0
-    fractions: Annotated[int, WithinRange(0, MAX_FRACTIONS)] = 0
-    end_caps: Annotated[str, Choice(END_CAPS)] = ImpactSettings.end_caps
-    accepts_overwriting: bool = ImpactSettings.accepts_overwriting
-
-
-def _jobs() -> Any:
-    from doseconfidence.scene.jobs import impact
-
-    return impact
+    pass
 
 
 def _editing() -> Any:
-    from doseconfidence.scene.jobs import editing
+    """It needs numba, which a job installs first."""
+    from doseconfidence.host.scene import editing
 
     return editing
 
 
-def _settings_of(parameters: Any, ranks_pieces: bool = True) -> ImpactSettings:
-    chosen = names_present(parameters, "targets"), (), ranks_pieces, parameters.accepts_overwriting
-    return ImpactSettings(*chosen, **dvh_settings_of(parameters))
-
-
 class ContourImpactLogic(Logic):
     parameters_type = ContourImpactParameters
-    method_settings = ("end_caps", "method", "weights")
 
-    def assess(
-        self,
-        dose: Node,
-        structures: Node,
-        constraints: "Constraints",
-        edited: Node | None = None,
-        replanned_dose: Node | None = None,
-        *,
-        ct: Node | None = None,
-        update: bool = False,
-        progress: Progress = silent,
-        **settings: Any,
-    ) -> "ImpactNodes":
-        """Judge the segments of `edited` against their namesakes. `settings` are those of `ImpactSettings`."""
-        inputs = dose, structures, constraints, edited, replanned_dose, ct
-        return self._run(lambda: _jobs().impact_job(*inputs, ImpactSettings(**settings), update), progress)
-
-    def impact_map(
-        self,
-        dose: Node,
-        structures: Node,
-        constraints: "Constraints",
-        target: str | None = None,
-        *,
-        ct: Node | None = None,
-        update: bool = False,
-        progress: Progress = silent,
-        **settings: Any,
-    ) -> "ImpactMapNodes":
-        """How far the named target, or the one with the highest dose, can be pushed before a limit is crossed."""
-        inputs = dose, structures, constraints, ct, target
-        return self._run(lambda: _jobs().impact_map_job(*inputs, ImpactSettings(**settings), update), progress)
-
-    def predict(
-        self,
-        ct: Node,
-        structures: Node,
-        mask: Node | None = None,
-        *,
-        update: bool = False,
-        progress: Progress = silent,
-        **settings: Any,
-    ) -> "PredictionNodes":
-        """A dose for a patient without a plan. `settings` are those of `PredictionSettings`."""
-        chosen = PredictionSettings(**settings)
-        return self._run(
-            lambda: _jobs().prediction_job(ct, structures, mask, chosen, update), progress, chosen.method != "beams"
-        )
+    assess = logic_call(AssessJob)
+    impact_map = logic_call(ImpactMapJob)
+    predict = logic_call(PredictJob)
+    train_dose = logic_call(TrainDoseJob)
 
     def edit_contours(self) -> Node:
         """What the button of that name does. Returns the copy, which is now the panel's edited structures."""
@@ -152,7 +91,7 @@ class ContourImpactLogic(Logic):
         if reason := self.why_no_editing(parameters):
             raise InputError(reason)
         if not is_editable_copy(parameters.edited, parameters.structures):
-            parameters.edited = self._run(lambda: self.copy_job(parameters), silent)
+            parameters.edited = self._run(lambda: self.copy_steps(parameters), silent)
         open_editor(parameters.edited, parameters.ct or parameters.dose)
         return parameters.edited
 
@@ -162,23 +101,12 @@ class ContourImpactLogic(Logic):
         _editing().restore_overwritten(self.last_run(parameters), parameters.edited)
         allow_overlap(slicer.mrmlScene)
 
-    def copy_job(self, parameters: Any) -> "Job[Node]":
+    def copy_steps(self, parameters: Any) -> Steps[Node]:
         edited = None if parameters.edited is parameters.structures else parameters.edited
-        return _editing().copy_job(parameters.structures, edited, parameters.ct or parameters.dose)
+        return _editing().copy_steps(parameters.structures, edited, parameters.ct or parameters.dose)
 
-    def job(self, parameters: Any, ranks_pieces: bool = True) -> "Job[ImpactNodes]":
-        inputs = map(parameters.getValue, ("dose", "structures", "constraints", "edited", "replanned_dose", "ct"))
-        return _jobs().impact_job(*inputs, _settings_of(parameters, ranks_pieces), True)
-
-    def map_job(self, parameters: Any, target: str | None) -> "Job[ImpactMapNodes]":
-        inputs = map(parameters.getValue, ("dose", "structures", "constraints", "ct"))
-        return _jobs().impact_map_job(*inputs, target, _settings_of(parameters), True)
-
-    def prediction_job(self, parameters: Any) -> "Job[PredictionNodes]":
-        doses_gy = tuple(named_number(each) for each in parameters.target_doses.split(";") if each.strip())
-        chosen = parameters.method, doses_gy, parameters.weights or None
-        settings = PredictionSettings(*chosen, **dvh_settings_of(parameters))
-        return _jobs().prediction_job(parameters.ct, parameters.structures, parameters.mask, settings, True)
+    def main_job(self, parameters: Any) -> type[Job[Any]]:
+        return AssessJob
 
     def adopt(self, nodes: Any, parameters: Any) -> bool:
         if is_prediction := nodes.run.job == "predict":
@@ -219,13 +147,10 @@ class ContourImpactWidget(Panel):
         self.live.stop()
         super().cleanup()
 
-    def _on_predict(self) -> None:
-        self.start_job(self.logic.prediction_job, needs_torch=self.logic.getParameterNode().method != "beams")
-
     def _on_map(self) -> None:
         box = self.ui.mappedTargetComboBox
         target = box.currentText if box.currentIndex > 0 else None
-        self.start_job(lambda parameters: self.logic.map_job(parameters, target))
+        self.start_job(ImpactMapJob, target=target)
 
     def _on_edit(self) -> None:
         parameters = self.logic.getParameterNode()
@@ -237,14 +162,39 @@ class ContourImpactWidget(Panel):
         if is_editable_copy(parameters.edited, parameters.structures):
             edit(parameters.edited)
         else:
-            self.start_with_inputs(lambda: self.logic.copy_job(parameters), edit)
+            self.start_with_inputs(lambda: self.logic.copy_steps(parameters), edit)
 
     def _on_restore(self) -> None:
-        def restored_job(parameters: Any) -> "Job[ImpactNodes]":
+        try:
             self.logic.restore_overwritten()
-            return self.logic.job(parameters)
+        except Exception as error:
+            self.report_problem(problem_text(error))
+        else:
+            self.start_job()
 
-        self.start_job(restored_job)
+    def views(self, run: Run) -> Sequence[View | None]:
+        if run.job == ImpactMapJob.command:
+            allowed = Column(_("Expansion (mm)"), lambda record: f"{float(record['leeway_mm']):.1f}", "leeway_mm")
+            return [View("details", [text_column(_("First limit crossed"), "first_crossed"), allowed], "first_crossed")]
+        constraint, interval = constraint_column(), Column(_("Interval"), interval_of, "upper")
+        values = Column(
+            _("Before → after"), lambda record: f"{value_of(record, 'before')} → {value_of(record, 'after')}", "after"
+        )
+        margin = Column(_("Margin"), lambda record: value_text(number_in(record, "margin"), 0), "margin")
+        edits = [
+            Column(_("Edit"), lambda record: f"{float(record['rank']):.0f}. {record['structure']}", "rank"),
+            outcome_column("verdict", _("Alone")),
+            number_column(_("Added (cc)"), "added_cc"),
+            number_column(_("Removed (cc)"), "removed_cc"),
+            number_column(_("Dice"), "dice"),
+            number_column(_("Distance (mm)"), "max_distance_mm"),
+            text_column(_("Most affected"), "most_affected"),
+        ]
+        return (
+            View("table", [constraint, values, probability_column(), outcome_column("change")]),
+            View("table", [constraint, interval, margin, text_column(_("Note"), "note")]),
+            View("details", edits),
+        )
 
     def _show_buttons(self, parameters: Any) -> None:
         box, is_free = self.ui.mappedTargetComboBox, not self.is_busy and parameters.structures is not None
@@ -264,8 +214,8 @@ class ContourImpactWidget(Panel):
         self.ui.restoreButton.connect("clicked()", self._on_restore)
         self.ui.editButton.connect("clicked()", self._on_edit)
         self.ui.mapButton.connect("clicked()", self._on_map)
-        self.ui.predictButton.connect("clicked()", self._on_predict)
-        self.live = LiveMode(self, self.ui.liveCheckBox, lambda parameters: self.logic.job(parameters, False))
+        self.ui.predictButton.connect("clicked()", lambda: self.start_job(PredictJob))
+        self.live = LiveMode(self, self.ui.liveCheckBox)
         return [
             self.live.show,
             self._show_buttons,

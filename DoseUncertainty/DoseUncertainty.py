@@ -2,48 +2,59 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import qt
 import slicer
 from slicer import (
-    vtkMRMLMarkupsFiducialNode,
     vtkMRMLScalarVolumeNode,
-    vtkMRMLSegmentationNode,
     vtkMRMLTableNode,
-    vtkMRMLTransformNode,
 )
 from slicer.i18n import tr as _
 from slicer.i18n import translate
-from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
+from slicer.parameterNodeWrapper import WithinRange
 
 # Installed, the core lies beside this file. In a checkout it lies one folder up.
 _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
-from doseconfidence import settings as limits
 from doseconfidence.errors import InputError
-from doseconfidence.panels.background import problem_text
-from doseconfidence.panels.inputs import ConstraintsEditor, SegmentChoice, names_present
-from doseconfidence.panels.logic import Logic, offer
-from doseconfidence.panels.module import Module
-from doseconfidence.panels.panel import Panel
-from doseconfidence.panels.self_test import SelfTest
-from doseconfidence.panels.uncertainty_form import add_course, connect_tables, course_of, settings_of
-from doseconfidence.progress import Progress, silent
-from doseconfidence.scene import Node, marks, suggestions
-from doseconfidence.scene.jobs import Job
-from doseconfidence.scene.nodes import named_in
-from doseconfidence.settings import AccumulationSettings, PropagationSettings
-
-if TYPE_CHECKING:
-    from doseconfidence.io.files import FileName
-    from doseconfidence.scene.courses import Radius
-    from doseconfidence.scene.jobs.certainty import CertaintyNodes
-    from doseconfidence.scene.jobs.propagation import PropagationNodes
-    from doseconfidence.scene.tables import Constraints
+from doseconfidence.host.panels.background import problem_text
+from doseconfidence.host.panels.columns import (
+    Column,
+    Record,
+    View,
+    constraint_column,
+    interval_of,
+    number_column,
+    outcome_column,
+    probability_column,
+    text_column,
+    value_of,
+)
+from doseconfidence.host.panels.inputs import ConstraintsEditor, SegmentChoice
+from doseconfidence.host.panels.logic import Logic, logic_call, offer
+from doseconfidence.host.panels.module import Module
+from doseconfidence.host.panels.panel import Panel
+from doseconfidence.host.panels.parameters import arguments_of, names_present, parameters_of
+from doseconfidence.host.panels.self_test import SelfTest
+from doseconfidence.host.panels.uncertainty_form import add_course, connect_tables, radius_arguments
+from doseconfidence.host.scene import Node, marks, suggestions
+from doseconfidence.host.scene.nodes import named_in
+from doseconfidence.host.scene.runs import Run
+from doseconfidence.jobs.accumulate import AccumulateJob
+from doseconfidence.jobs.certainty import CertaintyJob
+from doseconfidence.jobs.demo import DemoJob
+from doseconfidence.jobs.evaluate import EvaluateJob
+from doseconfidence.jobs.evaluate_folder import EvaluateFolderJob
+from doseconfidence.jobs.inputs import FileName
+from doseconfidence.jobs.job import Job
+from doseconfidence.jobs.propagate import PropagateJob
+from doseconfidence.settings import PropagationSettings
+from doseconfidence.settings.limits import MAX_RADIUS_MM
 
 
 class DoseUncertainty(Module):
@@ -62,127 +73,32 @@ class DoseUncertainty(Module):
         )
 
 
-@parameterNodeWrapper
+@parameters_of(
+    *(PropagateJob, AccumulateJob, CertaintyJob, EvaluateJob),
+    by_hand=["structure_radii_mm", "structure_alpha_beta_gy", "ct"],
+    outliving_scene=["radius_mm"],
+)
 class DoseUncertaintyParameters:
-    dose: vtkMRMLScalarVolumeNode
-    reference: vtkMRMLScalarVolumeNode
-    transform: vtkMRMLTransformNode
-    structures: vtkMRMLSegmentationNode
-    constraints: vtkMRMLTableNode
-    radius_mm: Annotated[float, WithinRange(0, limits.MAX_RADIUS_MM)] = 3.0
+    radius_mm: Annotated[float, WithinRange(0, MAX_RADIUS_MM)] = 3.0
     radius_map: vtkMRMLScalarVolumeNode
-    thresholds: str = ""
-    kernel: Annotated[str, Choice(limits.KERNEL_NAMES)] = PropagationSettings.kernel
-    confidence: Annotated[float, WithinRange(0.01, limits.MAX_CONFIDENCE)] = PropagationSettings.confidence
-    correlation_length_mm: Annotated[float, WithinRange(*limits.CORRELATION_LENGTHS_MM)] = (
-        PropagationSettings.correlation_length_mm
-    )
-    prescription_gy: Annotated[float, WithinRange(0, limits.MAX_DOSE_GY)] = 0.0
-    fractions: Annotated[int, WithinRange(0, limits.MAX_FRACTIONS)] = 0
-    end_caps: Annotated[str, Choice(limits.END_CAPS)] = PropagationSettings.end_caps
-    seed: Annotated[int, WithinRange(0, 2**31 - 1)] = PropagationSettings.seed
-    plotted: list[str]
-    quantiles: str = ""
-    extremes: bool = False
     structure_values: vtkMRMLTableNode
-    moving_structures: vtkMRMLSegmentationNode
-    confined: list[str]
-    boundary_mismatch: bool = False
-    min_radius_mm: Annotated[float, WithinRange(0, limits.MAX_RADIUS_MM)] = PropagationSettings.min_radius_mm
-    max_radius_mm: Annotated[float, WithinRange(0, limits.MAX_RADIUS_MM)] = PropagationSettings.max_radius_mm
-    fixed_landmarks: vtkMRMLMarkupsFiducialNode
-    moving_landmarks: vtkMRMLMarkupsFiducialNode
-    landmark_share: Annotated[float, WithinRange(0.5, 1)] = PropagationSettings.landmark_share
-    courses: vtkMRMLTableNode
     weight: str = ""
-    scale: Annotated[str, Choice(limits.SCALES)] = AccumulationSettings.scale
-    alpha_beta_gy: Annotated[float, WithinRange(*limits.ALPHA_BETAS_GY)] = AccumulationSettings.alpha_beta_gy
-    systematic_share: Annotated[float, WithinRange(-0.1, 1)] = -0.1
-
-
-def _job(courses: Node | Sequence[Mapping[str, Any]], *arguments: Any) -> "Job[PropagationNodes]":
-    from doseconfidence.scene.courses import CourseNodes, courses_in
-    from doseconfidence.scene.jobs.propagation import propagation_job
-
-    listed = [CourseNodes(**each) for each in courses] if isinstance(courses, list | tuple) else courses_in(courses)
-    return propagation_job(listed, *arguments)
-
-
-def _preview_job(course: Mapping[str, Any], *arguments: Any) -> "Job[CertaintyNodes]":
-    from doseconfidence.scene.courses import CourseNodes
-    from doseconfidence.scene.jobs.certainty import certainty_job
-
-    return certainty_job(CourseNodes(**course), *arguments)
 
 
 class DoseUncertaintyLogic(Logic):
     parameters_type = DoseUncertaintyParameters
-    method_settings = (
-        *("radius_mm", "kernel", "confidence", "correlation_length_mm", "end_caps", "seed", "quantiles", "extremes"),
-        *("min_radius_mm", "max_radius_mm", "landmark_share"),
-    )
 
-    def propagate(
-        self,
-        dose: Node,
-        reference: Node,
-        radius: "Radius",
-        transform: Node | None = None,
-        structures: Node | None = None,
-        constraints: "Constraints" = (),
-        *,
-        moving_structures: Node | None = None,
-        landmarks: tuple[Node, Node] | None = None,
-        plotted: Sequence[str] = (),
-        update: bool = False,
-        progress: Progress = silent,
-        **settings: Any,
-    ) -> "PropagationNodes":
-        """Map `dose` onto `reference`. `radius` is mm, a volume or several. `settings`: see `PropagationSettings`."""
-        course = {"dose": dose, "radius": radius, "transform": transform}
-        course |= {"moving_structures": moving_structures, "landmarks": landmarks}
-        inputs = [course], reference, structures, constraints
-        return self._run(lambda: _job(*inputs, PropagationSettings(**settings), plotted, update), progress)
+    propagate = logic_call(PropagateJob)
+    accumulate = logic_call(AccumulateJob)
+    certainty = logic_call(CertaintyJob)
+    evaluate = logic_call(EvaluateJob)
+    evaluate_folder = logic_call(EvaluateFolderJob)
+    demo = logic_call(DemoJob)
 
-    def accumulate(
-        self,
-        courses: Node | Sequence[Mapping[str, Any]],
-        reference: Node,
-        structures: Node | None = None,
-        constraints: "Constraints" = (),
-        *,
-        plotted: Sequence[str] = (),
-        update: bool = False,
-        progress: Progress = silent,
-        **settings: Any,
-    ) -> "PropagationNodes":
-        """Sum a course table, or dicts with the fields of `CourseNodes`. `settings`: see `AccumulationSettings`."""
-        inputs = courses, reference, structures, constraints
-        return self._run(lambda: _job(*inputs, AccumulationSettings(**settings), plotted, update), progress)
-
-    def certainty(
-        self,
-        reference: Node,
-        radius: "Radius" = (),
-        transform: Node | None = None,
-        structures: Node | None = None,
-        *,
-        moving_structures: Node | None = None,
-        landmarks: tuple[Node, Node] | None = None,
-        update: bool = False,
-        **settings: Any,
-    ) -> "CertaintyNodes":
-        """The certainty map that `propagate` would use."""
-        course = {"dose": None, "radius": radius, "transform": transform}
-        course |= {"moving_structures": moving_structures, "landmarks": landmarks}
-        return self._run(
-            lambda: _preview_job(course, reference, structures, PropagationSettings(**settings), update), silent
-        )
-
-    def load_registration(self, file: "FileName", reference: Node | None = None, dose: Node | None = None) -> Node:
+    def load_registration(self, file: FileName, reference: Node | None = None, dose: Node | None = None) -> Node:
         """A transform node from a DICOM REG, which leads from `reference` to `dose`."""
         self.install_dependencies()
-        from doseconfidence.scene.registrations import registration_node
+        from doseconfidence.host.scene.registrations import registration_node
 
         return registration_node(slicer.mrmlScene, file, reference, dose)
 
@@ -190,18 +106,14 @@ class DoseUncertaintyLogic(Logic):
         """What the button of that name does."""
         add_course(self.getParameterNode())
 
-    def job(self, parameters: Any) -> "Job[PropagationNodes]":
-        courses = parameters.courses or [course_of(parameters)]
-        also_read = [parameters.courses, parameters.structure_values]
-        inputs = courses, parameters.reference, parameters.structures, parameters.constraints or ()
-        return _job(*inputs, settings_of(parameters), names_present(parameters, "plotted"), True, also_read)
+    def main_job(self, parameters: Any) -> type[Job[Any]]:
+        return AccumulateJob if parameters.courses else PropagateJob
 
-    def preview_job(self, parameters: Any) -> "Job[CertaintyNodes]":
-        inputs = course_of(parameters), parameters.reference, parameters.structures
-        return _preview_job(*inputs, settings_of(parameters), True, [parameters.structure_values])
+    def arguments_by_hand(self, job: type[Job[Any]], parameters: Any) -> Mapping[str, Any]:
+        return {} if job is EvaluateJob else radius_arguments(parameters, is_sum=job is AccumulateJob)
 
     def further_inputs(self, parameters: Any) -> list[Node]:
-        return named_in(parameters.courses) if parameters.courses else []
+        return [parameters.structure_values, *(named_in(parameters.courses) if parameters.courses else [])]
 
     def suggest_inputs(self, parameters: Any) -> None:
         scene = slicer.mrmlScene
@@ -223,7 +135,11 @@ class DoseUncertaintyLogic(Logic):
         if (parameters.fixed_landmarks is None) != (parameters.moving_landmarks is None):
             return _("Select both lists of landmarks, or neither.")
         try:
-            settings_of(parameters, reads_table=False)  # the table changes without a word to the panel
+            # Not the table of structures, which changes without a word to the panel.
+            arguments = arguments_of(PropagateJob, parameters)
+            PropagationSettings(
+                **{each.name: arguments[each.name] for each in fields(PropagationSettings) if each.name in arguments}
+            )
         except InputError as error:
             return _("Change a setting: {problem}.").format(problem=error)
         return ""
@@ -241,19 +157,35 @@ class DoseUncertaintyLogic(Logic):
         return self.why_no_preview(parameters)
 
 
+def _nominal(record: Record) -> str:
+    nominal = value_of(record, "nominal")
+    return f"{nominal} ({interval_of(record)})" if record.get("lower") else nominal
+
+
 class DoseUncertaintyWidget(Panel):
     logic_type = DoseUncertaintyLogic
     logic: DoseUncertaintyLogic
 
+    def views(self, run: Run) -> Sequence[View | None]:
+        constraint, outcome = constraint_column(), outcome_column("status")
+        notes = View("table", [constraint, text_column(_("Note"), "note")], "note")
+        if run.job != EvaluateJob.command:
+            nominal = Column(_("Nominal"), _nominal, "nominal")
+            return View("table", [constraint, nominal, probability_column(), outcome]), notes
+        value = number_column(_("Value"), "value")
+        metrics = View("details", [text_column(_("Structure"), "structure"), text_column(_("Metric"), "metric"), value])
+        return (View("table", [constraint, value, outcome]), notes, metrics) if run.output("table") else [metrics]
+
     def controls(self) -> list[Any]:
         self.ui.loadRegistrationButton.connect("clicked()", self._on_load_registration)
-        self.ui.previewButton.connect("clicked()", lambda: self.start_job(self.logic.preview_job))
+        self.ui.previewButton.connect("clicked()", lambda: self.start_job(CertaintyJob))
+        self.ui.dvhButton.connect("clicked()", lambda: self.start_job(EvaluateJob))
         return [
             ConstraintsEditor(self.ui, self.logic, self.report_problem).show,
             SegmentChoice(self.ui.plottedSelector, self.logic, "plotted").show,
             SegmentChoice(self.ui.confinedSelector, self.logic, "confined").show,
             connect_tables(self.ui, self.logic),
-            self._show_preview_button,
+            self._show_buttons,
         ]
 
     def _on_load_registration(self) -> None:
@@ -267,14 +199,15 @@ class DoseUncertaintyWidget(Panel):
                 note = parameters.transform.GetDescription()
                 self.tell(note and _("Check the transform: {note}.").format(note=note))
 
-    def _show_preview_button(self, parameters: Any) -> None:
+    def _show_buttons(self, parameters: Any) -> None:
+        self.ui.dvhButton.enabled = bool(parameters.dose and parameters.structures) and not self.is_busy
         reason = self.logic.why_no_preview(parameters)
         self.ui.previewButton.enabled = not (reason or self.is_busy)
         self.ui.previewButton.toolTip = reason or _("Show the radius in the slice views, without mapping any dose.")
 
 
 class DoseUncertaintyTest(SelfTest):
-    def test_the_phantoms_prostate_keeps_its_dose_and_the_rectum_is_in_doubt(self) -> None:
+    def test_the_phantoms_prostate_keeps_its_dose_and_the_rectum_is_uncertain(self) -> None:
         _, nodes = self.applied(thresholds="70")
         prostate, rectum, *_ = (each.interval for each in nodes.result.constraints)
         self.assertTrue(74 < prostate.lower <= prostate.upper < 82)

@@ -1,32 +1,42 @@
 """Registers two scans with a continuous deformation."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
 import slicer
-from slicer import vtkMRMLMarkupsFiducialNode, vtkMRMLScalarVolumeNode, vtkMRMLSegmentationNode, vtkMRMLTransformNode
+from slicer import vtkMRMLTransformNode
 from slicer.i18n import tr as _
 from slicer.i18n import translate
-from slicer.parameterNodeWrapper import Choice, parameterNodeWrapper
 
 # Installed, the core lies beside this file. In a checkout it lies one folder up.
 _CHECKOUT = Path(__file__).resolve().parents[1]
 if (_CHECKOUT / "doseconfidence").is_dir() and str(_CHECKOUT) not in sys.path:
     sys.path.append(str(_CHECKOUT))
 
-from doseconfidence.panels.inputs import SegmentChoice, names_present
-from doseconfidence.panels.logic import Logic, offer
-from doseconfidence.panels.module import Module
-from doseconfidence.panels.panel import Panel
-from doseconfidence.panels.self_test import SelfTest
-from doseconfidence.progress import Progress, silent
-from doseconfidence.scene import Node, suggestions
-from doseconfidence.scene.jobs import Job
-from doseconfidence.settings import ALIGNMENTS, PRESET_NAMES, Guided, RegistrationSettings
-
-if TYPE_CHECKING:
-    from doseconfidence.scene.jobs.registration import CheckNodes, RegistrationNodes
+from doseconfidence.findings.measures import with_abbreviation
+from doseconfidence.findings.outcomes import value_text
+from doseconfidence.host.panels.columns import (
+    Column,
+    Record,
+    View,
+    number_in,
+    outcome_column,
+    text_column,
+)
+from doseconfidence.host.panels.inputs import SegmentChoice
+from doseconfidence.host.panels.logic import Logic, logic_call, offer
+from doseconfidence.host.panels.module import Module
+from doseconfidence.host.panels.panel import Panel
+from doseconfidence.host.panels.parameters import parameters_of
+from doseconfidence.host.panels.self_test import SelfTest
+from doseconfidence.host.scene import suggestions
+from doseconfidence.host.scene.runs import Run
+from doseconfidence.jobs.check import CheckJob
+from doseconfidence.jobs.job import Job
+from doseconfidence.jobs.register import RegisterJob
+from doseconfidence.jobs.train_registration import TrainRegistrationJob
 
 
 class QueryPhiRegistration(Module):
@@ -36,104 +46,33 @@ class QueryPhiRegistration(Module):
             _("QueryPhi Registration"),
             translate("qSlicerAbstractCoreModule", "Registration"),
             _(
-                "Finds where each point of the fixed scan lies in the moving scan, as a smooth deformation. It makes "
-                "a transform and the warped moving scan, and changes neither input. Dose Uncertainty then offers that "
-                "transform, to map a dose from the moving scan onto the fixed one. To try it, load PelvicPhantom in "
-                "Sample Data."
+                "Deformable image registration (DIR): finds where each point of the fixed scan lies in the moving "
+                "scan. It makes a transform, the warped moving scan and an estimate of the target registration error "
+                "(TRE), and changes neither input. Dose Uncertainty then offers that transform, to map a dose from "
+                "the moving scan onto the fixed one. To try it, load PelvicPhantom in Sample Data."
             ),
             _("After QueryPhi."),
         )
 
 
-@parameterNodeWrapper
+@parameters_of(RegisterJob, CheckJob, by_hand=["transform"])
 class QueryPhiRegistrationParameters:
-    fixed: vtkMRMLScalarVolumeNode
-    moving: vtkMRMLScalarVolumeNode
-    preset: Annotated[str, Choice(PRESET_NAMES)] = RegistrationSettings.preset
-    alignment: Annotated[str, Choice(ALIGNMENTS)] = RegistrationSettings.alignment
-    structures: vtkMRMLSegmentationNode
-    moving_structures: vtkMRMLSegmentationNode
-    guided_by: list[str]
-    fixed_landmarks: vtkMRMLMarkupsFiducialNode
-    moving_landmarks: vtkMRMLMarkupsFiducialNode
-    guided_by_landmarks: bool = False
-    initial: vtkMRMLTransformNode
-    fixed_mask: vtkMRMLSegmentationNode
-    moving_mask: vtkMRMLSegmentationNode
-    weights: str = ""
     checked: vtkMRMLTransformNode
-    reverse: vtkMRMLTransformNode
-
-
-def _jobs() -> Any:
-    from doseconfidence.scene.jobs import registration
-
-    return registration
-
-
-def _pair_of(parameters: Any) -> Any:
-    landmarks = parameters.fixed_landmarks, parameters.moving_landmarks
-    nodes = map(parameters.getValue, ("fixed", "moving", "structures", "moving_structures"))
-    return _jobs().PairNodes(*nodes, landmarks if all(landmarks) else None)
-
-
-def _guidance_of(parameters: Any) -> dict[str, Any]:
-    return {"guided_by": names_present(parameters, "guided_by"), "guided_by_landmarks": parameters.guided_by_landmarks}
 
 
 class QueryPhiRegistrationLogic(Logic):
     parameters_type = QueryPhiRegistrationParameters
     needs_torch = True
-    method_settings = ("preset", "alignment", "weights")
 
-    def register(
-        self,
-        fixed: Node,
-        moving: Node,
-        *,
-        structures: Node | None = None,
-        moving_structures: Node | None = None,
-        landmarks: tuple[Node, Node] | None = None,
-        initial: Node | None = None,
-        fixed_mask: Node | None = None,
-        moving_mask: Node | None = None,
-        update: bool = False,
-        progress: Progress = silent,
-        **settings: Any,
-    ) -> "RegistrationNodes":
-        """Find where each point of `fixed` lies in `moving`. `settings` are those of `RegistrationSettings`."""
-        pair = fixed, moving, structures, moving_structures, landmarks
-        others = initial, (fixed_mask, moving_mask), RegistrationSettings(**settings), update
-        return self._run(lambda: _jobs().registration_job(_jobs().PairNodes(*pair), *others), progress)
+    register = logic_call(RegisterJob)
+    check = logic_call(CheckJob)
+    train_registration = logic_call(TrainRegistrationJob)
 
-    def check(
-        self,
-        fixed: Node,
-        moving: Node,
-        transform: Node,
-        *,
-        structures: Node | None = None,
-        moving_structures: Node | None = None,
-        landmarks: tuple[Node, Node] | None = None,
-        reverse: Node | None = None,
-        update: bool = False,
-        progress: Progress = silent,
-        **guided: Any,
-    ) -> "CheckNodes":
-        """Check any transform against TG-132's tolerances. `guided` says what it was fitted to, as in `Guided`."""
-        pair = (fixed, moving, structures, moving_structures, landmarks)
-        others = (transform, reverse, Guided(**guided), update)
-        return self._run(lambda: _jobs().check_job(_jobs().PairNodes(*pair), *others), progress, needs_torch=False)
+    def main_job(self, parameters: Any) -> type[Job[Any]]:
+        return RegisterJob
 
-    def job(self, parameters: Any) -> "Job[RegistrationNodes]":
-        chosen = parameters.preset, parameters.alignment, parameters.weights or None
-        masks = (parameters.fixed_mask, parameters.moving_mask)
-        settings = RegistrationSettings(*chosen, **_guidance_of(parameters))
-        return _jobs().registration_job(_pair_of(parameters), parameters.initial, masks, settings, True)
-
-    def check_job(self, parameters: Any) -> "Job[CheckNodes]":
-        guided = Guided(**_guidance_of(parameters))
-        return _jobs().check_job(_pair_of(parameters), parameters.checked, parameters.reverse, guided, True)
+    def arguments_by_hand(self, job: type[Job[Any]], parameters: Any) -> Mapping[str, Any]:
+        return {"transform": parameters.checked} if job is CheckJob else {}
 
     def suggest_inputs(self, parameters: Any) -> None:
         offer(parameters, "fixed", suggestions.scan(slicer.mrmlScene, other_than=parameters.moving))
@@ -149,16 +88,34 @@ class QueryPhiRegistrationLogic(Logic):
         return _("Select two different scans.") if parameters.fixed is parameters.moving else ""
 
 
+def _check_name(record: Record) -> str:
+    return ": ".join(filter(None, (record["structure"], with_abbreviation(record["check"]))))
+
+
+def _check_value(record: Record, name: str) -> str:
+    value, limit = number_in(record, name), float(record["tolerance"].split()[-1])
+    return f"{value:.0f}" if value is not None and not limit else value_text(value, limit)
+
+
 class QueryPhiRegistrationWidget(Panel):
     logic_type = QueryPhiRegistrationLogic
     logic: QueryPhiRegistrationLogic
+
+    def views(self, run: Run) -> Sequence[View | None]:
+        check, note = Column(_("Check"), _check_name), text_column(_("Note"), "note")
+        before = Column(_("Before"), lambda record: _check_value(record, "before"), "before")
+        after = Column(_("After"), lambda record: _check_value(record, "after"), "after")
+        return (
+            View("details", [check, after, text_column(_("Tolerance"), "tolerance"), outcome_column("status")]),
+            View("details", [check, before, after, note]),
+        )
 
     def _show_button(self, parameters: Any) -> None:
         is_ready = parameters.checked is not None and not self.logic.why_not_ready(parameters)
         self.ui.checkButton.enabled = is_ready and not self.is_busy
 
     def controls(self) -> list[Any]:
-        self.ui.checkButton.connect("clicked()", lambda: self.start_job(self.logic.check_job, needs_torch=False))
+        self.ui.checkButton.connect("clicked()", lambda: self.start_job(CheckJob))
         return [SegmentChoice(self.ui.guidedBySelector, self.logic, "guided_by").show, self._show_button]
 
 

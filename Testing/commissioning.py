@@ -43,11 +43,11 @@ def prostate_agreement(app):
 
     The two tolerances combine as in a gamma index. 1% of dose is of the dose's maximum.
     """
-    from doseconfidence.scene.segments import placed_structures
-    from doseconfidence.scene.volumes import placed_dose
+    from doseconfidence.host.scene.segments import placed_structures
+    from doseconfidence.host.scene.volumes import placed_dose
 
     folder, agreement = DICOM / "prostate", {}
-    dose = placed_dose(app.load_volume(folder / "EclipseProstate_Dose.nrrd"), "dose").in_world()
+    dose = placed_dose(app.load_volume(folder / "EclipseProstate_Dose.nrrd")).in_world()
     structures = placed_structures(
         app.load_segmentation(folder / "EclipseProstate_Structures.seg.vtm"), "structures"
     ).in_world()

@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import settings
 
+import doseconfidence as dc
 from doseconfidence.cli.main import run
 from doseconfidence.phantom import pelvic_case
-from doseconfidence.registration import register
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -11,12 +11,12 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def app(tmp_path_factory):
-    import host
+    import slicer_host
 
-    application = host.Application(tmp_path_factory.mktemp("slicer"))
+    application = slicer_host.Application(tmp_path_factory.mktemp("slicer"))
     yield application
     application.close()
-    errors, host.pythonqt.slot_errors[:], host.answers[:], host.questions[:] = host.pythonqt.slot_errors[:], [], [], []
+    errors, slicer_host.pythonqt.slot_errors[:], slicer_host.answers[:], slicer_host.questions[:] = slicer_host.pythonqt.slot_errors[:], [], [], []
     assert not errors, errors[0]
 
 
@@ -32,4 +32,4 @@ def a_coarse_case():
 
 @pytest.fixture(scope="session")
 def a_registration(a_coarse_case):
-    return register(a_coarse_case.planning_ct, a_coarse_case.daily_ct)
+    return dc.register(a_coarse_case.planning_ct, a_coarse_case.daily_ct)

@@ -56,7 +56,7 @@ def shift(by_mm):
 
 
 def cap(h):
-    """The share of a uniform ball above the height h."""
+    """The proportion of a uniform ball above the height h."""
     h = np.clip(h, -1, 1)
     return (1 - h) ** 2 * (2 + h) / 4
 

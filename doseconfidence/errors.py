@@ -1,7 +1,7 @@
 """The two ways in which a job ends without a result."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 _INSTALLED_BY_US = "torch|numba|llvmlite|safetensors|openpyxl"
@@ -37,8 +37,3 @@ def concerning(source: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-
-
-def require_choice(setting: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise InputError(f"the {setting} must be one of {', '.join(choices)}, not '{value}'")

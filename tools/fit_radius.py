@@ -11,9 +11,9 @@ import torch
 
 from doseconfidence import io
 from doseconfidence.phantom import pelvic_case
-from doseconfidence.progress import silent
 from doseconfidence.registration.fit import fit
 from doseconfidence.registration.radius import CONTAINMENT, WEIGHTS_FILE
+from doseconfidence.runtime.progress import silent
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import Array, Volume
 from doseconfidence.space.interpolation import nearest
@@ -23,27 +23,27 @@ _BLOCKS_PER_PAIR = 4000
 _SHRINKAGE = 3e-3
 
 
-def signs_and_errors(image: Volume, seed: int, is_clean: bool) -> Array:
+def features_and_tre(image: Volume, seed: int, is_clean: bool) -> Array:
     """Of some blocks in the body. The last column is the error in mm."""
     pair = hard_pair(image, seed, is_clean)
-    settings = RegistrationSettings("fast" if seed % 3 == 2 and not is_clean else "default")
+    settings = RegistrationSettings(preset="fast" if seed % 3 == 2 and not is_clean else "default")
     deformation, evidence = fit(pair.fixed, pair.moving, settings, silent)
     points_mm = evidence.grid.points_mm()
     errors_mm = np.linalg.norm(deformation.map_points(points_mm) - pair.truth.map_points(points_mm), axis=1)
     usable = (nearest(pair.body, pair.fixed.grid.to_index(points_mm)) > 0) & np.isfinite(errors_mm)
-    rows = np.column_stack([evidence.signs.reshape(len(points_mm), -1), errors_mm])[usable]
+    rows = np.column_stack([evidence.features.reshape(len(points_mm), -1), errors_mm])[usable]
     return np.random.default_rng(seed).choice(rows, _BLOCKS_PER_PAIR)
 
 
 def quantile_regression(rows: Array) -> Array:
     mean, spread = rows[:, :-1].mean(0), rows[:, :-1].std(0)
-    signs, target = torch.from_numpy((rows[:, :-1] - mean) / spread), torch.from_numpy(np.log(rows[:, -1] + 1e-3))
+    features, target = torch.from_numpy((rows[:, :-1] - mean) / spread), torch.from_numpy(np.log(rows[:, -1] + 1e-3))
     weights = torch.zeros(1 + len(mean), dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.LBFGS([weights], max_iter=300, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        excess = target - weights[0] - signs @ weights[1:]
+        excess = target - weights[0] - features @ weights[1:]
         pinball = torch.maximum(CONTAINMENT * excess, (CONTAINMENT - 1) * excess).mean()
         total = pinball + _SHRINKAGE * weights[1:].square().sum()
         total.backward()
@@ -66,5 +66,5 @@ if __name__ == "__main__":
     images = [*map(io.read_volume, options.ct), *[like_ct(io.read_volume(each)) for each in options.mr] * 2]
     images += [pelvic_case().planning_ct] * 6
     cases = [(image, False) for image in images] + [(image, True) for image in images[: len(options.ct) // 3]]
-    rows = np.concatenate([signs_and_errors(image, seed, is_clean) for seed, (image, is_clean) in enumerate(cases)])
+    rows = np.concatenate([features_and_tre(image, seed, is_clean) for seed, (image, is_clean) in enumerate(cases)])
     np.save(WEIGHTS_FILE, quantile_regression(rows).astype(np.float32))

@@ -51,14 +51,14 @@ def _edited(masks: dict[str, Array], body: Array, spacing_mm: Array, random: np.
 
 def _terms(masks: dict[str, Array], body: Array, seed: int) -> list[Term]:
     random, taken, terms = np.random.default_rng(seed), np.zeros_like(body), []
-    shares_with_targets = random.uniform() < 0.3
+    proportions_with_targets = random.uniform() < 0.3
     for name in sorted((name for name in masks if name.startswith("PTV")), reverse=True):
         weight = np.exp(random.uniform(np.log(500), np.log(2000)))
         terms.append((masks[name] & ~taken, float(name[3:]), weight, weight))
         taken = taken | masks[name]
     for name in (name for name in masks if not name.startswith("PTV")):
         limit_gy, weight = random.uniform(*_LIMITS_GY.get(name, _OTHER_LIMITS_GY)), np.exp(random.uniform(3, 6))
-        terms.append((masks[name] & (shares_with_targets | ~taken), limit_gy, 0.0, weight))
+        terms.append((masks[name] & (proportions_with_targets | ~taken), limit_gy, 0.0, weight))
     terms.append((body & ~taken, random.uniform(20, 50), 0.0, np.exp(random.uniform(3.5, 5.7))))
     return [(np.flatnonzero(mask[body]), *rest) for mask, *rest in terms if mask[body].any()]  # type: ignore[misc]
 

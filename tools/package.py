@@ -21,9 +21,10 @@ def shipped_files() -> dict[Path, Path]:
     """From each file's place among Slicer's scripted modules to its source."""
     files = {}
     for folder in re.findall(r"add_subdirectory\((\w+)\)", _cmake_text(ROOT)):
-        (arguments,) = re.findall(r"slicerMacroBuildScriptedModule\((.*?)\)", _cmake_text(ROOT / folder), re.DOTALL)
-        for name in (word for word in arguments.split() if "." in word):
-            files[Path(folder if "WITH_SUBDIR" in arguments else "", name)] = ROOT / folder / name
+        text, is_package = _cmake_text(ROOT / folder), (ROOT / folder / "__init__.py").exists()
+        pattern = r"\*\.\w+" if is_package else r"[\w/]+\.(?:py|ui|png)"
+        for path in (path for each in re.findall(pattern, text) for path in (ROOT / folder).rglob(each)):
+            files[path.relative_to(ROOT if is_package else ROOT / folder)] = path
     return files
 
 

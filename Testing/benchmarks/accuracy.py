@@ -24,13 +24,13 @@ def real_radius():
     lung = DATA / "registration/lung"
     found = register(io.read_volume(lung / "baseline.nrrd"), io.read_volume(lung / "followup.nrrd"))
     fixed_mm, moving_mm = (np.loadtxt(lung / f"{name}_points.txt") for name in ("baseline", "followup"))
-    errors_mm = np.linalg.norm(found.field.map_points(fixed_mm) - moving_mm, axis=1)
+    errors_mm = np.linalg.norm(found.dvf.map_points(fixed_mm) - moving_mm, axis=1)
     measured = {"lung landmarks": (errors_mm, found.certainty.at(fixed_mm))}
     folder = DATA / "registration/pancreas"
     planned, inside = sitk.ReadImage(folder / "plan_ct_labels.nrrd"), array_in(folder / "plan_ct_roi.nrrd") > 0
     for cbct in ("cbct02", "cbct07"):
         found = register(io.read_volume(folder / "plan_ct.nrrd"), io.read_volume(folder / f"{cbct}.nrrd"))
-        field, pairs = sitk.GetImageFromArray(found.field.displacement_mm.astype(float), isVector=True), []
+        field, pairs = sitk.GetImageFromArray(found.dvf.displacement_mm.astype(float), isVector=True), []
         field.CopyInformation(planned)
         labels = sitk.ReadImage(folder / f"{cbct}_labels.nrrd")
         mapped = sitk.Resample(labels, planned, sitk.DisplacementFieldTransform(field), sitk.sitkNearestNeighbor)
@@ -54,7 +54,7 @@ def sampling(radius_mm=10, threshold_gy=50):
     for patient in patients()[:5]:
         dose, chosen = io.read_dose(patient / "dose.nrrd"), {"thresholds_gy": (threshold_gy,), "extremes": True}
         results = {
-            each: propagate(dose, dose.grid, CertaintyMap(radius_mm), settings=PropagationSettings(each, **chosen))
+            each: propagate(dose, dose.grid, CertaintyMap(radius_mm), settings=PropagationSettings(kernel=each, **chosen))
             for each in errors
         }
         in_gradient = (results["uniform"].std.values > 2) & (results["uniform"].coverage.values == 1)

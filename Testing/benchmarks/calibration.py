@@ -49,15 +49,15 @@ def _with_lengths(quantile_mm):
     return errors_mm
 
 
-_UNIFORM = _with_lengths(lambda share: RADIUS_MM * np.cbrt(share))
-# For each: its errors, their correlation length, and the share of them within RADIUS_MM, which the job is told.
+_UNIFORM = _with_lengths(lambda proportion: RADIUS_MM * np.cbrt(proportion))
+# For each: its errors, their correlation length, and the proportion of them within RADIUS_MM, which the job is told.
 ERRORS = {
     "our model": (_UNIFORM, 20, 1),
     "correlation 10 mm": (_UNIFORM, 10, 1),
     "correlation 40 mm": (_UNIFORM, 40, 1),
     "rigid shift": (_UNIFORM, np.inf, 1),
     "Gaussian": (lambda vectors: vectors * RADIUS_MM / stats.chi.ppf(0.9, 3), 20, 0.9),
-    "exponential lengths": (_with_lengths(lambda share: RADIUS_MM * np.log1p(-share) / np.log(0.1)), 20, 0.9),
+    "exponential lengths": (_with_lengths(lambda proportion: RADIUS_MM * np.log1p(-proportion) / np.log(0.1)), 20, 0.9),
     "twice the radius": (lambda vectors: 2 * _UNIFORM(vectors), 20, 1),
 }
 
@@ -75,7 +75,7 @@ def _held_metrics(result, masks, true_gy):
             yield metric, lower <= value <= upper
 
 
-def _shares(held):
+def _proportions(held):
     return {
         metric: np.mean([is_held for each, is_held in held if each == metric]).round(3).item() for metric in METRICS
     }
@@ -88,13 +88,13 @@ def known_errors():
         dose, structures = io.read_dose(patient / "dose.nrrd"), io.read_structures(patient / "structures.seg.nrrd")
         masks, settings = masks_in(patient / "structures.seg.nrrd"), PropagationSettings(quantiles=quantiles)
         inputs = {"structures": structures, "constraints": _constraints(masks), "settings": settings}
-        results = {share: propagate(dose, dose.grid, CertaintyMap(RADIUS_MM, share), **inputs) for share in (1, 0.9)}
+        results = {proportion: propagate(dose, dose.grid, CertaintyMap(RADIUS_MM, proportion), **inputs) for proportion in (1, 0.9)}
         region = (dose.gy > _LEAST_GY) & (results[0.9].coverage.values == 1)
         needed, generator = np.any([region, *masks.values()], 0), np.random.default_rng(number)
         for _ in range(FIELDS_PER_PATIENT):
             vectors = {mm: _gaussian_vectors(generator, dose.grid, mm)[:, needed] for mm in (10, 20, 40, np.inf)}
-            for name, (errors_mm, correlation_mm, share) in ERRORS.items():
-                result, true_gy = results[share], np.zeros(dose.grid.shape)
+            for name, (errors_mm, correlation_mm, proportion) in ERRORS.items():
+                result, true_gy = results[proportion], np.zeros(dose.grid.shape)
                 indices = np.nonzero(needed) + errors_mm(vectors[correlation_mm]) / dose.grid.spacing_mm[::-1, None]
                 true_gy[needed] = ndimage.map_coordinates(dose.gy, indices, order=1, mode="nearest")
                 below = np.array([true_gy[region] < each.gy[region] for each in result.quantiles.values()]).mean(1)
@@ -109,7 +109,7 @@ def known_errors():
         print(
             f"{name}: voxels {observed[name][STATED.index(0.9)]:.3f}, DVH points {np.mean(curves[name]):.3f},", end=" "
         )
-        print(_shares(metrics[name]), f"of {len(metrics[name])}")
+        print(_proportions(metrics[name]), f"of {len(metrics[name])}")
     drawn = ("our model", "Gaussian", "exponential lengths", "twice the radius")
     (ROOT / "docs/images/coverage.svg").write_text(coverage_chart(STATED, {name: observed[name] for name in drawn}))
 
@@ -158,10 +158,10 @@ def end_to_end():
                 image = sitk.GetImageFromArray(mask.astype(np.float32))
                 image.CopyInformation(like)
                 masks[name] = sitk.GetArrayFromImage(through(image, field)) > 0.5
-            inputs = found.certainty, found.field, [Structure(*each, fixed.grid) for each in masks.items()]
+            inputs = found.certainty, found.dvf, [Structure(*each, fixed.grid) for each in masks.items()]
             result = propagate(io.read_dose(patient / "dose.nrrd"), fixed.grid, *inputs, _constraints(masks))
             region = (true_gy > _LEAST_GY) & (result.coverage.values > 0)
-            errors_mm = np.linalg.norm(found.field.displacement_mm - sitk.GetArrayFromImage(field), axis=3)[region]
+            errors_mm = np.linalg.norm(found.dvf.displacement_mm - sitk.GetArrayFromImage(field), axis=3)[region]
             radii_mm = found.certainty.volume.values[region]
             is_held = (result.lower.gy <= true_gy) & (true_gy <= result.upper.gy)
             rows.append((errors_mm.mean(), np.median(radii_mm), (errors_mm <= radii_mm).mean(), is_held[region].mean()))
@@ -171,5 +171,5 @@ def end_to_end():
         print(
             kind,
             "; ".join(f"{name} {mean:.3f} ({low:.3f} to {high:.3f})" for name, mean, low, high in spans),
-            _shares(held),
+            _proportions(held),
         )

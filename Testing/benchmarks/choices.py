@@ -6,7 +6,7 @@ from benchmarks.accuracy import patients
 from doseconfidence import io
 from doseconfidence.phantom import pelvic_case
 from doseconfidence.registration import register
-from doseconfidence.settings import KERNEL_NAMES
+from doseconfidence.settings.methods import KERNEL_NAMES
 from doseconfidence.space import CertaintyMap, Structure
 from doseconfidence.uncertainty import PropagationSettings, propagate
 from tools.hard_pairs import hard_pair
@@ -31,8 +31,8 @@ def _widths_gy(dose, found, structures, moving):
     }
 
     def width_gy(given, chosen):
-        inputs = dose, found.field.grid, given, found.field, structures, (), PropagationSettings(**chosen)
-        dvhs = [each for each in propagate(*inputs, moving_structures=moving).dvhs if each.uncovered_share < 1e-3]
+        inputs = dose, found.dvf.grid, given, found.dvf, structures, (), PropagationSettings(**chosen)
+        dvhs = [each for each in propagate(*inputs, moving_structures=moving).dvhs if each.uncovered_proportion < 1e-3]
         return np.mean([np.ptp(each.envelope, axis=0).sum() / 100 * each.levels_gy[1] for each in dvhs])
 
     return {name: width_gy(*choice) for name, choice in choices.items()}

@@ -6,7 +6,7 @@ import tempfile
 
 import numpy as np
 from commissioning import DICOM, breast_errors_percent, nelms_errors_percent, prostate_agreement
-from host import Application
+from slicer_host import Application
 from support import ROOT
 
 # It needs numpy 1 and pydicom 2, so it has an environment of its own.

@@ -67,9 +67,9 @@ def _best(measure_all):
 def _in_one_process(interface):
     ticks, arguments = [], []
     if interface in ("Logic", "panel"):
-        import host
+        import slicer_host
 
-        arguments, clock = [host.Application(Path.cwd())], sys.modules["qt"].QTimer()
+        arguments, clock = [slicer_host.Application(Path.cwd())], sys.modules["qt"].QTimer()
         clock.connect("timeout()", lambda: ticks.append(time.perf_counter()))
         clock.start(20)
 

@@ -20,7 +20,7 @@ from doseconfidence import io
 from doseconfidence.io.images import as_image
 from doseconfidence.phantom import pelvic_case
 from doseconfidence.registration import fit, register
-from doseconfidence.registration.network.inference import Guess
+from doseconfidence.registration.network.inference import NetworkEstimate
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.space import Volume
 
@@ -120,7 +120,7 @@ def _pairs(name, scratch, count):
 
 
 def _summary(rows):
-    """`rows` has the scores, the share of folded voxels and the seconds of each method on each pair."""
+    """`rows` has the scores, the proportion of folded voxels and the seconds of each method on each pair."""
     means = {method: np.array([np.mean(list(scores.values())) for scores, _, _ in own]) for method, own in rows.items()}
     for method, own in rows.items():
         found, (_, folded, seconds) = means[method], zip(*own, strict=True)
@@ -187,7 +187,7 @@ def large_scans():
 
 
 def ablation():
-    guess, default = Guess.of, PRESETS["default"]
+    guess, default = NetworkEstimate.of, PRESETS["default"]
 
     def nothing(*arguments):
         found = guess(*arguments)
@@ -213,8 +213,8 @@ def ablation():
             for pair in _pairs(name, Path(scratch), 3):
                 scans = io.read_volume(pair.fixed), io.read_volume(pair.moving)
                 for variant, (start, preset) in variants.items():
-                    with mock.patch.object(fit.Guess, "of", start), mock.patch.dict(PRESETS, default=preset):
-                        field = register(*scans).field
+                    with mock.patch.object(fit.NetworkEstimate, "of", start), mock.patch.dict(PRESETS, default=preset):
+                        field = register(*scans).dvf
                     found[variant].append(
                         np.mean(list(pair.scores(as_image(field.displacement_mm.astype(float), field.grid)).values()))
                     )

@@ -80,7 +80,7 @@ def all_figures():
         _beside_the_baseline("irradiated everywhere", Dose(dose.gy + 0.1, dose.grid), around)
         _sums(dose)
         grid = _write_reference((200, 512, 512), dose.grid)
-        io.write_field("field.nrrd", io.read_transform("field0.nrrd").as_field(grid))
+        io.write_dvf("field.nrrd", io.read_transform("field0.nrrd").as_field(grid))
         line = "propagate --dose dose.nrrd --reference reference.nrrd --transform field.nrrd --radius 3"
         line += " --threshold 70 -o p"
         io.write_dose("dose.nrrd", dose)

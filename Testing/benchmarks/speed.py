@@ -6,7 +6,7 @@ import tempfile
 
 import numpy as np
 import torch
-from host import Application
+from slicer_host import Application
 
 from benchmarks.processes import seconds
 from doseconfidence.registration.kernels.exponential import exponential
@@ -19,7 +19,7 @@ def best_seconds(work):
 def start_up():
     """What loading the three modules adds to a process that has Slicer's own parts, and how soon Cancel acts."""
     code = (
-        "import host, time; t = time.perf_counter(); host.load_modules(host.CHECKOUT); print(time.perf_counter() - t)"
+        "import slicer_host, time; t = time.perf_counter(); slicer_host.load_modules(slicer_host.CHECKOUT); print(time.perf_counter() - t)"
     )
     times = [float(subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.DEVNULL)) for _ in range(5)]
     print(f"loading the modules: {1000 * np.median(times):.0f} ms")

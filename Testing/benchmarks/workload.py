@@ -9,9 +9,10 @@ import SimpleITK as sitk
 from known_deformation import deformed_patient
 from support import DATA
 
-from doseconfidence import dvh, export, impact, io, registration, uncertainty
+import doseconfidence as dc
+from doseconfidence import dvh, impact, io
 from doseconfidence.io.images import grid_of
-from doseconfidence.space import CertaintyMap, DisplacementField, Dose, Volume
+from doseconfidence.space import DisplacementField, Dose, Volume
 
 PATIENT = DATA / "openkbp/validation/pt_207"
 SHAPES = {"small": (128, 128, 128), "large": (205, 320, 320)}
@@ -58,7 +59,7 @@ def write_cases(sizes=SHAPES):
             hu = Volume(sitk.GetArrayFromImage(scan), native).resampled(grid).values + random.normal(0, 10, shape)
             io.write_volume(own / f"{name}.nrrd", Volume(hu.round().astype(np.int16), grid))
         io.write_dose(own / "dose.nrrd", Dose(dose.resampled(grid).gy, grid))
-        io.write_field(own / "field.nrrd", field.as_field(grid))
+        io.write_dvf(own / "field.nrrd", field.as_field(grid))
         io.write_structures(own / "moving.seg.nrrd", structures, grid)
         carried = [replace(each, mask=each.mask_on(grid, field), grid=grid) for each in structures]
         io.write_structures(own / "fixed.seg.nrrd", carried, grid)
@@ -74,36 +75,26 @@ def as_calls():
     """Here and below: each feature as a function without arguments, for the case in the working folder."""
     fixed, moving, dose = io.read_volume("fixed.nrrd"), io.read_volume("moving.nrrd"), io.read_dose("dose.nrrd")
     own, other, *edits = (io.read_structures(f"{name}.seg.nrrd") for name in ("fixed", "moving", *_EDITS))
-    field, limits, grid, kept = io.read_transform("field.nrrd"), io.read_constraints("limits.csv"), fixed.grid, {}
-    mismatch, margin = uncertainty.PropagationSettings(boundary_mismatch=True), CertaintyMap(3)
-    one, summed = (
-        each(thresholds_gy=(70,)) for each in (uncertainty.PropagationSettings, uncertainty.AccumulationSettings)
-    )
-    courses = [uncertainty.Course(dose, margin, field, weight=1 / 3)] * 3
+    field, limits, kept = io.read_transform("field.nrrd"), io.read_constraints("limits.csv"), {}
+    courses, planned = [{"dose": dose, "transform": field, "radius": 3, "weight": 1 / 3}] * 3, (dose, other, limits)
 
     def organ_edit():
-        kept["review"] = impact.Review(dose, other, limits, ct=moving)
+        kept["review"] = impact.Review(*planned, ct=moving)
         impact.assess(kept["review"], edits[0])
 
-    def exported():
-        Path("out").mkdir()
-        export.write_propagation(Path("out"), kept.pop("mapped"), fixed)
-
     return {
-        "register": lambda: registration.register(fixed, moving),
-        "check": lambda: registration.check(fixed, moving, field, registration.Counterparts(own, other)),
-        "certainty": lambda: uncertainty.on_grid(
-            uncertainty.certainty_map(grid, margin, field, own, mismatch, other), grid
-        ),
-        "propagate": lambda: kept.update(mapped=uncertainty.propagate(dose, grid, margin, field, own, limits, one)),
-        "export": exported,
-        "accumulate": lambda: uncertainty.accumulate(courses, grid, own, limits, summed),
-        "dvh": lambda: dvh.evaluate(dose, other, [dvh.Metric.parse("D95%[Gy]")]),
+        "register": lambda: dc.register(fixed, moving),
+        "check": lambda: dc.check(fixed, moving, field, structures=own, moving_structures=other),
+        "certainty": lambda: dc.certainty(fixed, 3, field, own, moving_structures=other, boundary_mismatch=True),
+        "propagate": lambda: kept.update(mapped=dc.propagate(dose, fixed, 3, field, own, limits, thresholds_gy=70)),
+        "export": lambda: kept.pop("mapped").save("out"),
+        "accumulate": lambda: dc.accumulate(courses, fixed, own, limits, thresholds_gy=70),
+        "dvh": lambda: dc.evaluate(dose, other, "D95%[Gy]"),
         "organ edit": organ_edit,
         "target edit": lambda: impact.assess(kept["review"], edits[1]),
         "next target edit": lambda: impact.assess(kept["review"], edits[2]),
         "impact map": lambda: impact.impact_map(kept["review"]),
-        "predict": lambda: impact.predict(moving, other),
+        "predict": lambda: dc.predict(moving, other),
     }
 
 
@@ -117,7 +108,7 @@ def _nodes(app):
 
 def as_logic_calls(app):
     fixed, moving, dose, field, limits, own, other, *edits = _nodes(app)
-    registering, mapping, judging = map(app.logic, sys.modules["host"].MODULES)
+    registering, mapping, judging = map(app.logic, sys.modules["slicer_host"].MODULES)
     courses, kept = [{"dose": dose, "transform": field, "radius": 3, "weight": 1 / 3}] * 3, {}
     return {
         "register": lambda: registering.register(fixed, moving),
@@ -128,6 +119,7 @@ def as_logic_calls(app):
         ),
         "export": lambda: mapping.export(kept.pop("mapped"), "out"),
         "accumulate": lambda: mapping.accumulate(courses, fixed, own, limits, thresholds_gy=[70]),
+        "dvh": lambda: mapping.evaluate(dose, other, "D95%[Gy]"),
         "organ edit": lambda: judging.assess(dose, other, limits, edits[0], ct=moving),
         "target edit": lambda: judging.assess(dose, other, limits, edits[1], ct=moving),
         "next target edit": lambda: judging.assess(dose, other, limits, edits[2], ct=moving),
@@ -139,7 +131,7 @@ def as_logic_calls(app):
 def as_clicks(app):
     """From choosing the inputs to the result in the views."""
     fixed, moving, dose, field, limits, own, other, *edits = _nodes(app)
-    registering, mapping, judging = sys.modules["host"].MODULES
+    registering, mapping, judging = sys.modules["slicer_host"].MODULES
 
     def clicked(module, button, added_courses=0, **choices):
         def click():
@@ -148,7 +140,7 @@ def as_clicks(app):
                 panel.logic.getParameterNode().setValue(name, value)
             for _ in range(added_courses):
                 panel.logic.add_to_sum()
-            sys.modules["host"].answers[:] = ["out"]
+            sys.modules["slicer_host"].answers[:] = ["out"]
             getattr(panel.ui, button).click()
             app.wait_until(lambda: not panel.background.is_busy)
             assert panel.nodes, panel.ui.statusLabel.text

@@ -8,7 +8,7 @@ from pathlib import Path
 import qt
 import slicer
 
-SHARED = ("test_manual.py", "test_shown_results.py", "test_editing.py")
+SHARED = ("host/test_manual.py", "host/test_shown_results.py", "host/test_editing.py")
 
 
 def run_tests():

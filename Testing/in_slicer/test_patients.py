@@ -10,7 +10,7 @@ from known_deformation import deformed_patient
 from support import DATA, needs_data
 
 from doseconfidence import io
-from doseconfidence.settings import PROTOCOLS
+from doseconfidence.settings.limits import PROTOCOLS
 from doseconfidence.space import Structure
 
 pytestmark = needs_data

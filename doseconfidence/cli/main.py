@@ -1,7 +1,6 @@
 """The entry point: bad input is one line on stderr and exit status 2."""
 
 import gc
-import importlib
 import io
 import os
 import signal
@@ -9,21 +8,17 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
+from typing import TYPE_CHECKING, Any
 
-from doseconfidence.cli.arguments import parser
+from doseconfidence.cli.arguments import flag_of, parser, saves
 from doseconfidence.errors import InputError, damaged_package, problem_of
-from doseconfidence.progress import silent
+from doseconfidence.jobs.job import Job
+from doseconfidence.runtime.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from doseconfidence.results.result import Result
 
 _STDERR = 2
-_MODULES = {
-    "demo": "demo",
-    **dict.fromkeys(("register", "check"), "registration"),
-    **dict.fromkeys(("certainty", "propagate", "accumulate"), "uncertainty"),
-    **dict.fromkeys(("dvh", "report"), "evaluation"),
-    **dict.fromkeys(("impact", "impact-map", "predict"), "impact"),
-    "train": "training",
-}
-"""Where each command's `run_` function is."""
 
 
 @contextmanager
@@ -38,19 +33,41 @@ def _without_itk_chatter() -> Iterator[None]:
             os.dup2(kept.fileno(), _STDERR)
 
 
-def _show_progress(share_done: float, stage: str) -> None:
+def _show_progress(completion: float, stage: str) -> None:
     # The cursor returns to the start of the line, where whatever is printed next replaces this.
-    line = f"{share_done:4.0%} {stage}" if share_done < 1 else ""
+    line = f"{completion:4.0%} {stage}" if completion < 1 else ""
     print(f"\x1b[K{line}\r", end="", file=sys.stderr, flush=True)
+
+
+def _run_command(given: dict[str, Any], progress: Progress) -> None:
+    job_type: type[Job[Any]] = given.pop("job")
+    folder = given.pop("output") if saves(job_type) else None
+    dicom, identify = given.pop("dicom", False), given.pop("identify", False)
+    if not folder and (identify or given.keys() & job_type.only_for_report):
+        flags = ", ".join(map(flag_of, job_type.only_for_report))
+        raise InputError(f"{flags} and --identify are for the report, which needs -o DIR")
+    job, is_first = job_type(**given), os.environ.get("RANK", "0") == "0"  # torchrun starts several
+    if folder:
+        from doseconfidence.io.folder import scratch_for
+
+        with scratch_for(folder, job.command):
+            pass  # rather than learn after the work that it cannot be saved
+    result: Result = job.run(progress if is_first else silent, dicom)
+    page = result.save(folder, dicom=dicom, identify=identify) if folder else None
+    progress(1, "")
+    if (summary := result.summary) and is_first:
+        print(summary)
+    if result.parts():
+        print(f"Open {page}")
+    for finding in dict.fromkeys([*result.findings, *result.own_findings(dicom)]):
+        if finding.sentence not in summary:
+            print("note:", *str(finding).splitlines(), file=sys.stderr)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
     progress = _show_progress if sys.stderr.isatty() else silent
     try:
-        options = parser().parse_args(arguments)
-        # Only now, so that --help answers at once and each command loads only what it needs.
-        commands = importlib.import_module(f"doseconfidence.cli.{_MODULES[options.command]}")
-        getattr(commands, f"run_{options.command.replace('-', '_')}")(options, progress)
+        _run_command(vars(parser().parse_args(arguments)), progress)
     except Exception as error:
         progress(1, "")
         if package := damaged_package(traceback.format_exc()):

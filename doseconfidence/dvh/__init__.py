@@ -4,7 +4,7 @@ from doseconfidence.dvh.constraint import Constraint, Judgement, Status, judge
 from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, levels_up_to, require_overlap
 from doseconfidence.dvh.job import Evaluation, StructureMetric, as_capped, as_fractionated, evaluate
 from doseconfidence.dvh.metric import Measurement, Metric
-from doseconfidence.dvh.naming import is_target, matching, named, prescriptions_gy_of, sole_match
+from doseconfidence.dvh.naming import matching, named, prescriptions_gy_of, sole_match
 from doseconfidence.settings import DvhSettings
 
 __all__ = [
@@ -22,7 +22,6 @@ __all__ = [
     "as_fractionated",
     "curve_levels_gy",
     "evaluate",
-    "is_target",
     "judge",
     "levels_up_to",
     "matching",

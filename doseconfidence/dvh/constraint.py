@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from doseconfidence.dvh.metric import GY_PER_UNIT, Measurement, Metric
 from doseconfidence.errors import InputError
-from doseconfidence.settings import MAX_DOSE_GY
+from doseconfidence.settings.limits import MAX_DOSE_GY
 
 _RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 

@@ -26,9 +26,9 @@ def levels_up_to(top_gy: float) -> Array:
     return np.round(np.arange(top_gy // step_gy + 3) * step_gy, 9)
 
 
-def require_overlap(uncovered_shares: Sequence[float]) -> None:
+def require_overlap(uncovered_proportions: Sequence[float]) -> None:
     """`uncovered_shares` are those of the structures that are not empty."""
-    if uncovered_shares and min(uncovered_shares) == 1:
+    if uncovered_proportions and min(uncovered_proportions) == 1:
         raise InputError("the structures do not overlap the dose")
 
 
@@ -40,7 +40,7 @@ class Curve:
     levels_gy: Array
     percent: Array
     """Of the whole structure, known to receive at least each level. Tissue whose dose is unknown is not counted."""
-    uncovered_share: float
+    uncovered_proportion: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Dvh:
         else:
             samples = mask_samples(structure, dose.grid)
             gy, coverage = read_at(samples.points_mm, dose.at)
-        return cls(gy, coverage, samples.sample_cc, dose.delivery.physical_fractions, samples.strata, structure.fault)
+        return cls(gy, coverage, samples.sample_cc, dose.metadata.physical_fractions, samples.strata, structure.fault)
 
     @cached_property
     def _runs(self) -> list[tuple[slice, int]]:
@@ -83,7 +83,7 @@ class Dvh:
         return self.count * self.sample_cc
 
     @cached_property
-    def uncovered_share(self) -> float:
+    def uncovered_proportion(self) -> float:
         covered = sum(float(self.coverage[run].sum(dtype=np.float64)) * repeats for run, repeats in self._runs)
         return 1 - covered / self.count if self.count else 0.0
 
@@ -93,7 +93,7 @@ class Dvh:
 
     @cached_property
     def covered(self) -> Ranking:
-        return self._ranking(self.coverage > 0 if self.uncovered_share else None)
+        return self._ranking(self.coverage > 0 if self.uncovered_proportion else None)
 
     @cached_property
     def bounding(self) -> tuple[Ranking, Ranking]:
@@ -108,4 +108,4 @@ class Dvh:
         return 100 * (self.covered.count - below) / whole, 100 * (self.count - below) / whole
 
     def curve(self, structure: Structure, levels_gy: Array) -> Curve:
-        return Curve(structure, levels_gy, self.percent_receiving(levels_gy)[0], self.uncovered_share)
+        return Curve(structure, levels_gy, self.percent_receiving(levels_gy)[0], self.uncovered_proportion)

@@ -7,7 +7,7 @@ from doseconfidence.dvh.constraint import Constraint, Judgement, judge
 from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, require_overlap
 from doseconfidence.dvh.metric import Measurement, Metric
 from doseconfidence.dvh.naming import prescriptions_gy_of, sole_match
-from doseconfidence.progress import Progress, silent
+from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import DvhSettings
 from doseconfidence.space import Dose, Structure
 
@@ -31,9 +31,9 @@ class Evaluation:
 
 
 def as_fractionated(dose: Dose, settings: DvhSettings) -> Dose:
-    if settings.fractions in (None, dose.delivery.fractions):
+    if settings.fractions in (None, dose.metadata.fractions):
         return dose
-    return replace(dose, delivery=replace(dose.delivery, fractions=settings.fractions))
+    return replace(dose, metadata=replace(dose.metadata, fractions=settings.fractions))
 
 
 def as_capped(structures: Sequence[Structure], settings: DvhSettings) -> list[Structure]:
@@ -49,7 +49,7 @@ def evaluate(
     progress: Progress = silent,
 ) -> Evaluation:
     dose, structures = as_fractionated(dose, settings), as_capped(structures, settings)
-    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, dose.delivery.prescription_gy)
+    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, dose.metadata.prescription_gy)
     curves, results, levels_gy = [], [], curve_levels_gy(dose)
     matches = {constraint: sole_match(constraint.structure, structures) for constraint in constraints}
     found = {constraint: Measurement(None, match) for constraint, match in matches.items() if isinstance(match, str)}
@@ -60,6 +60,6 @@ def evaluate(
         results += [StructureMetric(structure.name, metric, metric.measure(dvh, own_gy)) for metric in metrics]
         found |= {each: each.metric.measure(dvh, own_gy) for each, match in matches.items() if match is structure}
         progress((number + 1) / len(structures), "Measuring structures")
-    require_overlap([curve.uncovered_share for curve in curves if curve.structure.volume_cc])
+    require_overlap([curve.uncovered_proportion for curve in curves if curve.structure.volume_cc])
     judged = [(constraint, judge(constraint, found[constraint])) for constraint in constraints]
     return Evaluation(dose, settings, prescriptions_gy, curves, results, judged)

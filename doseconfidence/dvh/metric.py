@@ -9,8 +9,9 @@ import numpy as np
 from doseconfidence.dvh.histogram import Dvh
 from doseconfidence.dvh.ranking import Ranking
 from doseconfidence.errors import InputError
-from doseconfidence.outcomes import figures
-from doseconfidence.settings import ALPHA_BETAS_GY, MAX_DOSE_GY
+from doseconfidence.findings.outcomes import figures
+from doseconfidence.settings.limits import ALPHA_BETAS_GY
+from doseconfidence.settings.limits import MAX_DOSE_GY
 
 EQD2 = "EQD2Gy"
 GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01, EQD2: 1.0}
@@ -50,7 +51,7 @@ def require_no_thousands(number: str, unit: str, text: str) -> None:
 def as_decimal(number: float) -> str:
     """Written so that it cannot be taken for thousands."""
     text = np.format_float_positional(number, 10, fractional=False, trim="-")
-    return text + "0" * bool(_LIKE_THOUSANDS.fullmatch(text))
+    return f"{text}0" if _LIKE_THOUSANDS.fullmatch(text) else text
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Measurement:
     value: float | None
     """None where the metric is not evaluated; `reason` then says why."""
     reason: str = ""
-    uncovered_share: float = 0.0
+    uncovered_proportion: float = 0.0
     """Of the structure, where the dose is unknown."""
     covered_value: float | None = None
     """The metric of the covered part alone."""
@@ -119,7 +120,7 @@ class Metric:
             return Measurement(None, dvh.fault)
         if self.kind == "Volume":
             cc = _rounded(dvh.volume_cc)
-            return Measurement(cc, "", dvh.uncovered_share, cc, cc, cc)
+            return Measurement(cc, "", dvh.uncovered_proportion, cc, cc, cc)
         if not len(dvh.gy):
             return Measurement(None, "the structure is empty")
         dose_unit = self.dose_unit
@@ -128,9 +129,11 @@ class Metric:
         elif prescription_gy is not None:
             gy_per_unit = prescription_gy / 100
         else:
-            return Measurement(None, "a relative dose needs a prescription, and none is stated", dvh.uncovered_share)
+            return Measurement(
+                None, "a relative dose needs a prescription, and none is stated", dvh.uncovered_proportion
+            )
         if dose_unit == EQD2 and not dvh.fractions:
-            return Measurement(None, "EQD2 needs a physical dose and its number of fractions", dvh.uncovered_share)
+            return Measurement(None, "EQD2 needs a physical dose and its number of fractions", dvh.uncovered_proportion)
 
         def value_of(doses: Ranking) -> float | None:
             if dose_unit == EQD2 and (fractions := dvh.fractions):
@@ -140,14 +143,14 @@ class Metric:
             return self._value(doses, dvh.sample_cc, gy_per_unit)
 
         covered = value_of(dvh.covered)
-        bounds = list(map(value_of, dvh.bounding)) if dvh.uncovered_share else [covered] * 2
+        bounds = list(map(value_of, dvh.bounding)) if dvh.uncovered_proportion else [covered] * 2
         first, second = bounds
         if first is None or second is None:
-            return Measurement(None, f"the structure has only {figures(dvh.volume_cc, 3)} cc", dvh.uncovered_share)
+            return Measurement(None, f"the structure has only {figures(dvh.volume_cc, 3)} cc", dvh.uncovered_proportion)
         if first == second and math.isfinite(first):
-            return Measurement(first, "", dvh.uncovered_share, first, first, first)
-        reason = f"the dose is unknown in {figures(100 * dvh.uncovered_share, 3)}% of the structure"
-        return Measurement(None, reason, dvh.uncovered_share, covered, min(first, second), max(first, second))
+            return Measurement(first, "", dvh.uncovered_proportion, first, first, first)
+        reason = f"the dose is unknown in {figures(100 * dvh.uncovered_proportion, 3)}% of the structure"
+        return Measurement(None, reason, dvh.uncovered_proportion, covered, min(first, second), max(first, second))
 
     def _value(self, doses: Ranking, sample_cc: float, gy_per_unit: float) -> float | None:
         count = doses.count
@@ -162,11 +165,11 @@ class Metric:
             return _rounded(samples * (sample_cc if self.unit == "cc" else 100 / count))
         if self.kind == "Mean":
             return _rounded(doses.mean_gy() / gy_per_unit)
-        share = self.amount / (count * sample_cc if self.amount_unit == "cc" else 100)
-        if share > 1 + 1e-6:
+        proportion = self.amount / (count * sample_cc if self.amount_unit == "cc" else 100)
+        if proportion > 1 + 1e-6:
             return None
-        colder_share = share if self.kind in ("DC", "Min") else 1 - share
-        return _rounded(doses.quantile_gy(colder_share) / gy_per_unit)
+        colder_proportion = proportion if self.kind in ("DC", "Min") else 1 - proportion
+        return _rounded(doses.quantile_gy(colder_proportion) / gy_per_unit)
 
 
 def _rounded(value: float) -> float:

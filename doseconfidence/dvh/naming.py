@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from doseconfidence.errors import InputError
-from doseconfidence.settings import MAX_DOSE_GY
+from doseconfidence.settings.limits import MAX_DOSE_GY
 from doseconfidence.space import Structure
 
 _SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
@@ -24,10 +24,7 @@ _SPELLINGS = {
     "bladder": ("urinarybladder",),
 }
 _ORGANS = {spelling: organ for organ, spellings in _SPELLINGS.items() for spelling in spellings}
-_TARGET = re.compile(r"[pcgi]tv|target|tumou?r|boost", re.IGNORECASE)
 _HELPER = re.compile(r"^[z_]|ring|shell|avoid|\+\s*\d", re.IGNORECASE)
-# "Lungs-GTV" and "Brain minus PTV" are organs.
-_ORGAN_WITHOUT_TARGET = re.compile(r"(.{3,}?)(-|minus|sub|excl?|not|w/?o)[\s_]*[pcgi]tv", re.IGNORECASE)
 _PRESCRIBED = re.compile(r"ptv[\s_-]*(\d+(?:[.,]\d+)?)[\s_]*(c?gy)?", re.IGNORECASE)
 # PTV1 and PTV2 count targets; they prescribe nothing.
 _LEAST_PRESCRIPTION_IN_A_NAME_GY = 10
@@ -37,7 +34,8 @@ _GREATEST_PRESCRIPTION_IN_A_NAME_GY = 150
 
 def _key(name: str) -> tuple[list[str], str]:
     words = [word.casefold() for word in _WORD.findall(name)]
-    rest = "".join(word + "|" * word[0].isdigit() for word in words if word not in _SIDES)  # CTV1_5 is not CTV15
+    # The bar keeps CTV1_5 from being CTV15.
+    rest = "".join(f"{word}|" if word[0].isdigit() else word for word in words if word not in _SIDES)
     return [_SIDES[word] for word in words if word in _SIDES], _ORGANS.get(rest, rest) if words else name
 
 
@@ -74,15 +72,6 @@ def named(name: str, structures: Sequence[Structure], purpose: str, among: str =
         problem = found if isinstance(found, str) else found.fault or "it is empty"
         raise InputError(f"{purpose} needs {name} among the {among}, but {problem}")
     return found
-
-
-def is_target(name: str) -> bool:
-    organ = _ORGAN_WITHOUT_TARGET.match(name)
-    return bool(_TARGET.search(organ[1] if organ else name))
-
-
-def is_ptv(name: str) -> bool:
-    return "ptv" in name.lower()
 
 
 def is_helper(name: str) -> bool:

@@ -29,8 +29,8 @@ class Ranking:
         """Of float32 levels. On the right side, doses at a level are counted too."""
         return sum(gy.searchsorted(level_gy, side) * repeats for gy, repeats in self.runs)
 
-    def quantile_gy(self, share: float) -> float:
-        position = min(max(share, 0), 1) * (self.count - 1)
+    def quantile_gy(self, proportion: float) -> float:
+        position = min(max(proportion, 0), 1) * (self.count - 1)
         low, high = self._at(math.floor(position)), self._at(math.ceil(position))
         return low if low == high else low + (high - low) * (position % 1)  # safe beside infinity
 

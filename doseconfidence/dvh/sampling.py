@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from doseconfidence.compute import in_blocks
+from doseconfidence.numerics.compute import in_blocks
 from doseconfidence.space import Array, Grid, Structure
 from doseconfidence.space.interpolation import nearest
 

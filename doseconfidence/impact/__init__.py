@@ -1,9 +1,9 @@
 """Whether a contour edit crosses a dose limit, after Willmann et al. (2025). Only the dose network needs torch."""
 
 from doseconfidence.impact.edits import Edit
+from doseconfidence.impact.expansion import ImpactMap, impact_map
 from doseconfidence.impact.intervals import DoseBounds
 from doseconfidence.impact.job import Impact, RankedPiece, assess, assess_edits
-from doseconfidence.impact.leeway import ImpactMap, impact_map
 from doseconfidence.impact.prediction.job import Prediction, predict
 from doseconfidence.impact.review import DoseSource, Review
 from doseconfidence.impact.verdict import Change, ConstraintChange, Verdict

@@ -9,13 +9,12 @@ from scipy import ndimage
 
 from doseconfidence.dvh import sole_match
 from doseconfidence.errors import InputError
+from doseconfidence.findings import Code, Finding
+from doseconfidence.findings.outcomes import figures
+from doseconfidence.impact.fitted import TRIMMED_MEAN_ERROR
 from doseconfidence.impact.retouching import retouched
-from doseconfidence.outcomes import figures
 from doseconfidence.space import Array, Dose, Grid, Structure
 from doseconfidence.space.overlap import MOST_VOXELS_OF_A_SCAN, Overlap, grid_around, voxelised
-
-TRIM_DOUBT_WEIGHTS = (0.05, 0.54)
-"""How much lower trimmed tissue's mean may be: by its old dose, and by its estimated fall. See tools/fit_doubt.py."""
 
 
 def _have_like_voxels(first: Structure, second: Structure) -> bool:
@@ -88,7 +87,7 @@ def editable_copies(structures: Sequence[Structure], edits: Sequence[Edit], latt
     pairs = {each.before: each.after for each in edits}
     copies = {each: voxelised(pairs.get(each, each), lattice) for each in structures}
     return [
-        replace(copy, name=original.name, colour=original.colour, fault="")
+        replace(copy, name=original.name, colour=original.colour, fault="", stated_role=original.stated_role)
         for original, copy in copies.items()
         if copy.volume_cc or original in pairs
     ]
@@ -156,16 +155,15 @@ class Trimming:
         old_gy, new_gy = float(before_gy.mean()), float(after_gy.mean())
         if not is_estimate:
             return cls(name, volume_cc, old_gy, new_gy, float(after_gy.min()), None)
-        lowest_gy = new_gy - TRIM_DOUBT_WEIGHTS[0] * old_gy - TRIM_DOUBT_WEIGHTS[1] * max(old_gy - new_gy, 0)
+        lowest_gy = new_gy - float(np.dot(TRIMMED_MEAN_ERROR, (old_gy, max(old_gy - new_gy, 0))))
         return cls(name, volume_cc, old_gy, new_gy, None, max(lowest_gy, 0))
 
-    def __str__(self) -> str:
-        amount = f"{figures(self.volume_cc, 3)} cc are taken out of {self.structure}"
+    @property
+    def finding(self) -> Finding:
+        facts: dict[str, str | float] = {"volume": figures(self.volume_cc, 3), "structure": self.structure}
         if self.mean_before_gy is None or self.mean_after_gy is None:
-            return f"{amount}; the dose that this tissue would get is unknown."
-        doses = f"{self.mean_after_gy:.1f} Gy on average instead of {self.mean_before_gy:.1f}"
+            return Code.TRIMMED_IN_UNKNOWN_DOSE(**facts)
+        facts |= {"before_gy": self.mean_before_gy, "after_gy": self.mean_after_gy}
         if self.least_after_gy is None:
-            return (
-                f"{amount}; if that is tumour, it would get about {doses}, and perhaps only {self.lowest_mean_gy:.0f}."
-            )
-        return f"{amount}; if that is tumour, it would get {doses}, and {self.least_after_gy:.1f} Gy at least."
+            return Code.TRIMMED_BY_ESTIMATE(**facts, low_gy=self.lowest_mean_gy or 0)
+        return Code.TRIMMED(**facts, low_gy=self.least_after_gy)

@@ -1,6 +1,5 @@
 """How far a metric after the edit may lie from its stated value, and how likely it is past its limit."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -8,15 +7,11 @@ import numpy as np
 from scipy import special
 
 from doseconfidence.dvh import Constraint, Dvh, Metric
+from doseconfidence.impact.fitted import MEAN_ERROR, OTHER_METRICS_ERROR
 from doseconfidence.impact.replanning.replanner import Estimate
 from doseconfidence.space import Array, Dose, Structure
 
 CONFIDENCE = 0.9
-DOUBT_WEIGHTS = {"mean": (0.0012, 0.0, 0.9), "other": (0.007, 0.65, 0.0)}
-"""A voxel's doubt weighs the target's dose, the change around it, and its own. See tools/fit_doubt.py.
-
-The least doubt of a maximum is raised to half a Gy in 70, by which two runs of an optimiser can differ.
-"""
 _DEGREES_OF_FREEDOM = 3
 """Of the Student distribution that errors follow: large ones are much commoner than in a normal one."""
 _MOST_POINTS = 20_000
@@ -40,7 +35,7 @@ class Probe:
             points_mm = points_mm[np.sort(np.random.default_rng(0).permutation(len(points_mm))[:_MOST_POINTS])]
         gy, coverage = dose.at(points_mm)
         sample_cc = structure.volume_cc / max(len(points_mm), 1)
-        return cls(points_mm, Dvh(gy, coverage, sample_cc, dose.delivery.physical_fractions), prescription_gy)
+        return cls(points_mm, Dvh(gy, coverage, sample_cc, dose.metadata.physical_fractions), prescription_gy)
 
     def shift(self, metric: Metric, by_gy: Array) -> float:
         """How much the metric grows if each point's dose does."""
@@ -52,17 +47,17 @@ class Probe:
         shifts = self.shift(metric, -down_gy), self.shift(metric, up_gy)
         return -min(*shifts, 0), max(*shifts, 0)
 
-    def doubt_terms_gy(self, estimate: Estimate) -> Array:
-        """(points, 3)."""
+    def error_terms_gy(self, estimate: Estimate) -> Array:
+        """(points, 3), in the order of `VoxelError`."""
         around_gy, own_gy = np.nan_to_num(estimate.activity.at(self.points_mm)), estimate.change_at(self.points_mm)
         return np.column_stack([np.full(len(own_gy), estimate.top_gy), around_gy, np.abs(own_gy)])
 
 
 def estimate_reach(probe: Probe, metric: Metric, estimate: Estimate) -> Reach:
     """`probe` is of the estimated dose."""
-    weights = DOUBT_WEIGHTS["mean" if metric.kind == "Mean" else "other"]
-    doubt_gy = probe.doubt_terms_gy(estimate) @ weights * estimate.misfit_ratio
-    return probe.reach(metric, doubt_gy, doubt_gy)
+    weights = MEAN_ERROR if metric.kind == "Mean" else OTHER_METRICS_ERROR
+    error_gy = probe.error_terms_gy(estimate) @ weights * estimate.misfit_ratio
+    return probe.reach(metric, error_gy, error_gy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +79,8 @@ class DoseBounds:
         nominal, lower, upper = self.intervals.get((constraint.structure, str(constraint.metric)), (np.nan,) * 3)
         if abs(nominal - value) <= 0.02 * abs(value) and old.sum():
             new = np.array([nominal - lower, upper - nominal]).clip(min=0) * new.sum() / old.sum()
-        percent = re.search(r"([\d.]+)%", self.upper.delivery.bound)
-        new *= special.ndtri((1 + CONFIDENCE) / 2) / special.ndtri(float(percent[1]) / 100) if percent else 1
+        if quantile := self.upper.metadata.quantile:
+            new *= special.ndtri((1 + CONFIDENCE) / 2) / special.ndtri(quantile)
         return float(new[0]), float(new[1])
 
 

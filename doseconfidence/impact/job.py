@@ -7,18 +7,19 @@ import numpy as np
 
 from doseconfidence.dvh import Constraint, Curve, Metric, as_capped, as_fractionated, curve_levels_gy
 from doseconfidence.errors import InputError
+from doseconfidence.findings import Code, Finding
 from doseconfidence.impact.edits import Edit, Piece, Trimming, paired_edits, pieces_of, sliced_like_originals
 from doseconfidence.impact.intervals import DoseBounds
 from doseconfidence.impact.overwriting import Overwritten, overwritten_among
 from doseconfidence.impact.review import DoseSource, Outcome, Review
 from doseconfidence.impact.verdict import ConstraintChange, Verdict, constraint_rule, relative_rule, verdict_of
-from doseconfidence.progress import Progress, silent, span
+from doseconfidence.runtime.progress import Progress, silent, span
 from doseconfidence.settings import ImpactSettings
-from doseconfidence.space import Delivery, Dose, Structure, Volume
+from doseconfidence.space import Dose, DoseMetadata, Structure, Volume
 from doseconfidence.space.grid import require_same_frame
 
 MOST_PIECES = 12
-_LEAST_DELIVERED_SHARE = 0.5
+_LEAST_DELIVERED_PROPORTION = 0.5
 _MAXIMUM = Metric.parse("Max[Gy]")
 _URGENCY = (Verdict.WORSE, Verdict.MIXED, Verdict.BETTER, Verdict.NOT_EVALUATED, Verdict.NO_CHANGE)
 
@@ -60,7 +61,7 @@ class Impact:
     reason: str
     changes: list[ConstraintChange]
     absent: list[str]
-    """Constrained organs that the case lacks."""
+    """Constrained OARs that the case lacks."""
     score: int
     constraint_rule: Verdict
     relative_rule: Verdict
@@ -82,71 +83,64 @@ class Impact:
     has_dose_bounds: bool
     overwritten: list[Overwritten]
     """If there is any, nothing is judged."""
-    caveats: list[str]
-    """The sentences of `reason` that no constraint's row would tell."""
+    caveats: list[Finding]
+    """What `reason` says that no constraint's row would tell."""
+    dose_change: tuple[Volume, Volume | None] | None
+    """After less before, and where that is known if not everywhere. None for the same dose, or for none."""
 
     @property
     def has_dose_after(self) -> bool:
         return self.dose_after.coverage is None or bool(self.dose_after.coverage.any())
 
     @property
-    def planned_delivery(self) -> Delivery:
+    def planned_metadata(self) -> DoseMetadata:
         """Of the dose that was given for after the edit, or that the estimate started from."""
-        return (self.dose_after if self.dose_source is DoseSource.REPLAN else self.dose).delivery
+        return (self.dose_after if self.dose_source is DoseSource.REPLAN else self.dose).metadata
 
-    @property
-    def dose_change(self) -> tuple[Volume, Volume | None] | None:
-        """After less before, and where that is known if not everywhere. None for the same dose, or for none."""
-        if self.dose_source is DoseSource.SAME or not self.has_dose_after:
-            return None
-        change_gy, grid = self.dose_after.gy - self.dose.gy, self.dose.grid
-        if not (partial := [each.coverage == 1 for each in (self.dose, self.dose_after) if each.coverage is not None]):
-            return Volume(change_gy, grid), None
-        known = np.all(partial, 0).astype(np.float32)
-        return Volume(change_gy * known, grid), Volume(known, grid)
+
+def _dose_change(before: Dose, after: Dose) -> tuple[Volume, Volume | None] | None:
+    change_gy, grid = after.gy - before.gy, before.grid
+    if not (partial := [each.coverage == 1 for each in (before, after) if each.coverage is not None]):
+        return Volume(change_gy, grid), None
+    if after.coverage is not None and not after.coverage.any():
+        return None
+    known = np.all(partial, 0).astype(np.float32)
+    return Volume(change_gy * known, grid), Volume(known, grid)
 
 
 def _require_comparable(dose: Dose, replanned_dose: Dose) -> None:
     require_same_frame(dose.grid, replanned_dose.grid, "the plan's dose and the re-planned one")
-    if dose.delivery.is_effective != replanned_dose.delivery.is_effective:
+    if dose.metadata.is_effective != replanned_dose.metadata.is_effective:
         raise InputError("one of the two doses is physical and the other effective, so they cannot be compared")
-    if bool(dose.delivery.part) != bool(replanned_dose.delivery.part):
-        part = dose.delivery.part or replanned_dose.delivery.part
+    if dose.metadata.is_partial != replanned_dose.metadata.is_partial:
+        part = (dose if dose.metadata.is_partial else replanned_dose).metadata.summation
         raise InputError(f"only one of the two doses is that of {part}, so they cannot be compared")
-    if dose.delivery.predicted_by and not replanned_dose.delivery.predicted_by:
+    if dose.metadata.predicted_by and not replanned_dose.metadata.predicted_by:
         raise InputError("a re-plan must be compared with the plan itself, not with a predicted dose")
 
 
 def _verdict(
     review: Review, edits: Sequence[Edit], outcome: Outcome, changes: Sequence[ConstraintChange]
-) -> tuple[Verdict, str, list[Trimming], list[str]]:
-    """With its reason, and those of the reason's sentences that no constraint's row would tell."""
+) -> tuple[Verdict, str, list[Trimming], list[Finding]]:
+    """With its reason, and what that says that no constraint's row would tell."""
     verdict, reason = verdict_of(changes)
     if outcome.obstacle:
-        return Verdict.NOT_EVALUATED, outcome.obstacle, [], [outcome.obstacle]
-    doubts = [f"The edit deletes {each.before.name}." for each in edits if each.is_target and not each.after.volume_cc]
+        return Verdict.NOT_EVALUATED, outcome.obstacle.sentence, [], [outcome.obstacle]
+    deleted = (each.before.name for each in edits if each.is_target and not each.after.volume_cc)
+    objections = [Code.TARGET_DELETED(structure=name) for name in deleted]
     prescribed_gy = max(review.prescriptions_gy[each] or 0 for each in review.structures)
-    top_gy = float(review.dose.gy.max())
-    if top_gy < _LEAST_DELIVERED_SHARE * prescribed_gy:
-        doubts.append(
-            f"The dose reaches only {top_gy:.3g} Gy of {prescribed_gy:g} prescribed, so it is not the whole plan's."
-        )
-    if doubts and verdict in (Verdict.BETTER, Verdict.NO_CHANGE):
+    if (top_gy := float(review.dose.gy.max())) < _LEAST_DELIVERED_PROPORTION * prescribed_gy:
+        objections.append(Code.BELOW_PRESCRIPTION(top_gy=top_gy, prescribed_gy=prescribed_gy))
+    if objections and verdict in (Verdict.BETTER, Verdict.NO_CHANGE):
         verdict = Verdict.NOT_EVALUATED
     trimmings = list(
         filter(None, (Trimming.of(each, review.dose, outcome.dose, bool(outcome.estimate)) for each in edits))
     )
-    # Sparing an organ by missing the tumour must not read as simply better.
-    findings = [*map(str, trimmings), reason] if verdict is Verdict.BETTER else [reason, *map(str, trimmings)]
-    sentences = [*doubts, *findings, *outcome.assumptions]
-    return verdict, " ".join(sentences), trimmings, [each for each in sentences if each != reason]
-
-
-def _withheld(overwritten: Sequence[Overwritten]) -> str:
-    return (
-        f"{'; '.join(map(str, overwritten))}, as when an editor overwrites other segments. Restore that tissue, or "
-        "accept overwriting if it is meant."
-    )
+    caveats = [*objections, *(each.finding for each in trimmings), *outcome.assumptions]
+    sentences = [each.sentence for each in caveats]
+    # Sparing an OAR by missing the tumour must not read as simply better.
+    sentences.insert(len(objections) + (len(trimmings) if verdict is Verdict.BETTER else 0), reason)
+    return verdict, " ".join(sentences), trimmings, caveats
 
 
 def _alone(review: Review, piece: Piece) -> RankedPiece:
@@ -174,7 +168,7 @@ def assess(
         _require_comparable(dose, replanned_dose)
     if overwritten := [] if settings.accepts_overwriting else overwritten_among(edits):
         source = DoseSource.REPLAN if replanned_dose else DoseSource.ESTIMATE
-        outcome = Outcome.blocked(source, dose, _withheld(overwritten))
+        outcome = Outcome.blocked(source, dose, Code.OVERWRITTEN(losses="; ".join(map(str, overwritten))))
     elif replanned_dose:
         outcome = Outcome(DoseSource.REPLAN, as_fractionated(replanned_dose, settings))
     else:
@@ -207,12 +201,12 @@ def assess(
         if match not in review.targets
     ]
     levels_gy, after_edit = curve_levels_gy(dose, dose_after), {each.before: each.after for each in edits}
-    absent = [f"Not in this case: {', '.join(review.absent)}."] * bool(review.absent)
+    absent = [Code.OARS_ABSENT(structures=", ".join(review.absent))] if review.absent else []
     progress(1, "Done")
     return Impact(
         settings,
         verdict,
-        " ".join([reason, *absent]),
+        " ".join([reason, *(each.sentence for each in absent)]),
         changes,
         review.absent,
         *constraint_rule(changes),
@@ -235,6 +229,7 @@ def assess(
         review.has_bounds(outcome),
         overwritten,
         caveats + absent,
+        None if outcome.source is DoseSource.SAME else _dose_change(dose, dose_after),
     )
 
 

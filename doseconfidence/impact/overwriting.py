@@ -7,8 +7,8 @@ import numpy as np
 import scipy  # `scipy.spatial` is slow to load, and so loads on first use
 from scipy import ndimage
 
+from doseconfidence.findings.outcomes import figures
 from doseconfidence.impact.edits import Edit
-from doseconfidence.outcomes import figures
 from doseconfidence.space import Array, Structure
 from doseconfidence.space.overlap import grid_around
 
@@ -50,8 +50,8 @@ def _painted_over(painted: Edit, cut: Edit, lost: Structure, pieces: Array) -> A
     if not (is_covered.any() and _may_share_tissue(painted, cut)):
         return None
     is_gained, kept_mm = _gains(painted, lost_mm), cut.after.points_mm()
-    covered_shares = (np.bincount(pieces, is_covered) / np.bincount(pieces).clip(min=1))[pieces]
-    touched = np.isin(pieces, pieces[is_gained]) | (covered_shares >= _MOST)
+    covered_proportions = (np.bincount(pieces, is_covered) / np.bincount(pieces).clip(min=1))[pieces]
+    touched = np.isin(pieces, pieces[is_gained]) | (covered_proportions >= _MOST)
     if not touched.any():
         return None
     shared_cc = float(_gains(painted, kept_mm).mean()) * cut.after.volume_cc if len(kept_mm) else 0
@@ -59,7 +59,7 @@ def _painted_over(painted: Edit, cut: Edit, lost: Structure, pieces: Array) -> A
     are_both_redrawn = len(regained_mm) and not painted.after.contains(painted.comparable.points_mm()).all()
     if are_both_redrawn or _comes_near(regained_mm, lost_mm[touched]):
         # Contours that were drawn anew also trade tissue here and there, but only as part of larger changes.
-        touched = covered_shares >= _NEARLY_ALL
+        touched = covered_proportions >= _NEARLY_ALL
         taken_cc, contested_cc = np.sum([is_gained & touched, is_gained], 1) * lost.grid.voxel_cc
         is_cut = taken_cc > 0 and taken_cc >= _MOST * (contested_cc + shared_cc)
     elif is_gained.any():

@@ -12,28 +12,28 @@ from doseconfidence.dvh import (
     Measurement,
     as_capped,
     as_fractionated,
-    is_target,
     judge,
     matching,
     prescriptions_gy_of,
     sole_match,
 )
-from doseconfidence.dvh.naming import is_helper, is_ptv
+from doseconfidence.dvh.naming import is_helper
 from doseconfidence.errors import InputError
+from doseconfidence.findings import Code, Finding
+from doseconfidence.findings.outcomes import figures
 from doseconfidence.impact.beams.lattice import occupancy, require_hounsfield
 from doseconfidence.impact.edits import Edit
 from doseconfidence.impact.intervals import DoseBounds, Probe, Reach, Spread, estimate_reach
 from doseconfidence.impact.replanning.replanner import Estimate, Replanner
 from doseconfidence.impact.verdict import ConstraintChange
-from doseconfidence.outcomes import figures
-from doseconfidence.progress import Progress, silent
+from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import ImpactSettings
 from doseconfidence.space import Dose, Structure, Volume
 from doseconfidence.space.grid import require_same_frame
 
 _CALIBRATED_UP_TO_CC = 30.0
-_NOTABLE_SHARE = 0.1
-_MOST_UNKNOWN_SHARE = 0.05
+_NOTABLE_PROPORTION = 0.1
+_MOST_UNKNOWN_PROPORTION = 0.05
 """Of an edited target."""
 
 
@@ -50,16 +50,16 @@ class Outcome:
     source: DoseSource
     dose: Dose
     estimate: Estimate | None = None
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[Finding, ...] = ()
     followers: tuple[Edit, ...] = ()
     """PTVs that moved with the CTV in them, in the beam model's voxels."""
-    obstacle: str = ""
-    """Why there is no such dose, in sentences. `dose` is then unknown everywhere."""
+    obstacle: Finding | None = None
+    """Why there is no such dose. `dose` is then unknown everywhere."""
 
     @classmethod
-    def blocked(cls, source: DoseSource, plan: Dose, obstacle: str) -> "Outcome":
+    def blocked(cls, source: DoseSource, plan: Dose, obstacle: Finding) -> "Outcome":
         nothing = np.zeros(plan.grid.shape, np.float32)
-        return cls(source, Dose(nothing, plan.grid, nothing, plan.delivery), obstacle=obstacle)
+        return cls(source, Dose(nothing, plan.grid, nothing, plan.metadata), obstacle=obstacle)
 
 
 def _targets_among(
@@ -69,7 +69,7 @@ def _targets_among(
         raise InputError(f"no structure is named '{unknown[0]}', so it cannot be a target")
     names = [*named, *(constraint.structure for constraint in constraints if constraint.demands_dose)]
     stated = {each for name in names for each in matching(name, structures)}
-    return [each for each in structures if each in stated or is_target(each.name)]
+    return [each for each in structures if each in stated or each.is_target]
 
 
 class Review:
@@ -103,7 +103,7 @@ class Review:
         ]
         self.absent = list(dict.fromkeys(name for name in names if not matching(name, self.structures)))
         self.prescriptions_gy = prescriptions_gy_of(
-            self.structures, settings.prescription_gy, self.dose.delivery.prescription_gy
+            self.structures, settings.prescription_gy, self.dose.metadata.prescription_gy
         )
         self.constrained = list(dict.fromkeys(match for _, match in self.matches if isinstance(match, Structure)))
         self.dvhs = {each: Dvh.of(self.dose, each) for each in self.constrained}
@@ -113,18 +113,18 @@ class Review:
         return bool(self.dose.at(structure.points_mm())[1].any())
 
     def replanner(self, progress: Progress = silent) -> Replanner:
-        if self.dose.delivery.is_effective or self.dose.delivery.bound or self.dose.delivery.is_of_beams:
+        if self.dose.metadata.is_effective or self.dose.metadata.is_bound or self.dose.metadata.is_of_beams:
             raise InputError("only a physical dose of whole fractions can be planned again")
         if not self._replanner:
             if self.ct:
                 require_hounsfield(self.ct)
-            organs = dict.fromkeys([*self.constrained, *self.structures], False)
+            oars = dict.fromkeys([*self.constrained, *self.structures], False)
             for each in self.constrained:
-                organs[each] = all(own.metric.is_of_hot_spot for own, match in self.matches if match is each)
-            organs = {each: is_serial for each, is_serial in organs.items() if each not in self.targets}
+                oars[each] = all(own.metric.is_of_hot_spot for own, match in self.matches if match is each)
+            oars = {each: is_serial for each, is_serial in oars.items() if each not in self.targets}
             stated = [each for name in self.settings.targets for each in matching(name, self.structures)]
             covered = [each for each in self.targets if each in stated or not is_helper(each.name)]
-            self._replanner = Replanner(self.dose, self.ct, covered, organs, progress)
+            self._replanner = Replanner(self.dose, self.ct, covered, oars, progress)
         return self._replanner
 
     def outcome(self, edits: Sequence[Edit], progress: Progress = silent) -> Outcome:
@@ -134,8 +134,7 @@ class Review:
         try:
             return self._estimated(edits, progress)
         except InputError as error:
-            obstacle = f"The dose after the edit cannot be estimated: {error}."
-            return Outcome.blocked(DoseSource.ESTIMATE, self.dose, obstacle)
+            return Outcome.blocked(DoseSource.ESTIMATE, self.dose, Code.NO_ESTIMATE(reason=str(error)))
 
     def _estimated(self, edits: Sequence[Edit], progress: Progress) -> Outcome:
         moved = [each for each in edits if each.is_target]
@@ -145,35 +144,34 @@ class Review:
                     f"{each.before.name} is empty {'after' if each.before.volume_cc else 'before'} the edit"
                 )
             before, after = (float(np.mean(self.dose.at(own.points_mm())[1] == 0)) for own in (each.before, each.after))
-            if before > _MOST_UNKNOWN_SHARE or after > before + 0.002:
+            if before > _MOST_UNKNOWN_PROPORTION or after > before + 0.002:
                 raise InputError(f"part of {each.before.name} lies where the plan's dose is unknown")
         replanner, edited = self.replanner(progress), {}
-        lattice, changed_cc, unreached_cc = replanner.tissue.lattice, 0.0, 0.0
+        lattice, changed_cc, unreached_cc = replanner.dose_voxels.lattice, 0.0, 0.0
         planned = {own for each in replanner.targets for own in (each.structure, *each.inner)}
         for each in edits:
             original = each.original
             if each.is_target and original not in planned:
                 raise InputError(f"the plan does not treat {each.before.name}, or its name marks it as a helper")
-            if original in replanner.shares:
+            if original in replanner.partial_volumes:
                 change = occupancy(each.after, lattice) - occupancy(each.comparable, lattice)
-                edited[original] = (replanner.shares[original] + change).clip(0, 1)
+                edited[original] = (replanner.partial_volumes[original] + change).clip(0, 1)
             if each.is_target:
                 added = change.clip(min=0)
                 changed_cc += float(np.abs(change).sum()) * lattice.voxel_cc
-                unreached_cc += float(added.sum() - replanner.tissue.of_volume(added).sum()) * lattice.voxel_cc
+                unreached_cc += float(added.sum() - replanner.dose_voxels.of_volume(added).sum()) * lattice.voxel_cc
         estimate = replanner.estimate(edited)
-        assumptions = [sentence for each in replanner.targets for sentence in each.assumptions(edited)]
+        assumptions = [finding for each in replanner.targets for finding in each.assumptions(edited)]
         if changed_cc > _CALIBRATED_UP_TO_CC:
-            assumptions.append(f"The edit moves {changed_cc:.0f} cc, more than the estimate was calibrated on.")
-        if unreached_cc > _NOTABLE_SHARE * changed_cc:
-            unreached = f"{figures(unreached_cc)} cc"
-            assumptions.append(f"{unreached} are added where the plan has no dose calculated, and get none.")
+            assumptions.append(Code.LARGE_EDIT(volume_cc=changed_cc))
+        if unreached_cc > _NOTABLE_PROPORTION * changed_cc:
+            assumptions.append(Code.ADDED_BEYOND_DOSE(volume=figures(unreached_cc)))
         if any(match in self.targets for _, match in self.matches):
-            assumptions.append("Only a re-plan can confirm a target's coverage.")
+            assumptions.append(Code.COVERAGE_NEEDS_REPLAN())
         shapes = [
             Edit(replanner.shape_of(each, {}), replanner.shape_of(each, edited), True, each.structure)
             for each in replanner.targets
-            if is_ptv(each.structure.name) and each.structure not in edited and each.inner.keys() & edited.keys()
+            if each.structure.is_ptv and each.structure not in edited and each.inner.keys() & edited.keys()
         ]
         followers = tuple(each for each in shapes if not each.before.same_region_as(each.after))
         return Outcome(
@@ -199,7 +197,7 @@ class Review:
         after_edit = {each.original: each.after for each in (*edits, *outcome.followers)}
         changes, probes = [], {}
         # A predicted plan is off by more than either interval says.
-        has_spread = (outcome.estimate or self.has_bounds(outcome)) and not self.dose.delivery.predicted_by
+        has_spread = (outcome.estimate or self.has_bounds(outcome)) and not self.dose.metadata.predicted_by
         for constraint, match in self.matches:
             if isinstance(match, str):
                 unjudged = judge(constraint, Measurement(None, match))

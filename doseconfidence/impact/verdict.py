@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from doseconfidence.dvh import Constraint, Judgement, Status
+from doseconfidence.findings.outcomes import AT_RISK_FROM
 from doseconfidence.impact.intervals import Spread
-from doseconfidence.outcomes import AT_RISK_FROM
 
 RELATIVE_CHANGE = 0.1
 _NOTICEABLE = 0.005
@@ -59,7 +59,7 @@ class ConstraintChange:
 
     @property
     def relative_shift(self) -> float:
-        """The size of the change, as a share of the limit."""
+        """The size of the change, as a proportion of the limit."""
         before, after = self.before.measurement.value, self.after.measurement.value
         return 0.0 if before is None or after is None else abs(after - before) / (self.constraint.limit or 1)
 
@@ -133,12 +133,12 @@ def _study_verdict(worse: bool, better: bool, complete: bool) -> Verdict:
 
 def constraint_rule(changes: Sequence[ConstraintChange]) -> tuple[int, Verdict]:
     """The study's score, +1 for each organ pushed past a limit and -1 for each brought back, and its sign."""
-    organs = [each for each in changes if not each.is_target]
+    oars = [each for each in changes if not each.is_target]
     pushed, brought_back = (
-        {each.structure for each in organs if each.change is kind} for kind in (Change.BREACHED, Change.CURED)
+        {each.structure for each in oars if each.change is kind} for kind in (Change.BREACHED, Change.CURED)
     )
     score = len(pushed) - len(brought_back)
-    complete = bool(organs) and all(each.change is not Change.NOT_EVALUATED for each in organs)
+    complete = bool(oars) and all(each.change is not Change.NOT_EVALUATED for each in oars)
     return score, _study_verdict(score > 0, score < 0, complete)
 
 

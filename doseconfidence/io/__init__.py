@@ -1,24 +1,18 @@
 """Files to and from the core types."""
 
 from doseconfidence.io.constraints import read_constraints, write_constraints
-from doseconfidence.io.inputs import (
-    Inputs,
-    read_dose,
-    read_mask,
-    read_reference,
-    read_structures,
-    read_transform,
-    read_volume,
-)
+from doseconfidence.io.inputs import Inputs
 from doseconfidence.io.landmarks import read_landmarks
 from doseconfidence.io.provenance import Source
+from doseconfidence.io.readers import read_dose, read_mask, read_reference, read_structures, read_transform, read_volume
 from doseconfidence.io.structures import write_structures
-from doseconfidence.io.transforms import write_field
-from doseconfidence.io.volumes import read_certainty, write_certainty, write_dose, write_volume
+from doseconfidence.io.transforms import write_dvf
+from doseconfidence.io.volumes import as_sitk, read_certainty, write_certainty, write_dose, write_volume
 
 __all__ = [
     "Inputs",
     "Source",
+    "as_sitk",
     "read_certainty",
     "read_constraints",
     "read_dose",
@@ -31,7 +25,7 @@ __all__ = [
     "write_certainty",
     "write_constraints",
     "write_dose",
-    "write_field",
+    "write_dvf",
     "write_structures",
     "write_volume",
 ]

@@ -4,6 +4,7 @@ import csv
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from doseconfidence.io.files import FileName
 from doseconfidence.io.folder import earlier_run
@@ -13,12 +14,12 @@ Intervals = dict[tuple[str, str], tuple[float, float, float]]
 """The nominal, lower and upper value, by structure name and metric."""
 
 
-def intervals_in(rows: Iterable[Mapping[str, str]]) -> Intervals:
+def intervals_in(rows: Iterable[Mapping[str, Any]]) -> Intervals:
     """From the cells of a table of metrics."""
     intervals = {
         (as_typed(row["structure"]), row["metric"]): (float(row["nominal"]), float(row["lower"]), float(row["upper"]))
         for row in rows
-        if all(row.get(name) for name in ("structure", "metric", "nominal", "lower", "upper"))
+        if all(row.get(name) not in (None, "") for name in ("structure", "metric", "nominal", "lower", "upper"))
     }
     return {key: values for key, values in intervals.items() if math.isfinite(sum(values)) and values[1] <= values[2]}
 

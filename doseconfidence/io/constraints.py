@@ -8,9 +8,10 @@ from doseconfidence.dvh import Constraint, Metric
 from doseconfidence.dvh.metric import GY_PER_UNIT, as_decimal, require_no_thousands
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.files import FileName, reading
-from doseconfidence.io.sheets import NUMBER, labels_of, number_in, read_rows, records
+from doseconfidence.io.sheets import labels_of, read_rows, records
 from doseconfidence.io.tables import as_typed, write_csv
-from doseconfidence.settings import CONSTRAINT_COLUMNS, PROTOCOLS
+from doseconfidence.settings.limits import CONSTRAINT_COLUMNS, PROTOCOLS
+from doseconfidence.settings.numbers import NUMBER, number_in
 
 _RELATION_SPELLINGS = {"≤": "<=", "≦": "<=", "⩽": "<=", "=<": "<=", "≥": ">=", "≧": ">=", "⩾": ">=", "=>": ">="}
 _UNIT_SPELLINGS = {"gy": "Gy", "cgy": "cGy", "cc": "cc", "cm3": "cc", "cm³": "cc", "ml": "cc", "%": "%"}

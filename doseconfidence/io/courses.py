@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.files import FileName, reading
-from doseconfidence.io.sheets import Rows, labels_of, number_in, quantity_in, read_rows, records
+from doseconfidence.io.sheets import Rows, labels_of, read_rows, records
 from doseconfidence.io.tables import as_typed
-from doseconfidence.settings import COURSE_COLUMNS, MAX_COURSES, RADIUS_SEPARATOR, check_fractions
+from doseconfidence.settings.limits import COURSE_COLUMNS, MAX_COURSES, RADIUS_SEPARATOR
+from doseconfidence.settings.methods import FRACTIONS
+from doseconfidence.settings.numbers import number_in, quantity_in
 
 _REMARKS = ("", "name", "label", "date", "note", "notes", "comment", "comments", "remark", "remarks")
 
@@ -41,7 +43,7 @@ def _fractions(text: str) -> int:
     count = number_in(text, "number of fractions")
     if not count.is_integer():
         raise InputError(f"the number of fractions must be whole, not {text}")
-    check_fractions(int(count))
+    FRACTIONS.checked(count, int)
     return int(count)
 
 

@@ -1,5 +1,6 @@
 """The stored form of a deformation, from which it can be queried again at any point."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,11 @@ import safetensors.numpy
 from doseconfidence.errors import InputError
 from doseconfidence.io.files import FileName, reading, require_bytes
 from doseconfidence.io.images import require_size
+from doseconfidence.io.metadata import FRAME_KEY, MOVING_FRAME_KEY, header_in, transform_header, transform_metadata_in
 from doseconfidence.space import Affine, Array, BSpline, Deformation, Grid
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_HEADER_KEY = "doseconfidence"
 _DAMAGED = "not a stored deformation: it is truncated, damaged or holds something else"
 
 
@@ -24,9 +27,11 @@ def write_deformation(name: FileName, deformation: Deformation) -> None:
         "domain_index_to_lps": deformation.domain.index_to_lps,
         "domain_shape": np.array(deformation.domain.shape),
         "fixed_frame": np.frombuffer(deformation.domain.frame.encode(), np.uint8),
-        "moving_frame": np.frombuffer(deformation.moving_frame.encode(), np.uint8),
+        "moving_frame": np.frombuffer(deformation.metadata.moving.frame.encode(), np.uint8),
     }
-    Path(name).write_bytes(safetensors.numpy.save(stored))
+    Path(name).write_bytes(
+        safetensors.numpy.save(stored, {_HEADER_KEY: json.dumps(transform_header(deformation.metadata))})
+    )
 
 
 def _matrix(stored: Array) -> Array:
@@ -44,6 +49,8 @@ def read_deformation(name: FileName) -> Deformation:
                 if int(stored("format_version").item()) > FORMAT_VERSION:
                     raise InputError("it was written by a newer DoseConfidence")
                 fixed_frame, moving_frame = (stored(f"{end}_frame").tobytes().decode() for end in ("fixed", "moving"))
+                header = header_in((opened.metadata() or {}).get(_HEADER_KEY, "{}"))
+                stated = transform_metadata_in(header | {FRAME_KEY: fixed_frame, MOVING_FRAME_KEY: moving_frame})
                 shape = stored("domain_shape").astype(np.int64, casting="same_kind").tolist()
                 require_size(domain := Grid(tuple(shape), _matrix(stored("domain_index_to_lps")), fixed_frame))
                 velocity_mm, displacement_mm = stored("velocity_mm"), stored("displacement_mm")
@@ -54,7 +61,7 @@ def read_deformation(name: FileName) -> Deformation:
             splines = BSpline(velocity_mm, knots), BSpline(displacement_mm, knots)
             if (corners < 1).any() or (corners > knots.size - 2).any():
                 raise InputError("it is damaged: its knots do not span its domain")
-            return Deformation(affine, *splines, domain, moving_frame)
+            return Deformation(affine, *splines, domain, metadata=stated)
         except InputError:
             raise
         except (safetensors.SafetensorError, ValueError, TypeError, AttributeError, OverflowError):

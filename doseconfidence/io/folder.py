@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from doseconfidence.errors import InputError
-from doseconfidence.folders import scratch_folder
 from doseconfidence.io.files import FileName
+from doseconfidence.runtime.folders import scratch_folder
 
 REPORT_NAME = "report.json"
 
@@ -52,12 +52,8 @@ def _commit(scratch: Path, name: FileName, job: str, inputs: Iterable[FileName])
 
 
 @contextmanager
-def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> Iterator[Path]:
-    """Yield a scratch folder, and move what was written there into `name` on success.
-
-    Files that an earlier run of the same job listed in its report go, so that none is taken for this run's. No other
-    file is replaced.
-    """
+def scratch_for(name: FileName, job: str) -> Iterator[Path]:
+    """An empty folder on the same disk. Entering it shows at once whether `name` can take the job's results."""
     folder = Path(name).resolve()
     existing = next(parent for parent in (folder, *folder.parents) if parent.exists())
     if not existing.is_dir():
@@ -68,6 +64,17 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
             scratch = stack.enter_context(scratch_folder(existing))
         except OSError as error:
             raise InputError(f"{name}: cannot write there: {error.strerror}") from None
+        yield scratch
+
+
+@contextmanager
+def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> Iterator[Path]:
+    """Yield a scratch folder, and move what was written there into `name` on success.
+
+    Files that an earlier run of the same job listed in its report go, so that none is taken for this run's. No other
+    file is replaced.
+    """
+    with scratch_for(name, job) as scratch:
         yield scratch
         _commit(scratch, name, job, inputs)
 

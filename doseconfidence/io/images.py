@@ -6,20 +6,20 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from doseconfidence.compute import scaled_into
 from doseconfidence.errors import InputError
-from doseconfidence.header_keys import FRAME_KEY
-from doseconfidence.io.files import FileName, require_bytes, valid_text
+from doseconfidence.io.files import FileName, reading, require_bytes, valid_text
 from doseconfidence.io.itk_paths import DETACHED_SUFFIXES, for_reading, for_writing
+from doseconfidence.io.metadata import frame_header, frame_in
 from doseconfidence.io.nifti import Nifti
 from doseconfidence.io.raw_nrrd import mapped_vectors
+from doseconfidence.numerics.compute import scaled_into
 from doseconfidence.space import Array, Grid
 
 MAX_VOXELS = 512 * 512 * 2048
@@ -41,6 +41,7 @@ _IGNORED = {
     r'space units: *"(?!mm|millimet|")|DistanceUnits *= *[cu]m': "its positions are not in mm",
     r"ElementToIntensityFunction(Slope *=(?! *1(\.0*)?\s)|Offset *=(?! *0(\.0*)?\s))": "its values are stored rescaled",
 }
+_DVF_TYPES = (sitk.sitkVectorFloat32, sitk.sitkVectorFloat64)
 _DAMAGED = "the file is truncated or damaged"
 
 
@@ -96,14 +97,65 @@ def _pointed_at(path: Path, reader: sitk.ImageFileReader) -> Iterator[None]:
         yield
 
 
-@dataclass(frozen=True)
-class ImageFile:
-    """An image whose header has been read, and whose voxels have not."""
+def _geometry_and_header(image: sitk.Image | sitk.ImageFileReader) -> tuple[Grid, dict[str, str]]:
+    header = {key: valid_text(image.GetMetaData(key)) for key in image.GetMetaDataKeys() if key.isascii()}
+    require_size(grid := grid_of(image))
+    return replace(grid, frame=frame_in(header, grid)), header
 
-    path: Path
+
+@dataclass(frozen=True)
+class Image:
+    """One that SimpleITK holds in memory."""
+
     grid: Grid
     header: dict[str, str]
-    reader: sitk.ImageFileReader
+    source: sitk.Image | sitk.ImageFileReader
+
+    def stated(self, pattern: str) -> re.Match[str] | None:
+        """The line of a NRRD or MetaImage header that starts so. ITK does not hand on every field."""
+        return re.search(f"^(?:{pattern})", self._text, re.MULTILINE | re.IGNORECASE)
+
+    @property
+    def _text(self) -> str:
+        return "".join(f"{key}:={value}\n" for key, value in self.header.items())
+
+    @property
+    def components(self) -> int:
+        return int(self.source.GetNumberOfComponentsPerPixel())
+
+    def voxels(self) -> Array:
+        """Shaped (k, j, i)."""
+        if self.components != 1:
+            raise InputError(f"expected one value a voxel, found {self.components}, as a field or a sequence has")
+        return next(self.layers())
+
+    def vectors(self) -> Array:
+        """Shaped (k, j, i, 3)."""
+        if self.components != 3 or self.source.GetPixelID() not in _DVF_TYPES:
+            raise InputError("not a displacement field: it needs three components a voxel, in floating point")
+        with self._viewed() as values:
+            return scaled_into(np.empty(values.shape, np.float32), values, 1)
+
+    def layers(self) -> Iterator[Array]:
+        """Each component, shaped (k, j, i)."""
+        component_bytes = sitk.Image([1, 1, 1], self.source.GetPixelID()).GetSizeOfPixelComponent()
+        require_bytes(self.grid.voxel_count * self.components * component_bytes)
+        with self._viewed() as values:
+            if values.dtype.kind == "c":
+                raise InputError("its voxels are complex numbers")
+            yield from (layer.copy() for layer in np.moveaxis(values, 3, 0))
+
+    @contextmanager
+    def _viewed(self) -> Iterator[Array]:
+        """Shaped (k, j, i, components), in memory that may be freed afterwards."""
+        yield sitk.GetArrayViewFromImage(self.source).reshape(*self.grid.shape, -1)
+
+
+@dataclass(frozen=True)
+class ImageFile(Image):
+    """One whose header has been read, and whose voxels have not."""
+
+    path: Path
     stored_header: str | Nifti
 
     @classmethod
@@ -116,9 +168,7 @@ class ImageFile:
         with _decoding("header"), _pointed_at(path, reader):
             stored = Nifti.open(path) if suffix.startswith(".nii") else _text_header(path)
             reader.ReadImageInformation()
-            header = {key: valid_text(reader.GetMetaData(key)) for key in reader.GetMetaDataKeys() if key.isascii()}
-            image = cls(path, replace(grid_of(reader), frame=header.get(FRAME_KEY, "")), header, reader, stored)
-            require_size(image.grid)
+            image = cls(*_geometry_and_header(reader), reader, path, stored)
             if isinstance(stored, Nifti):
                 stored.require_sform_on(image.grid)
         if cause := next((cause for field, cause in _IGNORED.items() if image.stated(field)), None):
@@ -129,49 +179,23 @@ class ImageFile:
     def _text(self) -> str:
         return self.stored_header if isinstance(self.stored_header, str) else ""
 
-    def stated(self, pattern: str) -> re.Match[str] | None:
-        """The line of a NRRD or MetaImage header that starts so. ITK does not hand on every field."""
-        return re.search(f"^(?:{pattern})", self._text, re.MULTILINE | re.IGNORECASE)
-
     @property
     def components(self) -> int:
-        return int(self.reader.GetNumberOfComponents())
-
-    def voxels(self) -> Array:
-        """Shaped (k, j, i)."""
-        if self.components != 1:
-            raise InputError(f"expected one value a voxel, found {self.components}, as a field or a sequence has")
-        return next(self.layers())
-
-    def vectors(self) -> Array:
-        """Shaped (k, j, i, 3)."""
-        if self.components != 3 or self.reader.GetPixelID() not in (sitk.sitkVectorFloat32, sitk.sitkVectorFloat64):
-            raise InputError("not a displacement field: it needs three components a voxel, in floating point")
-        mapped = mapped_vectors(self.path, self._text, self.grid.shape)
-        with self._viewed() if mapped is None else nullcontext(mapped) as values:
-            return scaled_into(np.empty(values.shape, np.float32), values, 1)
-
-    def layers(self) -> Iterator[Array]:
-        """Each component, shaped (k, j, i)."""
-        component_bytes = sitk.Image([1, 1, 1], self.reader.GetPixelID()).GetSizeOfPixelComponent()
-        require_bytes(self.grid.voxel_count * self.components * component_bytes)
-        with self._viewed() as values:
-            yield from (layer.copy() for layer in np.moveaxis(values, 3, 0))
+        return int(self.source.GetNumberOfComponents())
 
     @contextmanager
     def _viewed(self) -> Iterator[Array]:
-        """Shaped (k, j, i, components), in memory that is freed afterwards."""
+        is_dvf = self.components == 3 and self.source.GetPixelID() in _DVF_TYPES
+        values = mapped_vectors(self.path, self._text, self.grid.shape) if is_dvf else None
         with _decoding("voxels"):
             if isinstance(self.stored_header, Nifti):
                 values = self.stored_header.voxels(self.grid.shape, self.components)
-            else:
-                with _pointed_at(self.path, self.reader):
-                    image = self.reader.Execute()
+            elif values is None:
+                with _pointed_at(self.path, self.source):
+                    image = self.source.Execute()
                 values = sitk.GetArrayViewFromImage(image).reshape(*self.grid.shape, -1)
                 if self.stated(_COMPRESSED):
                     self._verify_checksum(values, len(self._text))
-        if values.dtype.kind == "c":
-            raise InputError("its voxels are complex numbers")
         yield values
 
     def _verify_checksum(self, values: Array, header_bytes: int) -> None:
@@ -196,13 +220,25 @@ class ImageFile:
         raise EOFError
 
 
+@contextmanager
+def opened(given: FileName | sitk.Image) -> Iterator[Image]:
+    """Whatever goes wrong with a file is reported with its name."""
+    if isinstance(given, str | os.PathLike):
+        with reading(given) as path:
+            yield ImageFile.open(path)
+    elif isinstance(given, sitk.Image):
+        yield Image(*_geometry_and_header(given), given)
+    else:
+        raise InputError(f"expected an image, not a {type(given).__name__}")
+
+
 def as_image(values: Array, grid: Grid) -> sitk.Image:
     image = sitk.GetImageFromArray(values, isVector=values.ndim == 4)
     image.SetSpacing(grid.spacing_mm.tolist())
     image.SetOrigin(grid.origin_mm.tolist())
     image.SetDirection(grid.direction.ravel().tolist())
-    if grid.frame:
-        image.SetMetaData(FRAME_KEY, grid.frame)
+    for key, value in frame_header(grid.frame, grid.origin_mm).items():
+        image.SetMetaData(key, value)
     return image
 
 

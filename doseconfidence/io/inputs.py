@@ -1,35 +1,53 @@
-"""A job's inputs from files or folders of any format, with a record of what was read."""
+"""A job's inputs as core types, from files, folders, SimpleITK or a scene, with a record of what was read."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import SimpleITK as sitk
 
 from doseconfidence.dvh import Constraint
-from doseconfidence.errors import InputError
+from doseconfidence.errors import InputError, concerning
+from doseconfidence.findings import Code, Finding
 from doseconfidence.io import constraints, landmarks, structures, transforms, volumes
+from doseconfidence.io.courses import radius_in
 from doseconfidence.io.files import FileName, reading
 from doseconfidence.io.images import files_of, image_suffix
-from doseconfidence.io.provenance import Source, files_sha256
+from doseconfidence.io.provenance import Provenance, Source, files_sha256
 from doseconfidence.io.search import dicom_files_in, is_dicom
-from doseconfidence.settings import PROTOCOLS
-from doseconfidence.space import CertaintyMap, Delivery, Dose, Landmarks, Structure, Transform, Volume
+from doseconfidence.settings import DvhSettings
+from doseconfidence.settings.limits import PROTOCOLS
+from doseconfidence.space import IDENTITY, CertaintyMap, Dose, LandmarkPairs, Landmarks, Structure, Transform, Volume
+from doseconfidence.space.grid import require_same_frame
+from doseconfidence.space.overlap import united
+from doseconfidence.space.placement import Placed
 
 if TYPE_CHECKING:
     from doseconfidence.io.dicom.archive import Archive
     from doseconfidence.io.dicom.catalogue import Entry
 
+Content = TypeVar("Content")
+
+
+def _require(found: object, kind: type[Content], role: str) -> Content:
+    if not isinstance(found, kind):
+        raise InputError(f"the {role} cannot be a {type(found).__name__}; give a path, or a {kind.__name__}")
+    return found
+
 
 class Inputs:
     """Each input is read under a role, such as "dose". Folders are searched once."""
 
-    def __init__(self, archive: "Archive | None" = None) -> None:
-        self.files: dict[str, list[Path]] = {}
+    def __init__(self, archive: "Archive | None" = None, needs_dicom: Collection[str] = ()) -> None:
+        """The roles in `needs_dicom` are refused at once unless DICOM output can refer to them."""
         self.entries: dict[str, Entry] = {}
         """Of the inputs that are DICOM. One that is put here beforehand is read in place of a search."""
-        self.notes: dict[str, list[str]] = {}
-        self._archive = archive
+        self.files: dict[str, list[Path]] = {}
+        self._record, self._archive, self._needs_dicom = Provenance(), archive, needs_dicom
+        self.findings, self.in_memory, self.paths = self._record.findings, self._record.in_memory, self._record.paths
 
     @property
     def archive(self) -> "Archive":
@@ -38,140 +56,187 @@ class Inputs:
         self._archive = self._archive or Archive()
         return self._archive
 
-    def sources(self, identify: bool = False) -> list[Source]:
+    def provenance(self, command: str = "") -> Provenance:
         sources = []
         for role, files in self.files.items():
-            entry = self.entries.get(role)
-            description = entry.summary if entry else "file" if len(files) == 1 else f"{len(files)} files"
-            source = Source(role, description, files_sha256(files), self.notes.get(role, []))
-            if identify:
-                label = f" '{entry.label}'" if entry and entry.label else ""
-                source = replace(source, name=files[0].name + label, patient=entry.patient if entry else "")
+            source = Source(role, "file" if len(files) == 1 else f"{len(files)} files", files_sha256(files))
+            source = replace(source, findings=self.findings.get(role, []), name=files[0].name)
+            if entry := self.entries.get(role):
+                name = f"{source.name} '{entry.label}'" if entry.label else source.name
+                source = replace(source, description=entry.summary, name=name, patient=entry.patient)
             sources.append(source)
-        return sources
-
-    @contextmanager
-    def _reading(self, role: str, name: FileName, read_as: Callable[[Path], "Entry"]) -> Iterator["Entry | None"]:
-        """Yields the DICOM object that `read_as` finds, or None for another format."""
-        self.notes[role] = []
-        with reading(name) as path:
-            in_dicom = bool(dicom_files_in(path)) if path.is_dir() else not image_suffix(path) and is_dicom(path)
-            if in_dicom:
-                with self.archive.parsing():
-                    yield self._keep(role, self.entries.get(role) or read_as(path))
-                return
-        yield None
-        self.files[role] = files_of(path)
+        paths = [*self.paths, *(str(file.absolute()) for files in self.files.values() for file in files)]
+        return replace(self._record, command=command, files=sources, paths=paths)
 
     def _keep(self, role: str, entry: "Entry") -> "Entry":
         self.entries[role], self.files[role] = entry, entry.files
+        self._record.dicom_files[role] = [str(each.absolute()) for each in entry.files]
         return entry
 
-    def image(self, name: FileName, role: str = "image", frame: str = "", geometry_only: bool = False) -> Volume:
+    def _read(
+        self,
+        given: object,
+        role: str,
+        find: Callable[[Path], "Entry"],
+        from_dicom: Callable[["Entry", list[Finding]], object],
+        from_itk: Callable[[Any], object],
+    ) -> object:
+        """`from_itk` takes a path or a SimpleITK object."""
+        findings = self.findings[role] = []
+        if isinstance(given, str | os.PathLike):
+            with reading(given) as path:
+                self.paths.append(str(path.absolute()))
+                in_dicom = bool(dicom_files_in(path)) if path.is_dir() else not image_suffix(path) and is_dicom(path)
+                if in_dicom:
+                    with self.archive.parsing():
+                        found = from_dicom(self._keep(role, self.entries.get(role) or find(path)), findings)
+            if not in_dicom:
+                found, self.files[role] = from_itk(given), files_of(path)
+        elif isinstance(given, sitk.Image | sitk.Transform):
+            with concerning(f"the {role}"):
+                found = self.in_memory[role] = from_itk(given)
+        else:
+            found = self.in_memory[role] = given
+            if isinstance(given, Placed):
+                found = given.in_world()
+                if given.dicom_files and given.placement.is_unmoved:
+                    self._record.dicom_files[role] = list(given.dicom_files)
+        if role in self._needs_dicom:
+            self._record.dicom(role)
+        return found
+
+    def image(self, given: object, role: str = "image", frame: str = "", geometry_only: bool = False) -> Volume:
         """Of several series in a folder, one in `frame` is preferred."""
-        with self._reading(role, name, lambda path: self.archive.find_image(path, frame)) as entry:
-            if entry:
-                return self.archive.image(entry, geometry_only, self.notes[role])
-            return volumes.read_reference(name) if geometry_only else volumes.read_volume(name)
+        found = self._read(
+            given,
+            role,
+            lambda path: self.archive.find_image(path, frame),
+            lambda entry, findings: self.archive.image(entry, geometry_only, findings),
+            volumes.read_reference if geometry_only else volumes.read_volume,
+        )
+        return (
+            Volume(found.gy, found.grid) if geometry_only and isinstance(found, Dose) else _require(found, Volume, role)
+        )
+
+    def ct_of(self, dose: Dose, given: object) -> Volume | None:
+        if given is None:
+            return None
+        ct = self.image(given, "CT", dose.grid.frame)
+        require_same_frame(ct.grid, dose.grid, "the CT and the dose")
+        return ct
 
     def dose(
-        self,
-        name: FileName,
-        role: str = "dose",
-        plan: FileName | None = None,
-        prescription_gy: float | None = None,
-        fractions: int | None = None,
+        self, given: Any, role: str = "dose", plan: FileName | None = None, stated: DvhSettings = DvhSettings()
     ) -> Dose:
-        """`plan` is an RTPLAN file, or the label of one that lies with the dose. What is stated outranks the plan."""
-        stated: dict[str, Any] = {"prescription_gy": prescription_gy, "fractions": fractions}
-        stated = {key: value for key, value in stated.items() if value is not None}
-        Delivery(**stated)
-        with self._reading(role, name, lambda path: self.archive.find_dose(path, plan)) as entry:
-            if entry:
-                if found := self.archive.find_plan(Path(name), entry, plan):
-                    self._keep(f"plan of the {role}", found)
-                return self.archive.dose(entry, found, stated, self.notes[role])
-            if plan:
-                raise InputError(f"{name}: a plan belongs to an RTDOSE; give --prescription and --fractions instead")
-            dose = volumes.read_dose(name)
-            return replace(dose, delivery=replace(dose.delivery, **stated))
+        """`plan` is an RTPLAN file, or the label of one that lies with the dose. What is `stated` outranks the plan."""
+        known = {key: value for key in ("prescription_gy", "fractions") if (value := getattr(stated, key))}
 
-    def structures(self, name: FileName, role: str = "structures", frame: str = "", of: str = "") -> list[Structure]:
+        def from_dicom(entry: "Entry", findings: list[Finding]) -> Dose:
+            if found := self.archive.find_plan(Path(given), entry, plan):
+                self._keep(f"plan of the {role}", found)
+            return self.archive.dose(entry, found, known, findings)
+
+        found = self._read(given, role, lambda path: self.archive.find_dose(path, plan), from_dicom, volumes.read_dose)
+        dose = _require(found, Dose, role)
+        if plan and role not in self.entries:
+            raise InputError("a plan belongs to an RTDOSE file; give --prescription and --fractions instead")
+        wanted = replace(dose.metadata, **known)
+        return dose if wanted == dose.metadata else replace(dose, metadata=wanted)
+
+    def structures(self, given: Any, role: str = "structures", frame: str = "", of: str = "") -> list[Structure]:
         """Of several sets in a folder, one in `frame` is preferred, and then the one that the dose `of` was made on."""
-        if masks := Path(name).is_dir() and structures.mask_files_in(Path(name)):
-            with reading(name) as path:
+        if given is None:
+            return []
+        if isinstance(given, Mapping):
+            return [self.mask(each, name, frame, f"{name} of the {role}") for name, each in given.items()]
+        if masks := isinstance(given, str | os.PathLike) and structures.mask_files_in(Path(given)):
+            with reading(given) as path:
                 if dicom_files_in(path, deep=False) and self.archive.has_structures(path):
                     raise InputError("the folder holds both masks and an RTSTRUCT; give the file, or separate them")
+            self.paths.append(str(path.absolute()))
             self.files[role] = masks
-            return structures.read_structures(name)
+            return structures.read_structures(given)
         owners = [self.entries[each] for each in (of, f"plan of the {of}") if each in self.entries]
-        with self._reading(role, name, lambda path: self.archive.find_structures(path, frame, owners)) as entry:
-            if entry:
-                return self.archive.structures(entry, frame, owners, self.notes[role])
-            return structures.read_structures(name)
+        found = self._read(
+            given,
+            role,
+            lambda path: self.archive.find_structures(path, frame, owners),
+            lambda entry, findings: self.archive.structures(entry, frame, owners, findings),
+            structures.read_structures,
+        )
+        return [_require(each, Structure, role) for each in (found if isinstance(found, Sequence) else [found])]
 
-    def mask(self, name: FileName, structure_name: str, frame: str = "") -> Structure:
-        """The file's only structure, or the one of that name among several."""
-        found = self.structures(name, f"edit of {structure_name}", frame)
-        with reading(name):
-            return structures.only_one(found, structure_name)
+    def mask(self, given: object, name: str, frame: str = "", role: str = "") -> Structure:
+        """The only structure, or the one of that name among several."""
+        found = self.structures(given, role := role or f"edit of {name}", frame)
+        with concerning(given if isinstance(given, str | os.PathLike) else f"the {role}"):
+            return structures.only_one(found, name)
+
+    def region(self, given: object, role: str) -> Structure | None:
+        """All that its structures cover."""
+        return None if given is None else united(role, self.structures(given, role))
 
     def transform(
-        self, name: FileName, fixed_frame: str = "", moving_frame: str = "", role: str = "transform"
+        self, given: object, fixed_frame: str = "", moving_frame: str = "", role: str = "transform"
     ) -> Transform:
         """The frames are those of the reference and of the dose, by which a DICOM registration is turned round."""
-        frames = {fixed_frame, moving_frame} - {""}
-        with self._reading(role, name, lambda path: self.archive.find_registration(path, frames)) as entry:
-            if entry:
-                return self.archive.transform(entry, fixed_frame, moving_frame, self.notes[role])
-            return transforms.read_transform(name)
+        if given is None:
+            return IDENTITY
+        found = self._read(
+            given,
+            role,
+            lambda path: self.archive.find_registration(path, {fixed_frame, moving_frame} - {""}),
+            lambda entry, findings: self.archive.transform(entry, fixed_frame, moving_frame, findings),
+            transforms.read_transform,
+        )
+        return _require(found, Transform, role)  # type: ignore[type-abstract]
 
-    def certainty(self, name: FileName, role: str = "radius") -> CertaintyMap:
-        with self._reading(role, name, lambda path: self.archive.find_image(path, "")) as entry:
-            if entry:
-                return CertaintyMap(self.archive.image(entry, False, self.notes[role]))
-            return volumes.read_certainty(name)
+    def certainties(self, given: object, owner: str = "") -> list[CertaintyMap]:
+        """One radius or several, each in mm or as a volume."""
+        radii = given if isinstance(given, list | tuple) else [given]
+        return [
+            self._certainty(each, f"radius {n + 1}{owner}" if n else f"radius{owner}") for n, each in enumerate(radii)
+        ]
 
-    def constraints(self, name: FileName) -> list[Constraint]:
-        self.files["constraints"] = [Path(constraints.constraints_file(name))]
-        if protocol := constraints.protocol_named(name):
-            self.notes["constraints"] = [f"the protocol {protocol} is for {PROTOCOLS[protocol]}"]
-        return constraints.read_constraints(name)
+    def _certainty(self, given: object, role: str) -> CertaintyMap:
+        if isinstance(radius := radius_in(given) if isinstance(given, str) else given, Real):
+            return CertaintyMap(float(radius))
+        if isinstance(radius, str | os.PathLike) and not Path(radius).exists():
+            raise InputError(f"the radius '{radius}' is not a number of mm, and there is no such file")
+        found = self._read(
+            given,
+            role,
+            lambda path: self.archive.find_image(path, ""),
+            lambda entry, findings: self.archive.image(entry, False, findings),
+            volumes.read_certainty,
+        )
+        return CertaintyMap(found) if isinstance(found, Volume) else _require(found, CertaintyMap, role)
 
-    def landmarks(self, name: FileName, role: str) -> Landmarks:
-        self.files[role] = [Path(name)]
-        return landmarks.read_landmarks(name)
+    def constraints(self, given: object) -> list[Constraint]:
+        if isinstance(given, str | os.PathLike):
+            self.files["constraints"] = [Path(constraints.constraints_file(given))]
+            if protocol := constraints.protocol_named(given):
+                self.findings["constraints"] = [Code.PROTOCOL(name=protocol, use=PROTOCOLS[protocol])]
+            return constraints.read_constraints(given)
+        listed = [] if given is None else given if isinstance(given, Sequence) else [given]
+        if found := [_require(each, Constraint, "constraints") for each in listed]:
+            self.in_memory["constraints"] = found
+        return found
 
-    def dicom(self, role: str) -> "Entry":
-        """An input that DICOM output can refer to."""
-        if role not in self.entries:
-            raise InputError(f"DICOM output takes its patient, study and frame from the {role}, which is not DICOM")
-        self.entries[role].require_study()
-        return self.entries[role]
-
-
-def read_volume(name: FileName) -> Volume:
-    return Inputs().image(name)
-
-
-def read_reference(name: FileName) -> Volume:
-    """An image wanted for its geometry. Its values are only a backdrop for pictures, so any will do."""
-    return Inputs().image(name, geometry_only=True)
-
-
-def read_dose(
-    name: FileName, plan: FileName | None = None, prescription_gy: float | None = None, fractions: int | None = None
-) -> Dose:
-    return Inputs().dose(name, "dose", plan, prescription_gy, fractions)
-
-
-def read_structures(name: FileName) -> list[Structure]:
-    return Inputs().structures(name)
-
-
-def read_mask(name: FileName, structure_name: str) -> Structure:
-    return Inputs().mask(name, structure_name)
-
-
-def read_transform(name: FileName, fixed_frame: str = "", moving_frame: str = "") -> Transform:
-    return Inputs().transform(name, fixed_frame, moving_frame)
+    def landmarks(self, given: object, owner: str = "") -> LandmarkPairs | None:
+        """From a fixed and a moving list."""
+        if given is None or isinstance(given, LandmarkPairs):
+            if given:
+                self.in_memory[f"landmarks{owner}"] = given
+            return given
+        if not (isinstance(given, list | tuple) and len(given) == 2):
+            raise InputError("the landmarks must be two lists: the fixed and the moving one")
+        lists = []
+        for each, role in zip(given, (f"fixed landmarks{owner}", f"moving landmarks{owner}"), strict=True):
+            if isinstance(each, str | os.PathLike):
+                self.files[role] = [Path(each)]
+                lists.append(landmarks.read_landmarks(each))
+            else:
+                self.in_memory[role] = each
+                lists.append(_require(each, Landmarks, role))
+        return LandmarkPairs.of(*lists)

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from doseconfidence.errors import InputError
-from doseconfidence.folders import OWNER_ONLY, can_write_in, scratch_folder
 from doseconfidence.io.files import valid_text
+from doseconfidence.runtime.folders import OWNER_ONLY, can_write_in, scratch_folder
 
 _ASCII_ONLY = sys.platform == "win32"
 DETACHED_SUFFIXES = (".mhd", ".nhdr")

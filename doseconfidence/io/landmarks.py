@@ -9,7 +9,8 @@ import numpy as np
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.files import FileName, reading, valid_text
-from doseconfidence.io.sheets import labels_of, number_in, read_rows, read_text, records
+from doseconfidence.io.sheets import labels_of, read_rows, read_text, records
+from doseconfidence.settings.numbers import number_in
 from doseconfidence.space import Landmarks
 from doseconfidence.space.grid import FLIP_VECTORS
 

@@ -1,6 +1,7 @@
 """NIfTI-1 voxels, which ITK misreads without a word.
 
 It turns missing and non-finite ones into 0, scales only a third of a field, and takes those of a.nii for a.nii.gz's.
+nibabel reads them well, but Slicer does not bundle it.
 """
 
 import gzip

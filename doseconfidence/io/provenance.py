@@ -2,10 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from enum import Enum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from doseconfidence.errors import InputError
+from doseconfidence.findings import Finding
+from doseconfidence.io.files import reading
+
+if TYPE_CHECKING:
+    from doseconfidence.io.dicom.catalogue import Entry
 
 
 @dataclass(frozen=True)
@@ -14,10 +23,10 @@ class Source:
     """Such as "dose"."""
     description: str
     sha256: str
-    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     """What was assumed or left out in reading it."""
     name: str = ""
-    """Of the file or node. Like `patient`, it stays empty unless the user asks for an identified report."""
+    """Of the file or node. Like `patient`, a report has it only if the user asks for an identified one."""
     patient: str = ""
 
     @classmethod
@@ -26,17 +35,52 @@ class Source:
         return cls(role, "in memory", content_sha256(content), name=name)
 
 
+@dataclass(frozen=True, eq=False)
+class Provenance:
+    """All is by the inputs' roles."""
+
+    command: str = ""
+    files: list[Source] = field(default_factory=list)
+    in_memory: dict[str, object] = field(default_factory=dict)
+    findings: dict[str, list[Finding]] = field(default_factory=dict)
+    dicom_files: dict[str, list[str]] = field(default_factory=dict)
+    paths: list[str] = field(default_factory=list)
+    """Of all files and folders that were read, which no output may replace."""
+
+    def sources(self, identify: bool = False) -> list[Source]:
+        """Checksums of what is in memory take time, so they wait until a report needs them."""
+        held = [
+            replace(Source.of(role, each, getattr(each, "name", "")), findings=self.findings.get(role, []))
+            for role, each in self.in_memory.items()
+        ]
+        return [each if identify else replace(each, name="", patient="") for each in (*self.files, *held)]
+
+    def dicom(self, role: str) -> "Entry":
+        """An input that DICOM output can refer to."""
+        from doseconfidence.io.dicom.catalogue import entry_in  # pydicom is slow to load
+        from doseconfidence.io.dicom.datasets import parsing
+
+        if role not in self.dicom_files:
+            raise InputError(f"DICOM output takes its patient, study and frame from the {role}, which is not DICOM")
+        with reading(self.dicom_files[role][0]) as path, parsing():
+            entry = replace(entry_in(path), files=list(map(Path, self.dicom_files[role])))
+        entry.require_study()
+        return entry
+
+
 def _pieces(content: object) -> Iterator[bytes | memoryview]:
     if isinstance(content, np.ndarray):
         yield f"{content.dtype.str}{content.shape}".encode()
         yield np.ascontiguousarray(content).reshape(-1).view(np.uint8).data
     elif is_dataclass(content):
-        yield from _pieces([type(content).__name__, *(getattr(content, each.name) for each in fields(content))])
+        # A node's name, which is not compared, may be the patient's.
+        values = (getattr(content, each.name) for each in fields(content) if each.compare)
+        yield from _pieces([type(content).__name__, *values])
     elif isinstance(content, list | tuple | dict):
         yield f"[{len(content)}".encode()
         for each in content.items() if isinstance(content, dict) else content:
             yield from _pieces(each)
-    elif content is None or isinstance(content, str | int | float | np.generic):
+    elif content is None or isinstance(content, str | int | float | np.generic | Enum):
         yield f"{len(str(content))}:{content}".encode(errors="surrogatepass")
     else:
         raise TypeError(f"a {type(content).__name__} has no checksum")

@@ -1,4 +1,4 @@
-"""Uncompressed NRRD vector fields. They run to gigabytes, of which ITK would hold a whole further copy."""
+"""DVFs as uncompressed NRRD. They run to gigabytes, which SimpleITK copies whole, and writes four times slower."""
 
 import re
 from pathlib import Path

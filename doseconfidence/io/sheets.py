@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 import warnings
 import zipfile
@@ -18,9 +17,6 @@ Rows = list[list[str]]
 MAX_TABLE_BYTES = 20_000_000
 MAX_ROWS = 20_000
 _MAX_SHEET_COLUMNS = 100
-# Thousands are taken as such only where they cannot be decimals.
-_GROUPED = r"\d{1,3}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[\s'’]\d{3})+(?:[.,]\d+)?)"
-NUMBER = rf"[+-]?(?:{_GROUPED}|\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?"
 # Not "#1", and not a spreadsheet's "#REF!" or "#N/A", whose row must not vanish.
 _COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")
 _SHOWN_UNIT = re.compile(r"(?:[0#]|General) *(c?Gy|cc|cm[3³]|ml|%)", re.IGNORECASE)
@@ -29,21 +25,6 @@ _TEXT_LABELS = ("", "unit", "units", "note", "notes", "comment", "comments", "re
 
 def labels_of(row: Sequence[str]) -> list[str]:
     return [cell.strip().lower() for cell in row]
-
-
-def number_in(text: str, what: str) -> float:
-    """With a decimal point or a decimal comma."""
-    if re.fullmatch(NUMBER, text := text.replace("−", "-"), re.IGNORECASE):
-        whole, point, rest = re.sub(r"[\s'’]", "", text).replace(",", ".").rpartition(".")
-        if math.isfinite(number := float(whole.replace(".", "") + point + rest)):
-            return number
-    raise InputError(f"the {what} '{text}' is not a number")
-
-
-def quantity_in(text: str, unit: str) -> float | None:
-    """A number with or without its unit; None for any other text."""
-    found = re.fullmatch(rf"({NUMBER})\s*(?:{re.escape(unit)})?", text.strip(), re.IGNORECASE)
-    return number_in(found[1], "number") if found else None
 
 
 def _require_small(size_bytes: int = 0, rows: int = 0) -> None:
@@ -109,7 +90,8 @@ def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
                 for number, row in enumerate(sheet.iter_rows(), 1):
                     cells = list(map(_as_shown, row[:_MAX_SHEET_COLUMNS]))
                     _require_small(rows=number * any(cells))
-                    rows += [cells] * (number <= MAX_ROWS)
+                    if number <= MAX_ROWS:
+                        rows.append(cells)
                 yield sheet.title, rows
         except InputError:
             raise

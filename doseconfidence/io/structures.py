@@ -6,14 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import ndimage
 
 from doseconfidence.dvh import matching
 from doseconfidence.errors import InputError
 from doseconfidence.io.files import FileName, reading, valid_text
-from doseconfidence.io.images import ImageFile, as_image, image_suffix, write_image
-from doseconfidence.settings import MAX_STRUCTURES
-from doseconfidence.space import Array, Grid, Structure
+from doseconfidence.io.images import Image, ImageFile, as_image, image_suffix, opened, write_image
+from doseconfidence.io.metadata import ROLE_TAG
+from doseconfidence.settings.limits import MAX_STRUCTURES
+from doseconfidence.space import Array, Grid, Role, Structure
 from doseconfidence.space.grid import require_finite
 from doseconfidence.space.structure import bounding_box
 
@@ -30,19 +32,22 @@ def mask_files_in(folder: Path) -> list[Path]:
     return sorted(file for file in folder.glob("*") if image_suffix(file) and not file.name.startswith("."))
 
 
-def read_structures(name: FileName) -> list[Structure]:
-    with reading(name) as path:
+def read_structures(given: FileName | sitk.Image) -> list[Structure]:
+    if isinstance(given, sitk.Image | sitk.Transform):
+        with opened(given) as image:
+            return _structures_in(image, "mask")
+    with reading(given) as path:
         if path.suffix.lower() in (".vtm", ".vtp"):
             raise InputError("Slicer's surface and contour files are read only in Slicer; export RTSTRUCT or .seg.nrrd")
         if not path.is_dir():
-            return _structures_in(path)
+            return _structures_in(ImageFile.open(path), _name_of(path))
         if not (files := mask_files_in(path)):
             raise InputError("the folder holds neither DICOM nor mask files (NRRD, NIfTI or MHA)")
         require_few_structures(len(files))
     masks = []
     for file in files:
         with reading(file):
-            masks.append(only_one(_structures_in(file), _name_of(file)))
+            masks.append(only_one(_structures_in(ImageFile.open(file), _name_of(file)), _name_of(file)))
     return masks
 
 
@@ -58,8 +63,7 @@ def _name_of(path: Path) -> str:
     return valid_text(path.name[: -len(image_suffix(path) or "")])
 
 
-def _structures_in(path: Path) -> list[Structure]:
-    image = ImageFile.open(path)
+def _structures_in(image: Image, name: str) -> list[Structure]:
     if numbers := {found[1] for key in image.header if (found := _SEGMENT_KEY.fullmatch(key))}:
         require_few_structures(len(numbers))
         return _segments(image, sorted(numbers, key=int))
@@ -67,7 +71,7 @@ def _structures_in(path: Path) -> list[Structure]:
     require_finite(voxels)
     labels = np.unique(voxels[voxels != 0])
     if len(labels) <= 1 and not (labels < 0).any():
-        return [Structure(_name_of(path), voxels != 0, image.grid)]
+        return [Structure(name, voxels != 0, image.grid)]
     if labels[0] < 0 or (labels % 1).any():
         raise InputError("not a mask or a label map: it has negative or fractional values")
     if len(labels) > MAX_STRUCTURES:
@@ -99,7 +103,11 @@ def _colour(text: str) -> tuple[float, ...] | None:
     return colour if len(colour) == 3 and all(0 <= each <= 1 for each in colour) else None
 
 
-def _segments(image: ImageFile, numbers: Sequence[str]) -> list[Structure]:
+def _role_among(tags: str) -> Role | None:
+    return next((role for role in Role if f"{ROLE_TAG}:{role}" in tags.split("|")), None)
+
+
+def _segments(image: Image, numbers: Sequence[str]) -> list[Structure]:
     if image.stated("Segmentation_(Master|Source)Representation:=Fractional"):
         raise InputError("its segments are fractional; save them from Slicer as a binary labelmap")
     header, keys = image.header, [f"Segment{number}_" for number in numbers]
@@ -119,7 +127,9 @@ def _segments(image: ImageFile, numbers: Sequence[str]) -> list[Structure]:
         own = [key for key in keys if layers[key] == number]
         for key, region in zip(own, _regions(layer, image.grid, [labels[key] for key in own]), strict=True):
             name = header.get(key + "Name") or header.get(key + "ID") or key[:-1]
-            structures[key] = Structure(name, *region, colours[key])
+            structures[key] = Structure(
+                name, *region, colours[key], stated_role=_role_among(header.get(key + "Tags", ""))
+            )
     return [structures[key] for key in keys]
 
 
@@ -141,5 +151,7 @@ def write_structures(name: FileName, structures: Sequence[Structure], grid: Grid
             "Color": " ".join(map(str, structure.colour or (0.5, 0.5, 0.5))),
             "Extent": " ".join(f"0 {size - 1}" for size in grid.size),
         }
+        if structure.stated_role:
+            fields["Tags"] = f"{ROLE_TAG}:{structure.stated_role}|"
         header |= {f"Segment{number}_{key}": str(value) for key, value in fields.items()}
     write_image(name, as_image(np.stack(layers, 3) if len(layers) > 1 else layers[0], grid), header)

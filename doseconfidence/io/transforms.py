@@ -1,21 +1,25 @@
-"""ITK transform files and displacement fields."""
+"""ITK transform files and displacement vector fields (DVFs)."""
 
+import json
 import re
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from doseconfidence.errors import InputError
-from doseconfidence.header_keys import FRAME_KEY, MOVING_FRAME_KEY
 from doseconfidence.io.files import FileName, reading, require_bytes
-from doseconfidence.io.images import ImageFile, as_image, grid_of, image_suffix, require_size, write_image
+from doseconfidence.io.folder import REPORT_NAME, earlier_run
+from doseconfidence.io.images import Image, as_image, grid_of, image_suffix, opened, require_size, write_image
 from doseconfidence.io.itk_paths import for_reading
+from doseconfidence.io.metadata import transform_header, transform_metadata_in, versioned
 from doseconfidence.io.raw_nrrd import replace_vectors
 from doseconfidence.io.volumes import coverage_header, named_coverage
+from doseconfidence.settings import Guided
 from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Grid, Transform
-from doseconfidence.space.partial_field import PartialField
+from doseconfidence.space.partial_field import PartialDvf
 
 _GRID_PARAMETERS = 18
 _ITK_SUFFIXES = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
@@ -23,18 +27,18 @@ _INVERTED = "it holds one of Slicer's inverted transforms; use it in Slicer, or 
 _DAMAGED = "not a readable ITK transform: it is truncated, damaged or not finite"
 
 
-def read_transform(name: FileName) -> Transform:
-    if Path(name).suffix == ".safetensors":
+def read_transform(given: FileName | sitk.Image | sitk.Transform) -> Transform:
+    if isinstance(given, sitk.Transform):
+        return _from_itk(given)
+    if isinstance(given, sitk.Image):
+        return _read_dvf(given)
+    if Path(given).suffix == ".safetensors":
         from doseconfidence.io.deformation import read_deformation  # Slicer does not bundle safetensors
 
-        return read_deformation(name)
-    with reading(name) as path:
-        if image_suffix(path):
-            image = ImageFile.open(path)
-            _require_lps_offsets(image)
-            field = DisplacementField(image.vectors(), image.grid, image.header.get(MOVING_FRAME_KEY, ""))
-            known = named_coverage(image)
-            return field if known is None else PartialField(field, (known == 0).astype(np.float32)[..., None])
+        return _with_reported_guidance(read_deformation(given), Path(given))
+    if image_suffix(Path(given)):
+        return _with_reported_guidance(_read_dvf(given), Path(given))
+    with reading(given) as path:
         if path.suffix not in _ITK_SUFFIXES:
             raise InputError(f"expected a REG, a displacement field or an ITK transform ({', '.join(_ITK_SUFFIXES)})")
         require_bytes(path.stat().st_size)
@@ -48,7 +52,28 @@ def read_transform(name: FileName) -> Transform:
             raise InputError(_DAMAGED) from None
 
 
-def _require_lps_offsets(image: ImageFile) -> None:
+def _read_dvf(given: FileName | sitk.Image) -> Transform:
+    with opened(given) as image:
+        _require_lps_offsets(image)
+        stated = transform_metadata_in(image.header)
+        dvf, known = DisplacementField(image.vectors(), image.grid, metadata=stated), named_coverage(image)
+        return dvf if known is None else PartialDvf(dvf, (known == 0).astype(np.float32)[..., None], metadata=stated)
+
+
+def _with_reported_guidance(transform: Transform, path: Path) -> Transform:
+    """In format version 1, only the report beside a transform says what guided it."""
+    job, files = earlier_run((path := path.resolve()).parent)
+    if transform.metadata.fixed.checksum or job != "register" or path not in files:
+        return transform
+    try:
+        ours = json.loads(path.with_name(REPORT_NAME).read_text(encoding="utf-8"))["settings"]
+        guided = Guided(guided_by=ours["guided_by"], guided_by_landmarks=ours["guided_by_landmarks"])
+    except (KeyError, TypeError):
+        raise InputError(f"the {REPORT_NAME} beside the transform is damaged, so what guided it is unknown") from None
+    return replace(transform, metadata=replace(transform.metadata, guided=guided))
+
+
+def _require_lps_offsets(image: Image) -> None:
     """ITK hands over any vectors as they are stored, whatever the header says of them."""
     if image.header.get("displacement field type", "resampling") != "resampling":
         raise InputError(_INVERTED)
@@ -120,13 +145,12 @@ def _from_itk(transform: sitk.Transform) -> Transform:
     raise InputError("only linear, cubic B-spline, displacement-field and composite transforms can be read")
 
 
-def write_field(name: FileName, field: DisplacementField, known: Array | None = None) -> None:
+def write_dvf(name: FileName, dvf: DisplacementField, known: Array | None = None) -> None:
     """In double precision, which is all that ITK's `DisplacementFieldTransform` accepts. `known` is its coverage."""
-    frames = {FRAME_KEY: field.grid.frame, MOVING_FRAME_KEY: field.moving_frame}
     coverage = None if known is None or known.all() else known.astype(np.float32)
-    header = {key: frame for key, frame in frames.items() if frame} | coverage_header(Path(name), coverage, field.grid)
+    header = versioned(transform_header(dvf.metadata) | coverage_header(Path(name), coverage, dvf.grid))
     is_streamed = image_suffix(Path(name)) == ".nrrd"
-    vectors_mm = field.displacement_mm[:1, :1, :1] if is_streamed else field.displacement_mm
-    write_image(name, as_image(vectors_mm.astype(np.float64), field.grid), header, compress=False)
+    vectors_mm = dvf.displacement_mm[:1, :1, :1] if is_streamed else dvf.displacement_mm
+    write_image(name, as_image(vectors_mm.astype(np.float64), dvf.grid), header, compress=False)
     if is_streamed:
-        replace_vectors(Path(name), field.displacement_mm)
+        replace_vectors(Path(name), dvf.displacement_mm)

@@ -1,95 +1,56 @@
 """Images, doses and certainty maps."""
 
-import json
+from collections.abc import Mapping
 import zlib
-from dataclasses import asdict
 from pathlib import Path
-from typing import get_type_hints
 
 import numpy as np
+import SimpleITK as sitk
 
 from doseconfidence.errors import InputError
-from doseconfidence.header_keys import (
-    CONTAINMENT_KEY,
-    COVERAGE_CHECKSUM_KEY,
-    COVERAGE_KEY,
-    DELIVERY_KEY,
-    FORMAT_KEY,
-    FORMAT_VERSION,
-    QUANTITY_KEY,
-)
-from doseconfidence.io.files import FileName, reading
-from doseconfidence.io.images import ImageFile, as_image, image_suffix, write_image
-from doseconfidence.space import Array, CertaintyMap, Delivery, Dose, Grid, Volume
+from doseconfidence.io import metadata
+from doseconfidence.io.files import FileName
+from doseconfidence.io.images import Image, ImageFile, as_image, image_suffix, opened, write_image
+from doseconfidence.io.metadata import CONTAINMENT_KEY, COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, QUANTITY_KEY, Header
+from doseconfidence.space import Array, CertaintyMap, DisplacementField, Dose, Grid, Volume
 
 
-def read_reference(name: FileName) -> Volume:
-    """An image wanted for its geometry. Its values are only a backdrop for pictures, so any will do."""
-    with reading(name) as path:
-        image = ImageFile.open(path)
-        first_component = next(image.layers())
-        return Volume(np.nan_to_num(first_component, copy=False, posinf=0, neginf=0), image.grid)
+def backdrop_of(values: Array, grid: Grid) -> Volume:
+    """Of an image wanted for its geometry. Its values are only a backdrop for pictures, so any will do."""
+    return Volume(np.nan_to_num(values, posinf=0, neginf=0), grid)
 
 
-def read_volume(name: FileName) -> Volume:
-    with reading(name) as path:
-        image = ImageFile.open(path)
+def read_reference(given: FileName | sitk.Image) -> Volume:
+    with opened(given) as image:
+        return backdrop_of(next(image.layers()), image.grid)
+
+
+def read_volume(given: FileName | sitk.Image) -> Volume:
+    with opened(given) as image:
         return Volume(image.voxels(), image.grid)
 
 
-def read_dose(name: FileName) -> Dose:
-    with reading(name) as path:
-        image = ImageFile.open(path)
-        require_dose(image.header.get(QUANTITY_KEY))
-        return Dose(image.voxels(), image.grid, named_coverage(image), stated_delivery(image.header.get(DELIVERY_KEY)))
+def read_dose(given: FileName | sitk.Image) -> Dose:
+    with opened(given) as image:
+        stated = metadata.dose_metadata_in(image.header)
+        return Dose(image.voxels(), image.grid, named_coverage(image), stated)
 
 
-def require_dose(quantity: str | None) -> None:
-    if quantity:
-        raise InputError(f"not a dose, but a result's {quantity}")
-
-
-def delivery_text(delivery: Delivery) -> str | None:
-    return None if delivery == Delivery() else json.dumps(asdict(delivery))
-
-
-def stated_delivery(text: str | None) -> Delivery:
-    try:
-        stated = json.loads(text or "{}")
-        types = get_type_hints(Delivery) | dict.fromkeys(("prescription_gy", "fractions"), int | float | None)
-        if (
-            not all(isinstance(value, types[key]) for key, value in stated.items())
-            or (stated.get("fractions") or 0) % 1
-        ):
-            raise TypeError
-        return Delivery(**stated)
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
-        raise InputError(f"its header's {DELIVERY_KEY} is damaged") from None
-
-
-def read_certainty(name: FileName) -> CertaintyMap:
-    with reading(name) as path:
-        image = ImageFile.open(path)
-        return CertaintyMap(Volume(image.voxels(), image.grid), stated_containment(image.header.get(CONTAINMENT_KEY)))
-
-
-def stated_containment(text: str | None) -> float:
-    try:
-        return float(text or 1)
-    except ValueError:
-        raise InputError(f"its containment must be a number, not '{text}'") from None
+def read_certainty(given: FileName | sitk.Image) -> CertaintyMap:
+    with opened(given) as image:
+        return CertaintyMap(Volume(image.voxels(), image.grid), metadata.containment_in(image.header))
 
 
 def coverage_checksum(coverage: Array) -> str:
     return f"{zlib.crc32(np.ascontiguousarray(coverage, '<f4').data):08x}"
 
 
-def named_coverage(image: ImageFile) -> Array | None:
-    """The coverage volume that a dose's header names."""
-    if image.header.get(FORMAT_KEY, FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError("it was written by a newer DoseConfidence")
+def named_coverage(image: Image) -> Array | None:
+    """The coverage volume that a header names."""
     if COVERAGE_KEY not in image.header:
         return None
+    if not isinstance(image, ImageFile):
+        raise InputError("part of it is unknown, and only the file beside it says where; give its path")
     path = image.path.parent / Path(image.header[COVERAGE_KEY]).name
     if not path.is_file():
         raise InputError(f"part of it is unknown, and {path.name}, which says where, is no longer beside it")
@@ -108,7 +69,7 @@ def coverage_header(path: Path, coverage: Array | None, grid: Grid, coverage_nam
     if not coverage_name:
         coverage_name = f"{path.stem}_coverage.nrrd"
         write_volume(path.with_name(coverage_name), Volume(coverage, grid), quantity="coverage")
-    return {FORMAT_KEY: FORMAT_VERSION, COVERAGE_KEY: coverage_name, COVERAGE_CHECKSUM_KEY: coverage_checksum(coverage)}
+    return {COVERAGE_KEY: coverage_name, COVERAGE_CHECKSUM_KEY: coverage_checksum(coverage)}
 
 
 def write_volume(
@@ -116,24 +77,40 @@ def write_volume(
     volume: Volume,
     coverage: Array | None = None,
     coverage_name: str = "",
-    delivery: Delivery = Delivery(),
     quantity: str = "",
+    header: Mapping[str, str] = {},
     compress: bool = True,
 ) -> None:
     """A partly unknown volume names its coverage: the file `coverage_name`, or else one that this writes beside it."""
-    path, header = Path(name), {FORMAT_KEY: FORMAT_VERSION, QUANTITY_KEY: quantity} if quantity else {}
-    header |= coverage_header(path, coverage, volume.grid, coverage_name)
-    if text := delivery_text(delivery):
-        header |= {FORMAT_KEY: FORMAT_VERSION, DELIVERY_KEY: text}
-    write_image(path, as_image(volume.values, volume.grid), header, compress)
+    stated = {**header, QUANTITY_KEY: quantity, **coverage_header(Path(name), coverage, volume.grid, coverage_name)}
+    write_image(name, as_image(volume.values, volume.grid), metadata.versioned(stated), compress)
 
 
-def write_dose(name: FileName, dose: Dose) -> None:
-    write_volume(name, Volume(dose.gy, dose.grid), dose.coverage, delivery=dose.delivery)
+def write_dose(name: FileName, dose: Dose, coverage_name: str = "") -> None:
+    header = metadata.dose_header(dose.metadata)
+    write_volume(name, Volume(dose.gy, dose.grid), dose.coverage, coverage_name, header=header)
 
 
 def write_certainty(name: FileName, certainty: CertaintyMap) -> None:
     if image_suffix(Path(name)) != ".nrrd":
         raise InputError(f"{name}: only a .nrrd file can record a radius's containment")
-    header = {FORMAT_KEY: FORMAT_VERSION, CONTAINMENT_KEY: str(certainty.containment), QUANTITY_KEY: "radius"}
-    write_image(name, as_image(certainty.volume.values, certainty.volume.grid), header)
+    write_volume(name, certainty.volume, quantity="radius", header={CONTAINMENT_KEY: str(certainty.containment)})
+
+
+def as_sitk(data: Volume | Dose | CertaintyMap | DisplacementField) -> sitk.Image:
+    """A SimpleITK image, with what our files' headers hold as its metadata. Unknown dose is NaN."""
+    header: Header = {}
+    if isinstance(data, Dose):
+        image = as_image(data.gy if data.coverage is None else np.where(data.coverage == 1, data.gy, np.nan), data.grid)
+        header = metadata.dose_header(data.metadata)
+    elif isinstance(data, CertaintyMap):
+        image = as_sitk(data.volume)
+        header = {CONTAINMENT_KEY: str(data.containment), QUANTITY_KEY: "radius"}
+    elif isinstance(data, DisplacementField):
+        image = as_image(data.displacement_mm.astype(np.float64), data.grid)
+        header = metadata.transform_header(data.metadata)
+    else:
+        image = as_image(data.values, data.grid)
+    for key, value in metadata.versioned(header).items():
+        image.SetMetaData(key, value)
+    return image

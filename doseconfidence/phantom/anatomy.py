@@ -1,5 +1,7 @@
 """A male pelvis as functions of position. The prostate is at the origin; depths are positive inside a shape."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import ndimage
 
@@ -113,6 +115,7 @@ class Tissues:
         return hu
 
 
+@dataclass(frozen=True, eq=False)
 class DailyChange(Transform):
     """From the day's anatomy to the plan's: a fuller bladder, a wider rectum, and a small set-up error."""
 

@@ -5,16 +5,16 @@ import torch
 from scipy import fft
 
 from doseconfidence.errors import InputError
-from doseconfidence.progress import Progress
 from doseconfidence.registration.descent import descend
 from doseconfidence.registration.kernels.features import DESCRIPTORS, WEIGHT
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan
 from doseconfidence.registration.similarity import Similarity
+from doseconfidence.runtime.progress import Progress
 from doseconfidence.space import IDENTITY, Affine, Array, Grid
 
 _MAX_VOXELS = 400_000
-_MIN_OVERLAP_SHARE = 0.2
+_MIN_OVERLAP_PROPORTION = 0.2
 # Aligned scans of one patient reach 0.4 to 0.9, of two body parts about 0.2, and noise 0.01.
 _MIN_CORRELATION = 0.15
 
@@ -43,7 +43,7 @@ def best_shift(fixed: Scan, moving: Scan, level: Level) -> Affine:
     overlap = correlated(fixed_weight, moving_weight).clip(min=0)
     energy = correlated((fixed_field**2).sum(0), moving_weight) * correlated(fixed_weight, (moving_field**2).sum(0))
     score = correlated(fixed_field, moving_field) * np.sqrt(overlap / energy.clip(min=1e-3))
-    score[overlap < _MIN_OVERLAP_SHARE * overlap.max()] = -np.inf
+    score[overlap < _MIN_OVERLAP_PROPORTION * overlap.max()] = -np.inf
     peak = np.array(np.unravel_index(score.argmax(), shape))
     shift = np.where(peak < moving_grid.shape, peak, peak - shape)[::-1]
     matrix = np.eye(4)
@@ -65,7 +65,7 @@ def _refined(fixed: Scan, moving: Scan, affine: Affine, level: Level, rigid: boo
         linear = torch.linalg.matrix_exp((linear - linear.T) / 2 if rigid else linear) - torch.eye(3)
         return torch.nn.functional.pad(torch.cat([linear, parameters[:, 3:]], 1), (0, 0, 0, 1))
 
-    def loss(parameters: torch.Tensor, share_done: float) -> torch.Tensor:
+    def loss(parameters: torch.Tensor, completion: float) -> torch.Tensor:
         return similarity((positions @ change(parameters).T).view(*level.grid.shape, 4))
 
     found = np.eye(4) + change(descend(loss, torch.zeros(3, 4), steps, step)).double().numpy()

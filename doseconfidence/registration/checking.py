@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from doseconfidence.errors import InputError
-from doseconfidence.progress import Progress, silent
-from doseconfidence.registration.findings import Quality
 from doseconfidence.registration.folding import jacobian_determinants
 from doseconfidence.registration.guidance import Counterparts
 from doseconfidence.registration.quality import quality_of
+from doseconfidence.registration.tolerances import Quality
+from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import Guided
 from doseconfidence.space import Array, DisplacementField, Transform, Volume
 
@@ -34,7 +34,13 @@ def check(
     guided: Guided = Guided(),
     progress: Progress = silent,
 ) -> Check:
-    """`reverse` leads from the moving scan to the fixed one. `guided` says what `transform` was fitted to."""
+    """`reverse` leads from the moving scan to the fixed one. `guided` adds to what `transform` was fitted to."""
+    transform.metadata.require_frames(fixed.grid, moving.grid, ("fixed image", "moving image"))
+    transform.metadata.require_not_leading_to(fixed.values, "fixed image")
+    if reverse:
+        reverse.metadata.require_frames(moving.grid, fixed.grid, ("moving image", "fixed image"))
+        reverse.metadata.require_not_leading_to(moving.values, "moving image")
+    guided |= transform.metadata.guided
     counterparts.require_on(fixed.grid, moving.grid)
     progress(0, "Sampling the transform")
     grid = fixed.grid

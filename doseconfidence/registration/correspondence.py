@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 
-from doseconfidence.learning.devices import sent
+from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration.kernels.cost_volume import cost_volume, offsets_within
 from doseconfidence.registration.kernels.features import WEIGHT
 from doseconfidence.registration.kernels.separable import Separable
@@ -13,7 +13,7 @@ from doseconfidence.registration.similarity import Similarity
 
 REACH_VOXELS = 3
 TEMPERATURE = 0.05
-"""Of the softmax, as a share of a block's mean cost."""
+"""Of the softmax, as a proportion of a block's mean cost."""
 _CHARBONNIER_VOXELS = 0.5
 
 
@@ -29,7 +29,7 @@ class Matches(NamedTuple):
     """The expected one, in voxels."""
     spread: torch.Tensor
     """Its variance."""
-    cost_share: torch.Tensor
+    cost_proportion: torch.Tensor
     """The cost of staying, over the mean cost."""
 
 
@@ -46,7 +46,7 @@ def match_statistics(fixed: torch.Tensor, warped: torch.Tensor) -> Matches:
 
 
 class Correspondence:
-    """Each block's best match near its present displacement. Ambiguous blocks pull little."""
+    """Each block's best match near its present displacement. Ambiguous blocks count little."""
 
     def __init__(self, similarity: Similarity, displacement: torch.Tensor, at_blocks: torch.Tensor) -> None:
         warped = warped_features(similarity.moving, displacement)

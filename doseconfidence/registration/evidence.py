@@ -10,7 +10,7 @@ from scipy import ndimage
 from doseconfidence.registration.correspondence import REACH_VOXELS, match_statistics
 from doseconfidence.registration.kernels.features import INTENSITY, WEIGHT
 from doseconfidence.registration.kernels.warp import warped_features
-from doseconfidence.registration.network.inference import Guess
+from doseconfidence.registration.network.inference import NetworkEstimate
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import NOISE
 from doseconfidence.registration.similarity import Similarity
@@ -21,10 +21,10 @@ _NEIGHBOURHOODS_MM = (5.0, 15.0)
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    signs: Array
+    features: Array
     """(k, j, i, n): the logarithms of quantities that grow or fall with the error."""
     grid: Grid
-    is_shared: Array
+    is_in_both: Array
     """For each block, whether both scans show anatomy there."""
 
 
@@ -42,7 +42,7 @@ def _warped(similarity: Similarity, level: Level, found: Transform) -> torch.Ten
 
 
 def evidence_of(
-    level: Level, similarity: Similarity, found: Transform, earlier: Sequence[Transform], guess: Guess
+    level: Level, similarity: Similarity, found: Transform, earlier: Sequence[Transform], estimate: NetworkEstimate
 ) -> Evidence:
     """`found` is the deformation without its affine part; `earlier`, that before its last level and the network's."""
     blocks, voxel_mm = level.grid.window(0.5, tuple(size // 2 for size in level.grid.shape), 2), level.spacing_mm
@@ -58,14 +58,17 @@ def evidence_of(
     local = [
         (matches.spread.clip(min=0).sqrt().numpy() / REACH_VOXELS, 0.02),
         (matches.offset.norm(dim=3).numpy() * voxel_mm, 0.05),
-        (matches.cost_share.numpy(), 0.02),
+        (matches.cost_proportion.numpy(), 0.02),
         *((np.linalg.norm(offsets_mm - _offsets_mm(each, blocks), axis=3), 0.05) for each in earlier),
-        *((Volume(each.numpy(), guess.level.knots).resampled(blocks).values, 0.05) for each in guess.doubts_mm),
+        *(
+            (Volume(each.numpy(), estimate.level.knots).resampled(blocks).values, 0.05)
+            for each in estimate.uncertainties_mm
+        ),
         (np.linalg.norm(offsets_mm, axis=3), 1.0),
         (np.linalg.norm(slopes, axis=3), 0.02),
         (bending_per_mm, 0.0005),
     ]
-    signs = []
+    features = []
     for width_mm in _NEIGHBOURHOODS_MM:
 
         def blurred(values: Array, width_blocks: float = width_mm / (2 * voxel_mm)) -> Array:
@@ -74,12 +77,14 @@ def evidence_of(
         seen = blurred(in_view) + 0.01
         fixed_energy, moving_energy, shared = (blurred(each * in_view) / seen for each in moments)
         unlike = 1 - np.abs(shared) / np.sqrt((fixed_energy + NOISE**2) * (moving_energy + NOISE**2))
-        signs += [np.log(seen), np.log(np.abs(shared) + NOISE**2), np.log(unlike + 0.005)]
-        signs += [np.log(blurred(values * (in_view + 0.01)) / seen + floor) for values, floor in local]
+        features += [np.log(seen), np.log(np.abs(shared) + NOISE**2), np.log(unlike + 0.005)]
+        features += [np.log(blurred(values * (in_view + 0.01)) / seen + floor) for values, floor in local]
     # How hard the pair is as a whole. Edges show that best, since noise does not.
     edges = in_view * np.minimum(np.abs(moments[2]), np.quantile(np.abs(moments[2]), 0.99)) + 1e-12
     overall = [
-        np.average(each, weights=weights) for weights in (in_view + 1e-6, edges) for each in signs[1 : 3 + len(local)]
+        np.average(each, weights=weights)
+        for weights in (in_view + 1e-6, edges)
+        for each in features[1 : 3 + len(local)]
     ]
-    signs += [np.full(blocks.shape, each) for each in (np.log(voxel_mm), *overall)]
-    return Evidence(np.stack(signs, 3, dtype=np.float32), blocks, in_view >= in_view.max() / 4)
+    features += [np.full(blocks.shape, each) for each in (np.log(voxel_mm), *overall)]
+    return Evidence(np.stack(features, 3, dtype=np.float32), blocks, in_view >= in_view.max() / 4)

@@ -9,9 +9,9 @@ from doseconfidence.space import Array, Grid, Volume
 from doseconfidence.space.structure import bounding_box
 
 _ANGLES = 180
-_CUT_FACE_SHARE = 0.5
-"""A body tapers to its ends; a cut leaves at least this share of its widest section."""
-_CUT_WALL_SHARE = 0.25
+_CUT_FACE_PROPORTION = 0.5
+"""A body tapers to its ends; a cut leaves at least this proportion of its widest section."""
+_CUT_WALL_PROPORTION = 0.25
 """How much of a cylinder's wall the image must reach."""
 _RIM_VOXELS = 2
 
@@ -21,7 +21,7 @@ def without_padded_slices(volume: Volume) -> Volume:
     box = list(bounding_box(seen))
     for axis, ends in enumerate(box):
         areas = np.count_nonzero(seen, tuple(other for other in range(3) if other != axis))
-        is_wide = areas >= _CUT_FACE_SHARE * areas.max()
+        is_wide = areas >= _CUT_FACE_PROPORTION * areas.max()
         # A slice that follows padding may have been interpolated with it.
         start = ends.start + 1 if ends.start and is_wide[ends.start : ends.start + 2].any() else 0
         stop = ends.stop - 1 if ends.stop < len(areas) and is_wide[ends.stop - 2 : ends.stop].any() else len(areas)
@@ -49,7 +49,7 @@ class Cylinder:
         centre_mm, radius_mm = circle
         distances_mm = np.linalg.norm(_pixels_mm(volume.grid) - centre_mm, axis=2)
         wall = np.abs(distances_mm - (radius_mm - 1.5 * pixel_mm.max())) < pixel_mm.max() / 2
-        if not wall.any() or seen[:, wall].mean() < _CUT_WALL_SHARE:
+        if not wall.any() or seen[:, wall].mean() < _CUT_WALL_PROPORTION:
             return None
         reached_mm = np.array([distances_mm[plane].max(initial=0) for plane in seen])
         return cls(volume.grid, centre_mm, (reached_mm - _RIM_VOXELS * pixel_mm.max()).clip(min=0))

@@ -6,17 +6,17 @@ from contextlib import contextmanager
 import torch
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.progress import Progress, span
 from doseconfidence.registration.alignment import align, require_common_anatomy
 from doseconfidence.registration.evidence import Evidence, evidence_of
 from doseconfidence.registration.guidance import Counterparts, Start
+from doseconfidence.registration.guidance_loss import Guides, Surface
 from doseconfidence.registration.kernels.exponential import exponential
-from doseconfidence.registration.network.inference import Guess, network_in
+from doseconfidence.registration.network.inference import NetworkEstimate, network_in
 from doseconfidence.registration.presets import PRESETS
-from doseconfidence.registration.pull import Guides, Surface
 from doseconfidence.registration.pyramid import Level, levels_for
 from doseconfidence.registration.refinement import refine
 from doseconfidence.registration.scan import Scan
+from doseconfidence.runtime.progress import Progress, span
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import IDENTITY, Affine, Deformation, Volume
 
@@ -66,8 +66,8 @@ def fit(
         affine = align(fixed, moving, levels, is_rigid, span(progress, 0, 0.15), initial)
     require_common_anatomy(fixed, moving, affine, levels[0])
     progress(0.15, "Running the network")
-    guess = Guess.of(network, fixed, moving, affine, levels[0])
-    refined = refine(fixed, moving, affine, levels, guess.velocity, preset, guides, span(progress, 0.2, 0.95))
+    estimate = NetworkEstimate.of(network, fixed, moving, affine, levels[0])
+    refined = refine(fixed, moving, affine, levels, estimate.velocity, preset, guides, span(progress, 0.2, 0.95))
 
     def deformation(velocity: torch.Tensor, level: Level, squarings: int) -> Deformation:
         coefficients = (each.numpy()[..., :3] for each in (velocity, exponential(velocity, squarings)))
@@ -75,5 +75,5 @@ def fit(
 
     progress(0.95, "Estimating the error")
     found = deformation(refined.velocity, levels[-1], SQUARINGS)
-    earlier = deformation(refined.rougher, levels[-1], 3), deformation(guess.velocity, levels[0], 3)
-    return found, evidence_of(*refined.matched, found.displacement, [each.displacement for each in earlier], guess)
+    earlier = deformation(refined.rougher, levels[-1], 3), deformation(estimate.velocity, levels[0], 3)
+    return found, evidence_of(*refined.matched, found.displacement, [each.displacement for each in earlier], estimate)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from doseconfidence.compute import compiled, in_blocks
+from doseconfidence.numerics.compute import compiled, in_blocks
 from doseconfidence.space import Array, DisplacementField, Volume
 
 

@@ -17,7 +17,7 @@ _CORNERS = np.moveaxis(np.indices((2, 2, 2)), 0, 3).reshape(8, 3)
 class Continuity:
     divergence_mm: float
     """The rms distance between the transform and the trilinear interpolation of its own values at voxel centres."""
-    super_nyquist_share: float
+    super_nyquist_proportion: float
     """Of the displacement's energy along the grid's axes, what lies above the grid's Nyquist frequency."""
     jacobian_errors: list[float] | None
     """For each of `STEPS_VOXELS`: the error of central differences, relative to the displacement's exact derivative.
@@ -41,10 +41,10 @@ class Continuity:
                 float(np.linalg.norm(jacobian(transform, points_mm, step * voxel_mm) - exact) / size)
                 for step in STEPS_VOXELS
             ]
-        return cls(float(divergence_mm), _super_nyquist_share(transform, grid, indices[:_LINES]), errors)
+        return cls(float(divergence_mm), _super_nyquist_proportion(transform, grid, indices[:_LINES]), errors)
 
 
-def _super_nyquist_share(transform: Transform, grid: Grid, starts: Array) -> float:
+def _super_nyquist_proportion(transform: Transform, grid: Grid, starts: Array) -> float:
     above = total = 0.0
     for axis in range(3):
         length = min(_LINE_VOXELS, grid.size[axis] - 1)

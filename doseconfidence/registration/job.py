@@ -1,15 +1,24 @@
-"""The registration job."""
+"""Deformable image registration (DIR) of one pair."""
 
 from dataclasses import dataclass, replace
 
-from doseconfidence.progress import Progress, silent, span
-from doseconfidence.registration.findings import Quality
+from doseconfidence.dvh import Status
+from doseconfidence.registration.edge_correlation import edge_decorrelation
 from doseconfidence.registration.folding import jacobian_determinants
 from doseconfidence.registration.guidance import Counterparts, Start
-from doseconfidence.registration.likeness import unlikeness
 from doseconfidence.registration.quality import carried, quality_of
-from doseconfidence.settings import RegistrationSettings
-from doseconfidence.space import CertaintyMap, Deformation, DisplacementField, Structure, Volume
+from doseconfidence.registration.tolerances import Quality
+from doseconfidence.runtime.progress import Progress, silent, span
+from doseconfidence.settings import Guided, RegistrationSettings
+from doseconfidence.space import (
+    CertaintyMap,
+    Deformation,
+    DisplacementField,
+    ImageIdentity,
+    Structure,
+    TransformMetadata,
+    Volume,
+)
 from doseconfidence.space.grid import require_same_frame
 
 
@@ -17,10 +26,10 @@ from doseconfidence.space.grid import require_same_frame
 class Registration:
     settings: RegistrationSettings
     deformation: Deformation
-    field: DisplacementField
+    dvf: DisplacementField
     """The deformation on the fixed grid, affine part included."""
     certainty: CertaintyMap
-    """An estimate of its error, on the fixed grid."""
+    """An estimate of its TRE, on the fixed grid."""
     warped: Volume
     """The moving image on the fixed grid, with its lowest value where it has none."""
     warped_structures: list[Structure]
@@ -33,6 +42,14 @@ class Registration:
     @property
     def jacobian_range(self) -> tuple[float, float]:
         return self.quality.jacobian_range
+
+
+def _metadata(fixed: Volume, moving: Volume, settings: RegistrationSettings, quality: Quality) -> TransformMetadata:
+    passed, failed = (
+        tuple(str(each) for each in quality.checks if each.status is status) for status in (Status.MET, Status.VIOLATED)
+    )
+    images = (ImageIdentity.of(each.values, each.grid.frame) for each in (fixed, moving))
+    return TransformMetadata(next(images), next(images), Guided() | settings, passed, failed)
 
 
 def register(
@@ -53,16 +70,17 @@ def register(
     from doseconfidence.registration.radius import radius_from
 
     deformation, evidence = fit(fixed, moving, settings, span(progress, 0, 0.9), counterparts, start)
-    deformation = replace(deformation, domain=fixed.grid, moving_frame=moving.grid.frame)
+    deformation = replace(deformation, domain=fixed.grid)
     progress(0.9, "Warping")
-    field = replace(deformation.as_field(fixed.grid), moving_frame=moving.grid.frame)
-    determinants, checking = jacobian_determinants(field).values, span(progress, 0.95, 1)
+    dvf = deformation.as_field(fixed.grid)
+    determinants, checking = jacobian_determinants(dvf).values, span(progress, 0.95, 1)
     quality = quality_of(deformation, determinants, fixed, moving.grid, counterparts, settings, progress=checking)
     del determinants
-    structures = [carried(each, field, fixed.grid) for each in counterparts.moving_structures]
-    certainty = radius_from(
-        evidence, fixed.grid, unlikeness(fixed, moving, field, evidence.grid.points_mm()[evidence.is_shared.ravel()])
-    )
-    warped = moving.resampled(fixed.grid, field)
+    structures = [carried(each, dvf, fixed.grid) for each in counterparts.moving_structures]
+    in_both_mm = evidence.grid.points_mm()[evidence.is_in_both.ravel()]
+    certainty = radius_from(evidence, fixed.grid, edge_decorrelation(fixed, moving, dvf, in_both_mm))
+    warped = moving.resampled(fixed.grid, dvf)
+    metadata = _metadata(fixed, moving, settings, quality)
+    deformation, dvf = replace(deformation, metadata=metadata), replace(dvf, metadata=metadata)
     progress(1, "Done")
-    return Registration(settings, deformation, field, certainty, warped, structures, quality)
+    return Registration(settings, deformation, dvf, certainty, warped, structures, quality)

@@ -1,13 +1,15 @@
 """Measuring how well a transform brings structures and landmarks together."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from doseconfidence.dvh import matching
 from doseconfidence.errors import InputError
-from doseconfidence.progress import Progress, silent
-from doseconfidence.registration.findings import LandmarkCheck, Quality, StructureCheck
 from doseconfidence.registration.guidance import Counterparts
 from doseconfidence.registration.instruments import Continuity
+from doseconfidence.registration.tolerances import LandmarkCheck, Quality, StructureCheck
+from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import Guided
 from doseconfidence.space import IDENTITY, Array, Grid, Structure, Transform, Volume
 from doseconfidence.space.overlap import Overlap, grid_around
@@ -31,7 +33,7 @@ def carried(structure: Structure, transform: Transform, grid: Grid) -> Structure
         )
         if mask.any() and is_cut_off:  # a thin spur can slip between the points that found the box
             mask, window = structure.mask_on(grid, transform), grid
-        return Structure(structure.name, mask, window, structure.colour)
+        return replace(structure, mask=mask, grid=window)
     return Structure.empty(structure.name, structure.colour, structure.fault)
 
 
@@ -57,8 +59,8 @@ def _overlap(
         )
 
     own, other, known = np.moveaxis(grid.evaluate(masks, (3,)) > 0, 3, 0)
-    seen_share = float(known[own].mean()) if own.any() else 0.0
-    return Overlap.of(own, other, grid, known) if seen_share else None, seen_share
+    seen_proportion = float(known[own].mean()) if own.any() else 0.0
+    return Overlap.of(own, other, grid, known) if seen_proportion else None, seen_proportion
 
 
 def _structure_check(
@@ -68,14 +70,14 @@ def _structure_check(
         pair = counterparts.pair(name, "a check")
     except InputError as error:
         return StructureCheck(name, True, None, None, note=str(error))
-    (before, _), (after, seen_share) = (_overlap(pair, each, *grids) for each in (IDENTITY, transform))
+    (before, _), (after, seen_proportion) = (_overlap(pair, each, *grids) for each in (IDENTITY, transform))
     is_independent = not any(matching(each, pair[:1]) for each in guided.guided_by)
     return StructureCheck(
         name,
         is_independent,
         before,
         after,
-        seen_share,
+        seen_proportion,
         "" if after else "it lies outside the view that the scans share",
     )
 
@@ -109,7 +111,7 @@ def quality_of(
         structures.append(_structure_check(name, counterparts, transform, (fixed.grid, moving), guided))
     if pairs := counterparts.landmarks:
         landmarks = LandmarkCheck(
-            pairs, not guided.guided_by_landmarks, pairs.errors_mm(IDENTITY), pairs.errors_mm(transform)
+            pairs, not guided.guided_by_landmarks, pairs.tre_mm(IDENTITY), pairs.tre_mm(transform)
         )
     return Quality(
         float(max(fixed.grid.spacing_mm.max(), moving.spacing_mm.max())),

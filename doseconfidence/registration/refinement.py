@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from doseconfidence.progress import Progress, span
 from doseconfidence.registration.descent import descend
+from doseconfidence.registration.guidance_loss import GuidanceLoss, Guides
 from doseconfidence.registration.kernels.regularity import laplacian
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.loss import PairLoss
 from doseconfidence.registration.presets import Preset
-from doseconfidence.registration.pull import Guides, Pull
 from doseconfidence.registration.pyramid import COST_VOLUME_MAX_VOXELS, Level
 from doseconfidence.registration.scan import Scan
 from doseconfidence.registration.similarity import Similarity
+from doseconfidence.runtime.progress import Progress, span
 from doseconfidence.space import Affine
 
 CORRESPONDENCE_WEIGHT = 1.0
@@ -28,7 +28,7 @@ _SUPPLE_BELOW = 0.03
 def _refined_at(
     level: Level,
     similarity: Similarity,
-    pull: Pull | None,
+    guidance: GuidanceLoss | None,
     start: torch.Tensor,
     stiffness: float,
     steps: int,
@@ -46,14 +46,14 @@ def _refined_at(
     has_matches = similarity.has_descriptors and level.grid.voxel_count <= COST_VOLUME_MAX_VOXELS
     correspondence = pair_loss.correspondence(start) if has_matches else None
 
-    def loss(change: torch.Tensor, share_done: float) -> torch.Tensor:
-        progress(share_done, f"Deforming at {level.spacing_mm:.1f} mm")
+    def loss(change: torch.Tensor, completion: float) -> torch.Tensor:
+        progress(completion, f"Deforming at {level.spacing_mm:.1f} mm")
         total, displacement = pair_loss(start + smooth(change))
         # Whole-voxel matches lead the way, then leave the last fraction of a voxel to the image terms.
-        if correspondence is not None and share_done < 0.5:
+        if correspondence is not None and completion < 0.5:
             matching = correspondence(pair_loss.at_blocks(displacement))
-            total = total + CORRESPONDENCE_WEIGHT * (1 - 2 * share_done) * matching
-        return total + pull(pair_loss.at_blocks(displacement)) / similarity.total_weight if pull else total
+            total = total + CORRESPONDENCE_WEIGHT * (1 - 2 * completion) * matching
+        return total + guidance(pair_loss.at_blocks(displacement)) / similarity.total_weight if guidance else total
 
     velocity = start + smooth(descend(loss, torch.zeros_like(start), steps, STEP_KNOTS))
     bending = float(laplacian(velocity)[pair_loss.anatomy >= pair_loss.anatomy.max() / 2].norm(dim=1).median())
@@ -93,8 +93,8 @@ def refine(
             similarity.has_like_contrast = is_alike
         if similarity.has_descriptors and level.grid.voxel_count <= COST_VOLUME_MAX_VOXELS:
             matched = level, similarity
-        pull = Pull(guides, affine, level) if guides else None
+        guidance = GuidanceLoss(guides, affine, level) if guides else None
         stage = span(progress, *work[number : number + 2] / work[-1])
         rougher = velocity
-        velocity, stiffness = _refined_at(level, similarity, pull, velocity, stiffness, steps[number], stage)
+        velocity, stiffness = _refined_at(level, similarity, guidance, velocity, stiffness, steps[number], stage)
     return Refinement(velocity, rougher, matched)

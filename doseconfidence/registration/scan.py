@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from scipy import ndimage, optimize, sparse
 
-from doseconfidence.compute import compiled
 from doseconfidence.errors import InputError
+from doseconfidence.numerics.compute import compiled
 from doseconfidence.registration.field_of_view import Cylinder, without_padded_slices
 from doseconfidence.registration.kernels.features import blurred, image_features
 from doseconfidence.registration.kernels.launch import over_slices
@@ -13,7 +13,7 @@ from doseconfidence.space import IDENTITY, Affine, Array, Grid, Structure, Volum
 from doseconfidence.space.interpolation import apply_matrix, trilinear, voxel_indices
 
 NOISE = 0.005
-"""Contrast below this share of the intensity range is not trusted."""
+"""Contrast below this proportion of the intensity range is not trusted."""
 _AIR_HU = -1000
 _BLUR_PER_SPACING = 0.4
 _SHADING_VOXELS = 2

@@ -19,7 +19,7 @@ WINDOW_BLOCKS = (2, 4)
 PLAIN_WEIGHT = 6.0
 """Of the correlation in the first window, where it stands alone."""
 _REACH_MM = 40
-_LIKE_CONTRAST_SHARE = 0.93
+_LIKE_CONTRAST_PROPORTION = 0.93
 """Two CTs or two T1 scans reach 0.99; a CBCT with its gas and streaks reaches about 0.85 against a CT."""
 
 
@@ -70,7 +70,7 @@ class Similarity:
             torch.zeros(*self.fixed_weight.shape, 4), self.fixed, self.fixed_weight, self.moving
         )
         signed, either = (self._correlation(warped, weight, inverted) for inverted in (-1, 1))
-        return bool(signed > _LIKE_CONTRAST_SHARE * either)
+        return bool(signed > _LIKE_CONTRAST_PROPORTION * either)
 
     def __call__(self, displacement: torch.Tensor) -> torch.Tensor:
         """The loss for a displacement in voxels, as a mean over the fixed anatomy."""

@@ -5,13 +5,14 @@ import json
 import platform
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from doseconfidence import __version__
+from doseconfidence.findings import Finding
+from doseconfidence.findings.outcomes import COLOURS, Conclusion, severity_of
 from doseconfidence.io.provenance import Source
-from doseconfidence.outcomes import COLOURS, Conclusion, severity_of
 
 FORMAT_VERSION = 1
 _LONGEST_UNBROKEN = 28
@@ -61,6 +62,7 @@ class Report:
     data: dict[str, Any]
     body: Sequence[Html]
     sources: Sequence[Source] = ()
+    findings: Sequence[Finding] = ()
 
 
 def settings_table(settings: Mapping[str, object]) -> list[Html]:
@@ -72,7 +74,10 @@ def settings_table(settings: Mapping[str, object]) -> list[Html]:
         return "–" if value is None else str(value)
 
     rows = [
-        (name.replace("_gy", " (Gy)").replace("_mm", " (mm)").replace("_", " "), shown(value))
+        (
+            name.replace("_share", " proportion").replace("_gy", " (Gy)").replace("_mm", " (mm)").replace("_", " "),
+            shown(value),
+        )
         for name, value in settings.items()
     ]
     return [tag("h2", "Settings"), table(("Setting", "Value"), rows)]
@@ -91,7 +96,7 @@ def body_of(report: Report) -> list[Html]:
             tag(
                 "span",
                 ", ".join(filter(None, (each.name, each.description))),
-                *(tag("div", note, class_="note") for note in each.notes),
+                *(tag("div", note, class_="note") for note in each.findings),
             ),
             tag("code", each.sha256),
         )
@@ -106,8 +111,15 @@ def as_section(report: Report) -> Html:
 
 
 def data_of(report: Report) -> dict[str, Any]:
-    inputs = [{key: value for key, value in asdict(each).items() if value != ""} for each in report.sources]
-    return report.data | {"inputs": inputs}
+    inputs = [
+        {key: value for key, value in vars(each).items() if value and key != "findings"}
+        | {"notes": list(map(str, each.findings))}
+        for each in report.sources
+    ]
+    findings = [
+        {"code": each.code.name.lower(), "severity": each.severity, "text": str(each)} for each in report.findings
+    ]
+    return report.data | {"inputs": inputs, "findings": findings}
 
 
 def _versions() -> dict[str, str]:

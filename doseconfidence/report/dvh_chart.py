@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from doseconfidence.dvh import Curve
-from doseconfidence.outcomes import figures
+from doseconfidence.findings.outcomes import figures
 from doseconfidence.report.document import Html, tag
 from doseconfidence.report.pictures import legend, printable_colours
 from doseconfidence.space import Array
@@ -49,7 +49,7 @@ def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
     structures = [each.curve.structure for each in traces]
     for each, colour in zip(traces, printable_colours(structures), strict=True):
         curve = each.curve
-        bands = each.bands_percent or [(curve.percent, curve.percent + 100 * curve.uncovered_share)]
+        bands = each.bands_percent or [(curve.percent, curve.percent + 100 * curve.uncovered_proportion)]
         for (lower, upper), opacity in zip(bands, _OPACITIES, strict=False):
             if (upper > lower).any():
                 parts.append(
@@ -58,8 +58,8 @@ def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
         parts.append(tag("polyline", points=points(curve.percent), stroke=colour))
         if each.dashed_percent is not None:
             parts.append(tag("polyline", points=points(each.dashed_percent), stroke=colour, stroke_dasharray="5 4"))
-        if curve.uncovered_share:
-            part = f"{figures(100 * curve.uncovered_share, 3)}% of {curve.structure.name}"
+        if curve.uncovered_proportion:
+            part = f"{figures(100 * curve.uncovered_proportion, 3)}% of {curve.structure.name}"
             caption += f" The dose is unknown in {part}, which its band spans."
     chart = tag("svg", *parts, viewBox=f"0 0 {_LEFT + _WIDTH + 20} {bottom + 40}", role="img", aria_label="DVH")
     key = tag("div", *legend(structures))

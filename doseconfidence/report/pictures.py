@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from doseconfidence.compute import in_blocks
+from doseconfidence.numerics.compute import in_blocks
 from doseconfidence.report.document import Html, tag
 from doseconfidence.space import Array, Dose, Grid, Structure, Volume
 from doseconfidence.space.interpolation import nearest
@@ -30,7 +30,7 @@ _PALETTE = ("#e6550d", "#3182bd", "#31a354", "#b450c8", "#d6a800", "#17becf", "#
 _LIGHTEST, _ALIKE = 0.72, 0.2
 DOSE_COLOURS = ("#2040c0", "#20b0d0", "#40c040", "#f0e020", "#f08020", "#e02020")
 CHANGE_COLOURS = ("#1040c0", "#70b0f0", "#ffffff", "#f0a070", "#c01010")
-LEEWAY_COLOURS = ("#d01010", "#f08020", "#f0e060", "#80c0d0", "#3060c0")
+EXPANSION_COLOURS = ("#d01010", "#f08020", "#f0e060", "#80c0d0", "#3060c0")
 SPREAD_COLOURS = ("#402080", "#c03880", "#f89040", "#fff0a0")
 
 
@@ -98,12 +98,12 @@ class Wash:
     def __call__(self, points_mm: Array) -> Array:
         indices, is_blocky = self.volume.grid.to_index(points_mm), self.is_blocky or self.coverage is not None
         values = nearest(self.volume.values, indices) if is_blocky else self.volume.at(points_mm)
-        shares = np.nan_to_num(values) / (self.top or 1)
+        proportions = np.nan_to_num(values) / (self.top or 1)
         stops = np.linspace(-self.is_signed, 1, len(self.colours))
         colours = np.stack(
-            [np.interp(shares, stops, channel) for channel in np.transpose([_rgb(c) for c in self.colours])], 1
+            [np.interp(proportions, stops, channel) for channel in np.transpose([_rgb(c) for c in self.colours])], 1
         )
-        opacity = np.where(np.abs(shares) > 0.05, 0.55, 0)[:, None]
+        opacity = np.where(np.abs(proportions) > 0.05, 0.55, 0)[:, None]
         painted = self.backdrop(points_mm) * (1 - opacity) + colours * opacity
         if self.coverage is not None:
             unknown = nearest(self.coverage, indices) == 0

@@ -10,13 +10,16 @@ from doseconfidence.dvh import Curve, Evaluation
 from doseconfidence.impact import Impact, ImpactMap
 from doseconfidence.io.tables import Cell
 from doseconfidence.registration import Quality
-from doseconfidence.settings import POSITION_COLUMNS
+from doseconfidence.settings.limits import POSITION_COLUMNS
 from doseconfidence.uncertainty import Propagation
 
 
 class Table(NamedTuple):
     columns: list[str]
     rows: list[list[Cell]]
+
+    def records(self) -> list[dict[str, Cell]]:
+        return [{name: cell for name, cell in zip(self.columns, row, strict=True) if name} for row in self.rows]
 
 
 def metrics_table(result: Propagation) -> Table:
@@ -30,6 +33,13 @@ def metrics_table(result: Propagation) -> Table:
         for each in result.constraints
     ]
     return Table(["structure", "metric", "nominal", "lower", "upper", "p_violated"], rows)
+
+
+def judged_metrics_table(result: Propagation) -> Table:
+    columns, rows = metrics_table(result)
+    for row, each in zip(rows, result.constraints, strict=True):
+        row += [each.constraint.relation, each.constraint.limit, str(each.status), each.note]
+    return Table([*columns, "relation", "limit", "status", "note"], rows)
 
 
 def bands_table(result: Propagation) -> Table:
@@ -77,15 +87,15 @@ def pieces_table(result: Impact) -> Table:
 
 def patches_table(result: ImpactMap) -> Table:
     rows: list[list[Cell]] = [
-        [each.leeway_mm, str(each.constraint or ""), *each.centre_mm.tolist()] for each in result.patches
+        [each.expansion_mm, str(each.constraint or ""), *each.centre_mm.tolist()] for each in result.patches
     ]
     return Table(["leeway_mm", "first_crossed", *POSITION_COLUMNS], rows)
 
 
-def findings_table(quality: Quality) -> Table:
+def checks_table(quality: Quality) -> Table:
     rows: list[list[Cell]] = [
-        [each.check, each.subject, each.before, each.after, each.tolerance, str(each.status), each.note]
-        for each in quality.findings
+        [str(each.check), each.subject, each.before, each.after, each.tolerance, str(each.status), each.note]
+        for each in quality.checks
     ]
     return Table(["check", "structure", "before", "after", "tolerance", "status", "note"], rows)
 
@@ -103,7 +113,7 @@ def judgements_table(result: Evaluation) -> Table:
             each.relation,
             each.limit,
             found.measurement.value,
-            found.status,
+            str(found.status),
             found.measurement.reason,
         ]
         for each, found in result.constraints
@@ -115,7 +125,9 @@ def curves_table(curves: Sequence[tuple[str, Curve]]) -> Table:
     """A partly uncovered structure has two columns: the least and the most of it that may receive each dose."""
     columns, values = ["Dose (Gy)"], [curves[0][1].levels_gy]
     for name, curve in curves:
-        bounds = {" at least": 0, " at most": 100 * curve.uncovered_share} if curve.uncovered_share else {"": 0}
+        bounds = (
+            {" at least": 0, " at most": 100 * curve.uncovered_proportion} if curve.uncovered_proportion else {"": 0}
+        )
         columns += [f"{name}{bound} (%)" for bound in bounds]
         values += [curve.percent + more for more in bounds.values()]
     return Table(columns, np.column_stack(values).tolist())
@@ -125,9 +137,17 @@ def slicer_rt_table(curves: Sequence[tuple[str, Curve]]) -> Table:
     """That layout cannot say "unknown", so a partly uncovered structure is there as its covered part, and named so."""
     columns, values = [], []
     for name, curve in curves:
-        covered_share, label = 1 - curve.uncovered_share, name + " (covered part)" * bool(curve.uncovered_share)
-        if covered_cc := curve.structure.volume_cc * covered_share:
+        covered_proportion, label = (
+            1 - curve.uncovered_proportion,
+            f"{name} (covered part)" if curve.uncovered_proportion else name,
+        )
+        if covered_cc := curve.structure.volume_cc * covered_proportion:
             columns += [f"{label} Dose (Gy)", f"{label} Value (% of {covered_cc:.3f} cc)"]
-            values += [curve.levels_gy, curve.percent / covered_share]
+            values += [curve.levels_gy, curve.percent / covered_proportion]
     # SlicerRT ends each row with a separator.
     return Table([*columns, ""], [[*row, None] for row in np.transpose(values).tolist()])
+
+
+def dvh_tables(curves: Sequence[tuple[str, Curve]]) -> dict[str, Table]:
+    """In both layouts, by the stems of their files."""
+    return {"dvh": curves_table(curves), "dvh_slicerrt": slicer_rt_table(curves)} if curves else {}

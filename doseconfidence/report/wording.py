@@ -1,16 +1,18 @@
 """What several reports say alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from doseconfidence.dvh import Constraint
-from doseconfidence.impact import Impact, ImpactMap
+from doseconfidence.findings import Code, Finding
+from doseconfidence.findings.outcomes import figures, percent_text
+from doseconfidence.impact import Impact
 from doseconfidence.impact.beams.directions import ARC_ANGLES_DEG
-from doseconfidence.outcomes import figures, share_text
+from doseconfidence.io.metadata import dose_record
 from doseconfidence.report.document import Html, tag
 from doseconfidence.settings import PredictionSettings, RegistrationSettings
-from doseconfidence.space import Delivery, Structure
+from doseconfidence.space import DoseMetadata, Structure
 from doseconfidence.space.contours import Contours
 from doseconfidence.uncertainty import Propagation
 
@@ -23,16 +25,12 @@ def without_folders(settings: PredictionSettings | RegistrationSettings) -> dict
     return asdict(settings) | {"weights": settings.weights and Path(settings.weights).name}
 
 
-def caution_sentences(delivery: Delivery) -> list[str]:
-    return [f"Caution: {each}." for each in delivery.cautions]
-
-
-def cautions(delivery: Delivery) -> list[Html]:
-    return [tag("p", each, class_="caution") for each in caution_sentences(delivery)]
+def cautions(findings: Iterable[Finding]) -> list[Html]:
+    return [tag("p", each.caution, class_="caution") for each in findings]
 
 
 def dose_source_sentences(result: Impact) -> list[str]:
-    return [f"The dose after the edit is {result.dose_source}."] * result.has_dose_after
+    return [f"The dose after the edit is {result.dose_source}."] if result.has_dose_after else []
 
 
 def impact_sentences(result: Impact) -> list[str]:
@@ -46,30 +44,18 @@ def impact_sentences(result: Impact) -> list[str]:
         sentences.append("The intervals include the uncertainty of the mapped dose.")
     if result.unlisted_pieces:
         sentences.append(f"{result.unlisted_pieces} smaller differences count in the verdict, but are not ranked.")
-    renamed = {
-        each.constraint.structure: each.structure
-        for each in result.changes
-        if each.constraint.structure != each.structure
-    }
-    return sentences + [f"Matched: {', '.join(f'{wanted} to {name}' for wanted, name in renamed.items())}."] * bool(
-        renamed
-    )
+    matches = {each.constraint.structure: each.structure for each in result.changes}
+    if renamed := [f"{wanted} to {name}" for wanted, name in matches.items() if wanted != name]:
+        sentences.append(f"Matched: {', '.join(renamed)}.")
+    return sentences
 
 
-def leeway_caveats(result: ImpactMap) -> list[str]:
-    ignored = f"Not watched, as they are breached already or cannot be judged: {', '.join(map(str, result.ignored))}."
-    absent = f"Not in this case: {', '.join(result.absent)}."
-    return [*[ignored] * bool(result.ignored), *[absent] * bool(result.absent), *result.cautions]
-
-
-def waiver_sentences(result: Propagation) -> list[str]:
+def waivers(result: Propagation) -> list[Finding]:
     if result.waived is None or not (voxels := int(result.waived.values.sum(dtype=float))):
         return []
-    shares = ", ".join(
-        f"{share_text(each.waived_share)} of {each.structure.name}" for each in result.dvhs if each.waived_share
-    )
-    amount = f"{figures(voxels * result.waived.grid.voxel_cc, 3)} cc{f' ({shares})' * bool(shares)}"
-    return [f"In {amount}, nothing within the radius is admissible, so the in/out rule was waived there."]
+    amount = f"{figures(voxels * result.waived.grid.voxel_cc, 3)} cc"
+    parts = [f"{percent_text(own)} of {each.structure.name}" for each in result.dvhs if (own := each.waived_proportion)]
+    return [Code.IN_OUT_WAIVED(amount=f"{amount} ({', '.join(parts)})" if parts else amount)]
 
 
 def _end_caps(structures: Sequence[Structure]) -> str | None:
@@ -77,11 +63,11 @@ def _end_caps(structures: Sequence[Structure]) -> str | None:
     return ("half-slice" if all(capped) else "none") if capped else None
 
 
-def dvh_data(structures: Sequence[Structure], delivery: Delivery) -> dict[str, object]:
-    return {"delivery": asdict(delivery), "end_caps": _end_caps(structures)}
+def dvh_data(structures: Sequence[Structure], metadata: DoseMetadata) -> dict[str, object]:
+    return {"delivery": dose_record(metadata), "end_caps": _end_caps(structures)}
 
 
-def prescription_sentence(prescriptions_gy: Mapping[Structure, float | None]) -> str:
+def prescription_clause(prescriptions_gy: Mapping[Structure, float | None]) -> str:
     """The commonest comes last, without its structures."""
     names: dict[float | None, list[str]] = {}
     for structure, gy in prescriptions_gy.items():
@@ -90,10 +76,10 @@ def prescription_sentence(prescriptions_gy: Mapping[Structure, float | None]) ->
         ("unknown" if gy is None else f"{gy:g} Gy", names[gy]) for gy in sorted(names, key=lambda gy: len(names[gy]))
     ]
     parts = [f"{text} in {', '.join(group)}" for text, group in named]
-    return f"100% of dose is {'; '.join([*parts, usual[0] + ' elsewhere' * bool(named)])}."
+    return f"100% of dose is {'; '.join([*parts, f'{usual[0]} elsewhere' if named else usual[0]])}"
 
 
-def dvh_assumptions(prescriptions_gy: Mapping[Structure, float | None], delivery: Delivery) -> list[str]:
+def dvh_assumptions(prescriptions_gy: Mapping[Structure, float | None], metadata: DoseMetadata) -> list[str]:
     structures = list(prescriptions_gy)
     sentences = [
         "Dose is interpolated linearly between voxel centres. Beyond its grid it is unknown, not zero, and a value "
@@ -110,7 +96,9 @@ def dvh_assumptions(prescriptions_gy: Mapping[Structure, float | None], delivery
             "Masks are sampled at their voxel centres, and more finely where they are coarser than the dose."
         )
     if structures:
-        sentences.append(prescription_sentence(prescriptions_gy))
-    if delivery.fractions:
-        sentences.append(f"The dose is given in {delivery.fractions} equal fraction{'s' * (delivery.fractions > 1)}.")
+        sentences.append(f"{prescription_clause(prescriptions_gy)}.")
+    if metadata.fractions:
+        sentences.append(
+            f"The dose is given in {metadata.fractions} equal fraction{'s' if metadata.fractions > 1 else ''}."
+        )
     return sentences

@@ -2,11 +2,14 @@
 
 from doseconfidence.space.certainty import CertaintyMap
 from doseconfidence.space.deformation import Deformation
-from doseconfidence.space.dose import Delivery, Dose
+from doseconfidence.space.dose import Dose
+from doseconfidence.space.dose_metadata import DoseMetadata
 from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.landmarks import LandmarkPairs, Landmarks
+from doseconfidence.space.roles import Role
 from doseconfidence.space.structure import Structure
 from doseconfidence.space.transform import IDENTITY, Affine, BSpline, Composite, DisplacementField, Inverse, Transform
+from doseconfidence.space.transform_metadata import ImageIdentity, TransformMetadata
 from doseconfidence.space.volume import Volume
 
 __all__ = [
@@ -17,14 +20,17 @@ __all__ = [
     "CertaintyMap",
     "Composite",
     "Deformation",
-    "Delivery",
     "DisplacementField",
     "Dose",
+    "DoseMetadata",
     "Grid",
+    "ImageIdentity",
     "Inverse",
     "LandmarkPairs",
     "Landmarks",
+    "Role",
     "Structure",
     "Transform",
+    "TransformMetadata",
     "Volume",
 ]

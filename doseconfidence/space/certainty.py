@@ -1,4 +1,4 @@
-"""How far from its mapped position a point's true partner may be."""
+"""How large the target registration error (TRE) may be at each point."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Protocol, cast
 import numpy as np
 
 from doseconfidence.errors import InputError
-from doseconfidence.settings import MAX_RADIUS_MM
+from doseconfidence.settings.limits import MAX_RADIUS_MM
 from doseconfidence.space.grid import Array
 from doseconfidence.space.volume import Volume
 
@@ -27,7 +27,7 @@ class CertaintyMap:
     So it is wherever a volume holds `MAX_RADIUS_MM`.
     """
     containment: float = 1.0
-    """The share of true partners that the radius claims to hold. A safety margin claims all."""
+    """The proportion of TREs that the radius claims to hold. A safety margin claims all."""
 
     def __post_init__(self) -> None:
         values = self.radius_mm.values if isinstance(self.radius_mm, Volume) else np.array(self.constant_mm or 0)
@@ -35,7 +35,7 @@ class CertaintyMap:
             if not 0 <= extreme_mm <= MAX_RADIUS_MM:
                 raise InputError(f"a radius must lie between 0 and {MAX_RADIUS_MM:g} mm, not {extreme_mm:g}")
         if not (math.isfinite(self.containment) and 0.5 <= self.containment <= 1):
-            raise InputError(f"a radius must claim to hold 0.5 to 1 of true partners, not {self.containment:g}")
+            raise InputError(f"a radius must claim to hold 0.5 to 1 of the TREs, not {self.containment:g}")
 
     @property
     def constant_mm(self) -> float | None:

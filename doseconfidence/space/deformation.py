@@ -1,4 +1,4 @@
-"""A registration's result as a function of coordinates."""
+"""The result of a deformable image registration (DIR), as a function of coordinates."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from doseconfidence.compute import in_blocks
+from doseconfidence.numerics.compute import in_blocks
 from doseconfidence.space.grid import Array, Grid, as_points
 from doseconfidence.space.interpolation import cubic_spline_slopes, cubic_weights
 from doseconfidence.space.transform import Affine, BSpline, DisplacementField, Inverse, Transform
@@ -29,7 +29,6 @@ class Deformation(Transform):
     """u, on the same knots. Kept so that a stored deformation answers the same in every release, without torch."""
     domain: Grid
     """The fixed image's grid. Beyond it the mapping is unknown."""
-    moving_frame: str = ""
 
     @classmethod
     def on_knots(cls, affine: Affine, velocity: Array, displacement: Array, knots: Grid, domain: Grid) -> "Deformation":
@@ -75,7 +74,7 @@ class Deformation(Transform):
                 field_mm[k] = (along_j @ rows_mm.reshape(rows, -1)).reshape(*grid.shape[1:], 3)
 
         in_blocks(fill, len(field_mm), 8)
-        return DisplacementField(field_mm, grid)
+        return DisplacementField(field_mm, grid, metadata=self.metadata)
 
     def velocity_mm(self, points_mm: ArrayLike) -> Array:
         """Before the affine part. Here and below, the answer is NaN beyond the domain."""

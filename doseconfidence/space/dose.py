@@ -7,60 +7,16 @@ import numpy as np
 from scipy import ndimage
 
 from doseconfidence.errors import InputError
-from doseconfidence.settings import MAX_DOSE_GY, check_fractions, check_prescription
+from doseconfidence.settings.limits import MAX_DOSE_GY
+from doseconfidence.space.dose_metadata import DoseMetadata
 from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.interpolation import nearest, trilinear
 from doseconfidence.space.transform import IDENTITY, Transform
 from doseconfidence.space.volume import Volume
 
 # Cubic and windowed-sinc resampling leave undershoots beside a steep edge; those count as zero.
-MAX_UNDERSHOOT_SHARE = 0.02
+MAX_UNDERSHOOT_PROPORTION = 0.02
 _PEAKS = 4096
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """What a dose's file, its plan or the user says that it is the dose of."""
-
-    prescription_gy: float | None = None
-    fractions: int | None = None
-    is_effective: bool = False
-    """Already weighted for its biological effect."""
-    part: str = ""
-    """Such as "single beams", for a dose that is not a whole plan's."""
-    derived: str = ""
-    """Such as "mean dose", for an RTDOSE of ours, which could be taken for the plan's."""
-    bound: str = ""
-    """Such as "voxelwise 5% bound", for a volume that no single error would give."""
-    scale: str = ""
-    """Of an effective dose, where it is known: EQD2 or BED."""
-    predicted_by: str = ""
-    """Such as "a network", for a dose that no planning system made."""
-
-    def __post_init__(self) -> None:
-        check_prescription(self.prescription_gy)
-        check_fractions(self.fractions)
-
-    @property
-    def physical_fractions(self) -> int | None:
-        """The fractions over which the dose may be converted to EQD2."""
-        return None if self.is_effective else self.fractions
-
-    @property
-    def is_of_beams(self) -> bool:
-        """Rather than of whole fractions."""
-        return self.part.startswith("single")
-
-    @property
-    def cautions(self) -> list[str]:
-        partial = [f"the dose is that of {self.part}, which may be less than the whole plan's"] * bool(self.part)
-        label = self.bound or self.derived
-        derived = [f"this is no planned dose, but one derived from it: the {label}"] * bool(label)
-        effective = f"the dose is {self.scale or 'biologically effective'}, not physical"
-        predicted = (
-            f"no plan was made: {self.predicted_by} predicted this dose, and an organ's may be off by several Gy"
-        )
-        return partial + derived + [effective] * self.is_effective + [predicted] * bool(self.predicted_by)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +24,13 @@ class Dose:
     gy: Array
     grid: Grid
     coverage: Array | None = None
-    """For each voxel, the share (0 to 1) whose dose is known; `gy` describes that share. None: all of every voxel."""
-    delivery: Delivery = Delivery()
+    """For each voxel, the proportion (0 to 1) whose dose is known, which `gy` describes. None: all of every voxel."""
+    metadata: DoseMetadata = DoseMetadata()
 
     def __post_init__(self) -> None:
         gy = np.ascontiguousarray(Volume(self.gy, self.grid).values, np.float32)
         lowest, highest = float(gy.min()), float(gy.max())
-        if lowest < -MAX_UNDERSHOOT_SHARE * highest:
+        if lowest < -MAX_UNDERSHOOT_PROPORTION * highest:
             raise InputError(f"not a dose: it has negative values, down to {lowest:g}, as a CT or a difference has")
         if highest > MAX_DOSE_GY:
             raise InputError(f"not a dose in Gy: it reaches {highest:g}, as a CT, an MR or a dose in cGy does")
@@ -124,4 +80,4 @@ class Dose:
         if transform is IDENTITY and grid.coincides_with(self.grid):
             return self
         both = grid.evaluate(lambda points_mm: np.stack(self.at(transform.map_points(points_mm)), 1), (2,))
-        return Dose(np.nan_to_num(both[..., 0]), grid, both[..., 1], self.delivery)
+        return Dose(np.nan_to_num(both[..., 0]), grid, both[..., 1], self.metadata)

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from doseconfidence.compute import in_blocks
 from doseconfidence.errors import InputError
+from doseconfidence.numerics.compute import in_blocks
 from doseconfidence.space.interpolation import SNAP_VOXELS, Array, apply_matrix, are_inside, voxel_indices
 
 __all__ = ["FLIP_VECTORS", "Array", "Grid", "as_points", "require_finite", "require_same_frame"]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from doseconfidence.compute import compiled
+from doseconfidence.numerics.compute import compiled
 
 Array = NDArray[Any]
 

@@ -39,6 +39,6 @@ class LandmarkPairs:
             raise InputError(f"the landmarks agree neither in their labels nor in their order: see '{astray[0]}'")
         return cls(fixed.labels, fixed.points_mm, moving.points_mm)
 
-    def errors_mm(self, transform: Transform) -> Array:
-        """NaN where the mapping is unknown."""
+    def tre_mm(self, transform: Transform) -> Array:
+        """The target registration error (TRE) of each pair; NaN where the mapping is unknown."""
         return np.linalg.norm(transform.map_points(self.fixed_mm) - self.moving_mm, axis=1)

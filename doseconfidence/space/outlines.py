@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.compute import compiled
+from doseconfidence.numerics.compute import compiled
 from doseconfidence.space.interpolation import Array
 
 _BANDS = 128
@@ -41,8 +41,8 @@ class Slabs(NamedTuple):
 
 @compiled
 def _band(boxes: Array, plane: int, j: float) -> int:
-    share = (j - boxes[plane, 1]) / (boxes[plane, 3] - boxes[plane, 1] + 1e-9)
-    return int(min(max(share * _BANDS, 0.0), _BANDS - 1.0))
+    proportion = (j - boxes[plane, 1]) / (boxes[plane, 3] - boxes[plane, 1] + 1e-9)
+    return int(min(max(proportion * _BANDS, 0.0), _BANDS - 1.0))
 
 
 @compiled
@@ -75,8 +75,8 @@ def _spans(edges: Array, edge: int, j: float) -> bool:
 
 @compiled
 def _crossing(edges: Array, edge: int, j: float) -> float:
-    share = (j - edges[edge, 1]) / (edges[edge, 3] - edges[edge, 1])
-    return edges[edge, 0] + share * (edges[edge, 2] - edges[edge, 0])
+    proportion = (j - edges[edge, 1]) / (edges[edge, 3] - edges[edge, 1])
+    return edges[edge, 0] + proportion * (edges[edge, 2] - edges[edge, 0])
 
 
 @compiled
@@ -119,7 +119,7 @@ def distances(outlines: Outlines, planes: Array, points: Array) -> Array:
 
 @compiled
 def _handover(outlines: Outlines, lower: int, upper: int, i: float, j: float) -> float:
-    """The share of the way up at which a blend of the two planes' signed distances changes its sign."""
+    """The proportion of the way up at which a blend of the two planes' signed distances changes its sign."""
     below, above = _distance(outlines, lower, i, j), _distance(outlines, upper, i, j)
     return below / (below + above + 1e-30)
 
@@ -186,7 +186,7 @@ def compare(outlines: Outlines, pairs: Array) -> tuple[Array, Array]:
 
 @compiled
 def _in_slab(outlines: Outlines, slabs: Slabs, slab: int, i: float, j: float, t: float) -> bool:
-    """`t` is the share of the way up."""
+    """`t` is the proportion of the way up."""
     lower, upper = slabs.planes[slab, 0], slabs.planes[slab, 1]
     in_lower = _holds(outlines, lower, i, j)
     if upper == lower or in_lower == _holds(outlines, upper, i, j):

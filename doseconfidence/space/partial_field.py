@@ -1,4 +1,4 @@
-"""A displacement field with holes."""
+"""A DVF with holes."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from doseconfidence.space.transform import DisplacementField, Transform
 
 
 @dataclass(frozen=True, eq=False)
-class PartialField(Transform):
+class PartialDvf(Transform):
     field: DisplacementField
     """Filled in where it is undefined, for searches."""
     undefined: Array

@@ -1,15 +1,18 @@
 """Bringing data out from under its parent transforms."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from doseconfidence.errors import InputError
+from doseconfidence.errors import InputError, concerning
 from doseconfidence.space.dose import Dose
 from doseconfidence.space.grid import Grid
 from doseconfidence.space.structure import Structure
 from doseconfidence.space.transform import IDENTITY, Affine, Inverse, Transform
 from doseconfidence.space.volume import Volume
+
+Content = TypeVar("Content", Volume, Dose, list[Structure])
 
 _PROBES_PER_AXIS = 24
 _VOXELS_PER_WARPED_MASK = 2_000_000
@@ -21,14 +24,21 @@ class Placement:
 
     from_world: Transform = IDENTITY
 
+    @property
+    def is_unmoved(self) -> bool:
+        """Only then does data stay in its frame of reference."""
+        return isinstance(self.from_world, Affine) and np.array_equal(self.from_world.matrix, IDENTITY.matrix)
+
     def grid(self, local: Grid) -> Grid:
+        if self.is_unmoved:
+            return local
         if isinstance(self.from_world, Affine):
             return local.moved(np.linalg.inv(self.from_world.matrix))
         step = local.size / (_PROBES_PER_AXIS - 1)
         probes_mm = local.window(-0.5, (_PROBES_PER_AXIS,) * 3, step).points_mm()
         reached = local.to_index(Inverse(self.from_world).continued(probes_mm))
         first, last = np.floor(reached.min(0) + 0.5), np.ceil(reached.max(0) - 0.5)
-        return local.window(first, tuple((last - first + 1).clip(min=1).astype(int)[::-1]))
+        return replace(local.window(first, tuple((last - first + 1).clip(min=1).astype(int)[::-1])), frame="")
 
     def volume(self, local: Volume) -> Volume:
         if isinstance(self.from_world, Affine):
@@ -52,4 +62,26 @@ class Placement:
         # Finer where that is cheap: on its own voxels, the outline would move by up to half of one.
         parts = int(np.clip(np.cbrt(_VOXELS_PER_WARPED_MASK / box.voxel_count), 1, 3))
         grid = box.window(-2, tuple(size + 4 for size in box.shape)).subdivided(parts)
-        return Structure(local.name, local.mask_on(grid, self.from_world), grid, local.colour)
+        return replace(local, mask=local.mask_on(grid, self.from_world), grid=grid)
+
+
+@dataclass(frozen=True, eq=False)
+class Placed(Generic[Content]):
+    """A node's content, still under its parent transforms, so that the work of hardening them is the job's."""
+
+    name: str = field(compare=False)
+    local: Content
+    placement: Placement
+    dicom_files: tuple[str, ...] = field(default=(), compare=False)
+    """That it was loaded from, if it still lies as they say."""
+
+    def in_world(self) -> Content:
+        local: Any = self.local
+        if self.placement.is_unmoved:
+            return local
+        with concerning(self.name):
+            if isinstance(local, list):
+                local = list(map(self.placement.structure, local))
+            else:
+                local = self.placement.dose(local) if isinstance(local, Dose) else self.placement.volume(local)
+        return local

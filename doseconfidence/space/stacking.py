@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import mode
 
@@ -11,6 +11,7 @@ import numpy as np
 from doseconfidence.errors import InputError
 from doseconfidence.space.contours import Contours, caps_of, places_among
 from doseconfidence.space.grid import Array, Grid, require_finite
+from doseconfidence.space.roles import Role
 from doseconfidence.space.structure import Structure
 
 MAX_SLICE_GAP_MM = 10.0
@@ -36,6 +37,7 @@ class Drawing:
     frame: str = ""
     slice_mm: float | None = None
     """The thickness that its file states, if any. Only needed where the whole set lies on one plane."""
+    role: Role | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,4 +208,5 @@ def stacked(drawings: Sequence[Drawing]) -> list[Structure]:
             )
     if faults and not solids:
         raise InputError(next(f"{drawing.name}: {fault}" for drawing, fault in faults.items()))
-    return [solids.get(each) or Structure.empty(each.name, each.colour, faults.get(each, "")) for each in drawings]
+    found = (solids.get(each) or Structure.empty(each.name, each.colour, faults.get(each, "")) for each in drawings)
+    return [replace(each, stated_role=drawing.role) for each, drawing in zip(found, drawings, strict=True)]

@@ -1,4 +1,4 @@
-"""Organs and targets."""
+"""Organs at risk (OARs) and targets."""
 
 from dataclasses import dataclass, replace
 
@@ -7,6 +7,7 @@ import numpy as np
 from doseconfidence.space.contours import Contours, places_among
 from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.interpolation import nearest
+from doseconfidence.space.roles import Role
 from doseconfidence.space.transform import IDENTITY, Transform
 from doseconfidence.space.volume import Volume
 
@@ -38,6 +39,8 @@ class Structure:
     """Red, green and blue from 0 to 1."""
     fault: str = ""
     """Why its shape is unknown. It is then held as empty, and has no metrics."""
+    stated_role: Role | None = None
+    """By its file."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.mask, Contours):
@@ -49,6 +52,18 @@ class Structure:
     @classmethod
     def empty(cls, name: str, colour: tuple[float, ...] | None = None, fault: str = "") -> "Structure":
         return cls(name, np.zeros((1, 1, 1), bool), Grid.of((1, 1, 1)), colour, fault)
+
+    @property
+    def role(self) -> Role:
+        return Role.of(self.name, self.stated_role)
+
+    @property
+    def is_target(self) -> bool:
+        return self.role is not Role.OAR
+
+    @property
+    def is_ptv(self) -> bool:
+        return self.role is Role.PTV
 
     @property
     def is_contoured(self) -> bool:

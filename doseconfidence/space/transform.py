@@ -1,26 +1,31 @@
 """Mappings from a point of the fixed (reference) image to the moving image, as in ITK."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from doseconfidence.errors import InputError
 from doseconfidence.space.grid import Array, Grid, as_points, require_finite
 from doseconfidence.space.interpolation import apply_matrix, cubic_spline, trilinear
+from doseconfidence.space.transform_metadata import TransformMetadata
 
 
+@dataclass(frozen=True, eq=False)
 class Transform(ABC):
+    metadata: TransformMetadata = field(default=TransformMetadata(), kw_only=True)
+
     @abstractmethod
     def map_points(self, points_mm: Array) -> Array:
-        """(n, 3) partners of (n, 3) points; NaN where the mapping is unknown."""
+        """Where (n, 3) points are mapped to; NaN where the mapping is unknown."""
 
     def continued(self, points_mm: Array) -> Array:
         """Like `map_points`, but continued smoothly past the known region. Only searches may use this."""
         return self.map_points(points_mm)
 
     def as_field(self, grid: Grid) -> "DisplacementField":
-        return DisplacementField(grid.evaluate(lambda points_mm: self.map_points(points_mm) - points_mm, (3,)), grid)
+        offsets_mm = grid.evaluate(lambda points_mm: self.map_points(points_mm) - points_mm, (3,))
+        return DisplacementField(offsets_mm, grid, metadata=self.metadata)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +48,11 @@ IDENTITY = Affine(np.eye(4))
 
 @dataclass(frozen=True, eq=False)
 class DisplacementField(Transform):
-    """Trilinear between voxel centres, and unknown beyond its grid."""
+    """A displacement vector field (DVF): trilinear between voxel centres, and unknown beyond its grid."""
 
     displacement_mm: Array
     """(k, j, i, 3)."""
     grid: Grid
-    moving_frame: str = ""
-    """The frame of reference that it leads into, as in `Grid.frame`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "displacement_mm", np.ascontiguousarray(self.displacement_mm, np.float32))
@@ -118,6 +121,9 @@ class Inverse(Transform):
 
     forward: Transform
     tolerance_mm: float = 0.01
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "metadata", self.forward.metadata.inverted)
 
     def map_points(self, points_mm: Array) -> Array:
         found = self.continued(points_mm)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.compute import borrowing, compiled, in_blocks, vectorised
-from doseconfidence.lanes import load, store
+from doseconfidence.numerics.compute import borrowing, compiled, in_blocks, vectorised
+from doseconfidence.numerics.simd import load, store
 from doseconfidence.space import Array, Dose
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doseconfidence.compute import vectorised
 from doseconfidence.dvh import Curve
+from doseconfidence.numerics.compute import vectorised
 from doseconfidence.space import Array, Structure
 
 Band = tuple[Array, Array]
@@ -27,14 +27,14 @@ class DvhBands:
     """The DVHs of the voxel bounds, as if all voxels erred the same way at once."""
     extremes: Band | None
     """The DVHs of the least and the greatest dose within the radius."""
-    uncovered_share: float
-    waived_share: float
+    uncovered_proportion: float
+    waived_proportion: float
     """Where nothing in reach is admissible under the in/out rule."""
 
     @property
     def nominal(self) -> Curve:
-        uncovered_share = 1 - float(self.nominal_percent[0]) / 100 if self.structure.volume_cc else 0
-        return Curve(self.structure, self.levels_gy, self.nominal_percent, round(uncovered_share, 12))
+        uncovered_proportion = 1 - float(self.nominal_percent[0]) / 100 if self.structure.volume_cc else 0
+        return Curve(self.structure, self.levels_gy, self.nominal_percent, round(uncovered_proportion, 12))
 
     @property
     def bands(self) -> dict[str, Band]:

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from doseconfidence.dvh import matching, named
 from doseconfidence.errors import InputError
-from doseconfidence.settings import MAX_RADIUS_MM
+from doseconfidence.settings.limits import MAX_RADIUS_MM
 from doseconfidence.space import Grid, Structure, Transform, Volume
 from doseconfidence.space.overlap import faces
 

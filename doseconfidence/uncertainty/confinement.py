@@ -1,11 +1,11 @@
-"""The in/out rule: a true partner lies in the counterparts of just those confined structures that hold its point."""
+"""The in/out rule: a point is mapped into the counterparts of just those confined structures that hold it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.compute import borrowing
+from doseconfidence.numerics.compute import borrowing
 from doseconfidence.space import Array, Grid, Structure
 from doseconfidence.uncertainty.ball import Triple
 

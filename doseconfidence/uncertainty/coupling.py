@@ -27,11 +27,11 @@ def unrelated_orders(kernel: Kernel) -> Iterator[Array]:
         yield order
 
 
-def partly_shared(kernel: Kernel, share: float, order: Array) -> Array:
-    """Offsets whose Gaussian vectors have `share` of their variance in common with the plain ones'."""
+def partly_shared(kernel: Kernel, proportion: float, order: Array) -> Array:
+    """Offsets whose Gaussian vectors have `proportion` of their variance in common with the plain ones'."""
     lengths = np.linalg.norm(kernel.offsets, axis=1)
     gaussian_lengths = np.sqrt(2 * special.gammaincinv(1.5, (lengths.argsort().argsort() + 0.5) / OFFSET_COUNT))
     common = kernel.offsets * (gaussian_lengths / lengths)[:, None]
-    mixed = np.sqrt(share) * common + np.sqrt(1 - share) * common[order]
+    mixed = np.sqrt(proportion) * common + np.sqrt(1 - proportion) * common[order]
     mixed_lengths = np.linalg.norm(mixed, axis=1) + 1e-9
     return mixed * (np.sort(lengths)[mixed_lengths.argsort().argsort()] / mixed_lengths)[:, None]

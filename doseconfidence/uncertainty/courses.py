@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from doseconfidence.errors import InputError
-from doseconfidence.settings import MAX_COURSES, MAX_WEIGHT
-from doseconfidence.space import Array, CertaintyMap, Delivery, Dose
+from doseconfidence.findings import Finding
+from doseconfidence.settings import AccumulationSettings
+from doseconfidence.settings.limits import MAX_COURSES, MAX_WEIGHT
+from doseconfidence.space import Array, CertaintyMap, Dose, DoseMetadata
+from doseconfidence.space.dose_metadata import Scale
 from doseconfidence.uncertainty.model import Course
 
 
@@ -26,32 +29,35 @@ class Term:
 
     weight: float
     is_weight_stated: bool
-    delivery: Delivery
+    metadata: DoseMetadata
     fingerprint: tuple[float, ...]
     """The same for a copy in another format."""
     radius_mm: float | None
     """None for a map."""
+    cautions: list[Finding]
+    """On its dose and its transform."""
 
     @classmethod
     def of(cls, course: Course, certainty: CertaintyMap, scale: str) -> "Term":
-        delivery, weight = course.dose.delivery, 1.0 if course.weight is None else course.weight
+        metadata, weight = course.dose.metadata, 1.0 if course.weight is None else course.weight
         if not 0 < weight <= MAX_WEIGHT:
             raise InputError(f"a weight must be above 0 and at most {MAX_WEIGHT:g}, not {weight:g}")
-        if delivery.bound:
-            raise InputError(f"this is the {delivery.bound} of a dose, and bounds do not add; give the dose itself")
+        if metadata.is_bound:
+            raise InputError(f"this is the {metadata.label} of a dose, and bounds do not add; give the dose itself")
         if scale != "physical":
-            if delivery.is_effective:
+            if metadata.is_effective:
                 raise InputError(f"the dose is already biologically effective, so it cannot be converted to {scale}")
-            if delivery.is_of_beams:
-                raise InputError(f"{scale} needs the whole dose of a fraction, not that of {delivery.part}")
-            if not delivery.fractions:
+            if metadata.is_of_beams:
+                raise InputError(f"{scale} needs the whole dose of a fraction, not that of {metadata.summation}")
+            if not metadata.fractions:
                 raise InputError(f"{scale} needs the number of fractions that the dose is given in")
         return cls(
             weight,
             course.weight is not None,
-            delivery,
+            metadata,
             _fingerprint(course.dose),
             certainty.constant_mm,
+            metadata.cautions + course.transform.metadata.cautions,
         )
 
     @property
@@ -63,7 +69,7 @@ class Term:
         linear = np.full(len(alpha_beta_gy), self.weight, np.float32)
         if scale == "EQD2":
             linear /= 1 + 2 / alpha_beta_gy
-        return linear, linear / (alpha_beta_gy * np.float32(self.delivery.fractions or 1))
+        return linear, linear / (alpha_beta_gy * np.float32(self.metadata.fractions or 1))
 
 
 def require_count(count: int) -> None:
@@ -74,8 +80,8 @@ def require_count(count: int) -> None:
 def require_summable(terms: Sequence[Term]) -> None:
     for later, term in enumerate(terms):
         for earlier, other in enumerate(terms[:later]):
-            both, first, second = f"doses {earlier + 1} and {later + 1}", other.delivery, term.delivery
-            if first.is_effective != second.is_effective or (first.is_effective and first.scale != second.scale):
+            both, first, second = f"doses {earlier + 1} and {later + 1}", other.metadata, term.metadata
+            if first.scale is not second.scale:
                 raise InputError(f"{both} are not on one scale, such as physical dose or one kind of EQD2")
             if first.is_of_beams != second.is_of_beams:
                 raise InputError(f"only one of {both} is that of single beams, which the other may already hold")
@@ -84,8 +90,15 @@ def require_summable(terms: Sequence[Term]) -> None:
                 raise InputError(f"{both} are the same dose; if that is meant, give both a weight")
 
 
-def summed_delivery(terms: Sequence[Term], scale: str) -> Delivery:
-    first = terms[0].delivery
-    if scale != "physical":
-        return Delivery(is_effective=True, scale=scale)
-    return Delivery(is_effective=first.is_effective, scale=first.scale)
+def summed_metadata(terms: Sequence[Term], settings: AccumulationSettings) -> DoseMetadata:
+    own = [each.metadata for each in terms]
+    patients = {each.patient for each in own} - {""}
+    summed = DoseMetadata(patient=patients.pop() if len(patients) == 1 else "")
+    if settings.scale != Scale.PHYSICAL:
+        alpha_betas = {(settings.alpha_beta_gy, settings.structure_alpha_beta_gy)}
+        summed = replace(summed, scale=Scale(settings.scale))
+    else:
+        alpha_betas = {(each.alpha_beta_gy or 0, each.structure_alpha_beta_gy) for each in own}
+        summed = replace(summed, scale=own[0].scale)
+    general_gy, by_structure = alpha_betas.pop() if len(alpha_betas) == 1 else (0, ())
+    return replace(summed, alpha_beta_gy=general_gy or None, structure_alpha_beta_gy=by_structure)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.compute import borrowing
+from doseconfidence.numerics.compute import borrowing
 from doseconfidence.space import Array
 from doseconfidence.uncertainty.ball import PackedDose, Triple, read_coverage, read_gy
 from doseconfidence.uncertainty.confinement import Confinement, is_admissible
@@ -120,8 +120,10 @@ def _search(
         if not irradiated:
             continue
         slope[:], best[:] = 0, -1e30
-        share, is_waived = sample_ball(dose, rule, pattern, centre, radius_mm, membership, known, True, slope, samples)
-        if share == 0:
+        proportion, is_waived = sample_ball(
+            dose, rule, pattern, centre, radius_mm, membership, known, True, slope, samples
+        )
+        if proportion == 0:
             continue
         ball = _Ball(centre, radius_mm, membership, known, rule.memberships.size > 0 and not is_waived)
         _try(dose, rule, ball, samples, OFFSET_COUNT, best)

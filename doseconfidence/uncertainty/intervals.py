@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from doseconfidence.dvh import Constraint, Judgement, Measurement, Status, judge
-from doseconfidence.outcomes import share_text
+from doseconfidence.findings.outcomes import percent_text
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class ConstraintInterval:
     """Empty without a nominal value, and without a probability if unknown dose could decide any realisation."""
     covered_part: Interval = Interval()
     """The same, had the structure consisted only of the tissue whose dose is known."""
-    uncovered_share: float = 0.0
+    uncovered_proportion: float = 0.0
     """Over all realisations."""
 
     @property
@@ -37,7 +37,7 @@ class ConstraintInterval:
     def note(self) -> str:
         if self.nominal.measurement.reason or self.interval.p_violated is not None:
             return self.nominal.measurement.reason
-        return f"within the radius, {share_text(self.uncovered_share)} of the structure may lie in unknown dose"
+        return f"within the radius, {percent_text(self.uncovered_proportion)} of the structure may lie in unknown dose"
 
 
 def _widest(intervals: Sequence[Interval]) -> Interval:
@@ -56,7 +56,7 @@ def constraint_interval(
     for drawn in couplings:
         values = [each.covered_value for each in drawn if each.covered_value is not None]
         if not values:
-            return ConstraintInterval(constraint, judgement, uncovered_share=1.0)
+            return ConstraintInterval(constraint, judgement, uncovered_proportion=1.0)
         lower, upper = map(float, np.quantile(values, tails))
         covered_parts.append(Interval(lower, upper, float(np.mean([not constraint.allows(each) for each in values]))))
         statuses = [judge(constraint, each).status for each in drawn]
@@ -66,5 +66,5 @@ def constraint_interval(
         )
     if not intervals:
         return ConstraintInterval(constraint, judgement)
-    uncovered_share = max(float(np.mean([each.uncovered_share for each in drawn])) for drawn in couplings)
-    return ConstraintInterval(constraint, judgement, _widest(intervals), _widest(covered_parts), uncovered_share)
+    uncovered_proportion = max(float(np.mean([each.uncovered_proportion for each in drawn])) for drawn in couplings)
+    return ConstraintInterval(constraint, judgement, _widest(intervals), _widest(covered_parts), uncovered_proportion)

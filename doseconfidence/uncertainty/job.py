@@ -7,29 +7,32 @@ from typing import Any
 
 from doseconfidence.dvh import Constraint, as_capped, as_fractionated, prescriptions_gy_of
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.progress import Progress, silent, span
-from doseconfidence.settings import MAX_DOSE_GY, AccumulationSettings, PropagationSettings
+from doseconfidence.findings import Finding
+from doseconfidence.runtime.progress import Progress, silent, span
+from doseconfidence.settings import AccumulationSettings, PropagationSettings
+from doseconfidence.settings.limits import MAX_DOSE_GY
 from doseconfidence.space import (
     IDENTITY,
     Array,
     CertaintyMap,
-    Delivery,
     Dose,
+    DoseMetadata,
     Grid,
     LandmarkPairs,
     Structure,
     Transform,
     Volume,
 )
+from doseconfidence.space.dose_metadata import Statistic
 from doseconfidence.uncertainty.bands import DvhBands
-from doseconfidence.uncertainty.courses import Term, require_count, require_summable, summed_delivery
+from doseconfidence.uncertainty.courses import Term, require_count, require_summable, summed_metadata
 from doseconfidence.uncertainty.intervals import ConstraintInterval
 from doseconfidence.uncertainty.mapped import Mapped
 from doseconfidence.uncertainty.maps import Certainties, on_grid
 from doseconfidence.uncertainty.model import Course, ErrorModel
+from doseconfidence.uncertainty.points import PointProperties
 from doseconfidence.uncertainty.structures import assess_structures
 from doseconfidence.uncertainty.summed import Summed
-from doseconfidence.uncertainty.tissue import Tissue
 
 _PROBES_PER_AXIS = 40
 _MOST_KEPT_COURSES = 2
@@ -51,7 +54,7 @@ class Propagation:
     probabilities: dict[float, Volume]
     """Of reaching at least each threshold in Gy."""
     coverage: Volume
-    """The probability that a voxel's true partner lies in known dose. All but `nominal` describe that part."""
+    """The probability that a voxel's corresponding point lies in known dose. All but `nominal` describe that part."""
     waived: Volume | None
     """Under the in/out rule: 1 at irradiated voxels with nothing admissible in reach, which then go without it."""
     prescriptions_gy: dict[Structure, float | None]
@@ -63,31 +66,33 @@ class Propagation:
     """The same on the reference grid, unless it is one value."""
     terms: list[Term] = field(default_factory=list)
     """Of a sum."""
+    cautions: list[Finding] = field(default_factory=list)
+    """On the doses and the transforms that went into it."""
 
     @property
     def doses(self) -> dict[str, Dose]:
         """By the names of their files."""
         doses = {"nominal": self.nominal, "mean": self.mean, "lower": self.lower, "upper": self.upper}
-        doses |= {f"quantile_{share:.10g}": dose for share, dose in self.quantiles.items()}
+        doses |= {f"quantile_{proportion:.10g}": dose for proportion, dose in self.quantiles.items()}
         return doses | dict(zip(("minimum", "maximum"), self.extremes or (), strict=False))
 
 
 def _result(
     source: Mapped | Summed,
     reference: Grid,
-    delivery: Delivery,
+    metadata: DoseMetadata,
     structures: Sequence[Structure],
     constraints: Sequence[Constraint],
     progress: Progress,
 ) -> Propagation:
     if constraints and not structures:
         raise InputError("constraints need structures")
-    settings, voxel_share = source.settings, 0.6 if structures else 1
-    tissue = Tissue.of(structures, settings)
+    settings, voxel_proportion = source.settings, 0.6 if structures else 1
+    properties = PointProperties.of(structures, settings)
     found = source.statistics(
-        lambda start, stop: tissue.at(reference.points_mm(start, stop)),
+        lambda start, stop: properties.at(reference.points_mm(start, stop)),
         reference.voxel_count,
-        span(progress, 0, voxel_share),
+        span(progress, 0, voxel_proportion),
     )
     if not found.nominal_coverage.any():
         if isinstance(source, Summed):
@@ -104,24 +109,25 @@ def _result(
 
     def dose(gy: Array, coverage: Array = found.coverage, **stated: Any) -> Dose:
         shape = reference.shape
-        return Dose(gy.reshape(shape), reference, coverage.reshape(shape), replace(delivery, **stated))
+        return Dose(gy.reshape(shape), reference, coverage.reshape(shape), replace(metadata, **stated))
 
     nominal = dose(found.nominal_gy, found.nominal_coverage)
     lower, upper, *quantiles = (
-        dose(gy, bound=f"voxelwise {100 * share:.3g}% bound")
-        for share, gy in zip((*settings.tails, *settings.quantiles), found.quantiles_gy, strict=True)
+        dose(gy, statistic=Statistic.QUANTILE, quantile=round(proportion, 9))
+        for proportion, gy in zip((*settings.tails, *settings.quantiles), found.quantiles_gy, strict=True)
     )
     extremes = [
-        dose(gy, bound=f"voxelwise {name}") for name, gy in zip(("minimum", "maximum"), found.extremes_gy, strict=False)
+        dose(gy, statistic=each, quantile=None)
+        for each, gy in zip((Statistic.MINIMUM, Statistic.MAXIMUM), found.extremes_gy, strict=False)
     ]
-    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, delivery.prescription_gy)
-    stage = span(progress, voxel_share, 1)
-    assessed = assess_structures(source, nominal, found, tissue, prescriptions_gy, constraints, stage)
+    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, metadata.prescription_gy)
+    stage = span(progress, voxel_proportion, 1)
+    assessed = assess_structures(source, nominal, found, properties, prescriptions_gy, constraints, stage)
     progress(1, "Done")
     return Propagation(
         settings,
         nominal,
-        dose(found.mean_gy, derived="mean dose"),
+        dose(found.mean_gy, statistic=metadata.statistic if metadata.is_bound else Statistic.MEAN),
         volume(found.std_gy),
         lower,
         upper,
@@ -153,9 +159,10 @@ def propagate(
     dose, structures = as_fractionated(dose, settings), as_capped(structures, settings)
     course = Course(dose, certainty, transform, moving_structures, landmarks)
     model = ErrorModel.of(course, reference, structures, settings)
-    result = _result(Mapped(model, settings), reference, dose.delivery, structures, constraints, progress)
+    result = _result(Mapped(model, settings), reference, dose.metadata, structures, constraints, progress)
     radius_map = on_grid(model.certainty, reference) if model.certainty.constant_mm is None else None
-    return replace(result, certainty=model.certainty, radius_map=radius_map)
+    cautions = dose.metadata.cautions + transform.metadata.cautions
+    return replace(result, certainty=model.certainty, radius_map=radius_map, cautions=cautions)
 
 
 def _term(number: int, course: Course, model: ErrorModel, reference: Grid, settings: AccumulationSettings) -> Term:
@@ -192,5 +199,7 @@ def accumulate(
         progress(0.1 * number / len(courses), "Checking the doses")
         terms.append(_term(number, *prepared(number), reference, settings))
     require_summable(terms)
-    source, delivery = Summed(lambda n: prepared(n)[1], terms, settings), summed_delivery(terms, settings.scale)
-    return replace(_result(source, reference, delivery, structures, constraints, span(progress, 0.1, 1)), terms=terms)
+    source, metadata = Summed(lambda n: prepared(n)[1], terms, settings), summed_metadata(terms, settings)
+    result = _result(source, reference, metadata, structures, constraints, span(progress, 0.1, 1))
+    cautions = [replace(each, about=f"dose {n}") for n, term in enumerate(terms, 1) for each in term.cautions]
+    return replace(result, terms=terms, cautions=metadata.cautions + cautions)

@@ -22,17 +22,17 @@ class Kernel:
     density: Callable[[Array], Array]
 
     @cached_property
-    def _share_within(self) -> Array:
+    def _proportion_within(self) -> Array:
         middles = (LENGTHS[1:] + LENGTHS[:-1]) / 2
         mass = np.concatenate([[0], np.cumsum(self.density(middles) * middles**2)])
         return mass / mass[-1]
 
-    def length_holding(self, share: Array | float) -> Array:
+    def length_holding(self, proportion: Array | float) -> Array:
         """The quantile function of |Z|."""
-        return np.asarray(np.interp(share, self._share_within, LENGTHS))
+        return np.asarray(np.interp(proportion, self._proportion_within, LENGTHS))
 
     def widening(self, containment: float) -> float:
-        """From a radius that holds only this share of true partners to that of the kernel's whole ball."""
+        """From a radius that holds only this proportion of the TREs to that of the kernel's whole ball."""
         return 1 / float(self.length_holding(containment))
 
     @cached_property

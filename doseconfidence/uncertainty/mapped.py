@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from doseconfidence.compute import borrowing, in_blocks
-from doseconfidence.progress import Progress
+from doseconfidence.numerics.compute import borrowing, in_blocks
+from doseconfidence.runtime.progress import Progress
 from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array
 from doseconfidence.uncertainty.ball import PackedDose
@@ -12,10 +12,10 @@ from doseconfidence.uncertainty.confinement import Confinement
 from doseconfidence.uncertainty.extremes import extremes_gy
 from doseconfidence.uncertainty.kernels import OFFSET_COUNT
 from doseconfidence.uncertainty.model import Balls, ErrorModel
+from doseconfidence.uncertainty.points import PointsIn, ReferencePoints
 from doseconfidence.uncertainty.realisations import realised_doses
 from doseconfidence.uncertainty.sampling import Pattern, Samples, empty_samples, sample_ball, survey
 from doseconfidence.uncertainty.statistics import Queue, Statistics, flush, is_full, record, record_certain
-from doseconfidence.uncertainty.tissue import Places, PlacesIn
 
 
 def points_per_task(settings: PropagationSettings) -> int:
@@ -72,11 +72,11 @@ class Mapped:
     model: ErrorModel
     settings: PropagationSettings
 
-    def statistics(self, places_in: PlacesIn, count: int, progress: Progress) -> Statistics:
+    def statistics(self, points_in: PointsIn, count: int, progress: Progress) -> Statistics:
         model, found = self.model, Statistics.zeros(count, self.settings)
 
         def fill(start: int, stop: int) -> None:
-            balls = model.balls_at(places_in(start, stop))
+            balls = model.balls_at(points_in(start, stop))
             found.nominal_gy[start:stop], found.nominal_coverage[start:stop] = balls.nominal_gy, balls.nominal_coverage
             _fill(
                 model.packed, model.rule, model.pattern, balls, empty_samples(), Queue.of(self.settings), found, start
@@ -87,7 +87,7 @@ class Mapped:
         in_blocks(fill, count, points_per_task(self.settings), progress, "Propagating dose")
         return found
 
-    def realised(self, groups: Sequence[Places], progress: Progress) -> Iterator[tuple[int, int, Array]]:
+    def realised(self, groups: Sequence[ReferencePoints], progress: Progress) -> Iterator[tuple[int, int, Array]]:
         """The number of a group, that of a way to couple fractions, and some realisations of the group's doses."""
         for number, places in enumerate(groups):
             for batch in realised_doses(self.model, self.settings, places):

@@ -8,7 +8,8 @@ import numpy as np
 
 from doseconfidence.dvh import named
 from doseconfidence.errors import InputError
-from doseconfidence.settings import MAX_RADIUS_MM, PropagationSettings
+from doseconfidence.settings import CertaintySettings
+from doseconfidence.settings.limits import MAX_RADIUS_MM
 from doseconfidence.space import IDENTITY, Array, CertaintyMap, Grid, LandmarkPairs, Structure, Transform, Volume
 from doseconfidence.space.grid import require_same_frame
 from doseconfidence.uncertainty.boundaries import mismatch_radius
@@ -40,22 +41,24 @@ class Largest:
         return np.max([each.at(points_mm) * np.float32(factor) for each, factor in self.factors.items()], 0)
 
 
-def _holding(certainty: CertaintyMap, transform: Transform, landmarks: LandmarkPairs, share: float) -> CertaintyMap:
-    errors_mm, radii_mm = landmarks.errors_mm(transform), certainty.at(landmarks.fixed_mm)
-    if unusable := [
-        label for label, total in zip(landmarks.labels, errors_mm + radii_mm, strict=True) if np.isnan(total)
-    ]:
+def _holding(
+    certainty: CertaintyMap, transform: Transform, landmarks: LandmarkPairs, proportion: float
+) -> CertaintyMap:
+    tre_mm, radii_mm = landmarks.tre_mm(transform), certainty.at(landmarks.fixed_mm)
+    if unusable := [label for label, total in zip(landmarks.labels, tre_mm + radii_mm, strict=True) if np.isnan(total)]:
         raise InputError(f"the landmark '{unusable[0]}' lies beyond the transform or the radius volume")
     # By this rank, a further landmark like the given ones is held with at least the stated probability.
-    rank = math.ceil(round(share * (len(errors_mm) + (share < 1)), 9))
-    if rank > len(errors_mm):
-        raise InputError(f"holding {share:.0%} takes at least {math.ceil(round(share / (1 - share), 9))} landmarks")
-    factor = float(np.sort(errors_mm / np.maximum(radii_mm, 1e-9))[rank - 1])
+    rank = math.ceil(round(proportion * (len(tre_mm) + (proportion < 1)), 9))
+    if rank > len(tre_mm):
+        raise InputError(
+            f"holding {proportion:.0%} takes at least {math.ceil(round(proportion / (1 - proportion), 9))} landmarks"
+        )
+    factor = float(np.sort(tre_mm / np.maximum(radii_mm, 1e-9))[rank - 1])
     if not 0 < factor * max(radii_mm.max(), 1e-9) <= MAX_RADIUS_MM:
         raise InputError("no radius fits these landmarks: their errors are 0, or huge beside the radius there")
     if certainty.constant_mm is not None:
-        return CertaintyMap(certainty.constant_mm * factor, share)
-    return CertaintyMap(Largest({certainty: factor}), share)
+        return CertaintyMap(certainty.constant_mm * factor, proportion)
+    return CertaintyMap(Largest({certainty: factor}), proportion)
 
 
 def certainty_map(
@@ -63,7 +66,7 @@ def certainty_map(
     given: Certainties,
     transform: Transform = IDENTITY,
     structures: Sequence[Structure] = (),
-    settings: PropagationSettings = PropagationSettings(),
+    settings: CertaintySettings = CertaintySettings(),
     moving_structures: Sequence[Structure] = (),
     landmarks: LandmarkPairs | None = None,
 ) -> CertaintyMap:

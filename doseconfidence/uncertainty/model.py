@@ -1,4 +1,4 @@
-"""The true partner of a reference point x is Y = transform(x) + r(x) Z; the propagated dose is D(Y)."""
+"""The point that truly corresponds to a reference point x is Y = transform(x) + r(x) Z. Its dose is D(Y)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +14,6 @@ from doseconfidence.space import (
     Affine,
     Array,
     CertaintyMap,
-    Deformation,
-    DisplacementField,
     Dose,
     Grid,
     LandmarkPairs,
@@ -27,8 +25,8 @@ from doseconfidence.uncertainty.ball import PackedDose
 from doseconfidence.uncertainty.confinement import Confinement
 from doseconfidence.uncertainty.kernels import KERNELS, Kernel
 from doseconfidence.uncertainty.maps import Certainties, certainty_map
+from doseconfidence.uncertainty.points import ReferencePoints
 from doseconfidence.uncertainty.sampling import Pattern
-from doseconfidence.uncertainty.tissue import Places
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +39,9 @@ class Course:
     moving_structures: Sequence[Structure] = ()
     """On the dose's anatomy, for the in/out rule and for boundary mismatch."""
     landmarks: LandmarkPairs | None = None
-    """The certainty map is rescaled to hold a share of them."""
+    """The certainty map is rescaled to hold a proportion of them."""
     weight: float | None = None
-    """In a sum: the share of the dose's fractions that was given like this. None counts as 1."""
+    """In a sum: the proportion of the dose's fractions that was given like this. None counts as 1."""
 
     @property
     def is_exact(self) -> bool:
@@ -62,15 +60,11 @@ class Course:
                 require_same_frame(each.grid, dose, f"{each.name} and the dose", remedy)
         for each in self.moving_structures:
             require_same_frame(each.grid, dose, f"the moving {each.name} and the dose")
-        if isinstance(transform, DisplacementField | Deformation):
-            fixed = transform.domain if isinstance(transform, Deformation) else transform.grid
-            moving, remedy = replace(fixed, frame=transform.moving_frame), "it must lead from the reference to the dose"
-            require_same_frame(fixed, reference, "the transform's fixed image and the reference", remedy)
-            require_same_frame(moving, dose, "the transform's moving image and the dose", remedy)
+        transform.metadata.require_frames(reference, dose, ("reference", "dose"))
 
 
 class Balls(NamedTuple):
-    """Where the true partners of some reference points may be."""
+    """Where the corresponding points of some reference points may be."""
 
     centres: Array
     """(n, 3) indices into the dose."""
@@ -118,7 +112,7 @@ class ErrorModel:
     def nominal_at(self, points_mm: Array) -> tuple[Array, Array]:
         return self.dose.at(self.transform.map_points(points_mm))
 
-    def balls_at(self, places: Places) -> Balls:
+    def balls_at(self, places: ReferencePoints) -> Balls:
         centres = self.dose.grid.to_index(self.transform.map_points(places.points_mm))
         radii_mm = self.certainty.at(places.points_mm) * np.float32(self.kernel.widening(self.certainty.containment))
         radii_mm[np.isnan(radii_mm) | np.isnan(centres[:, 0])] = -1

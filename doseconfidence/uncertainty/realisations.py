@@ -9,16 +9,16 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from doseconfidence.compute import in_blocks, vectorised
-from doseconfidence.lanes import load, store
+from doseconfidence.numerics.compute import in_blocks, vectorised
+from doseconfidence.numerics.simd import load, store
 from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array, Grid
 from doseconfidence.space.interpolation import cubic_weights
 from doseconfidence.uncertainty.ball import PackedDose, grid_clearance, read_coverage, read_gy, scratch_for
 from doseconfidence.uncertainty.confinement import Confinement, confine
 from doseconfidence.uncertainty.model import Balls, ErrorModel
+from doseconfidence.uncertainty.points import ReferencePoints
 from doseconfidence.uncertainty.sampling import Pattern
-from doseconfidence.uncertainty.tissue import Places
 
 REALISATIONS = 512
 UNKNOWN_GY = -1.0
@@ -119,14 +119,14 @@ def _lattice_around(points_mm: Array, spacing_mm: float) -> Grid:
 def realised_doses(
     model: ErrorModel,
     settings: PropagationSettings,
-    places: Places,
+    places: ReferencePoints,
     batches: range = range(REALISATIONS // BATCH),
     shared: float = 1,
     course: int = 0,
 ) -> Iterator[Array]:
     """Batches shaped (realisations, points), with `UNKNOWN_GY` where unknown. Each overwrites the one before.
 
-    The noise of different courses has the share `shared` of its variance in common.
+    The noise of different courses has the proportion `shared` of its variance in common.
     """
     balls = model.balls_at(places)
     lattice = _lattice_around(places.points_mm, settings.correlation_length_mm / _CORRELATION_PER_KNOT)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.compute import borrowing
+from doseconfidence.numerics.compute import borrowing
 from doseconfidence.space import Array
 from doseconfidence.uncertainty.ball import (
     PackedDose,
@@ -124,7 +124,7 @@ def sample_ball(
     if known:
         return 1.0, is_waived
     read_coverage(dose, centre, radius_mm, offsets, coverage)
-    share = np.float32(0)
+    proportion = np.float32(0)
     for n in range(OFFSET_COUNT):
-        share += coverage[n] * np.float32(1 / OFFSET_COUNT)
-    return min(float(share), 1.0), is_waived
+        proportion += coverage[n] * np.float32(1 / OFFSET_COUNT)
+    return min(float(proportion), 1.0), is_waived

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doseconfidence.compute import borrowing
-from doseconfidence.lanes import larger, load, smaller, store
+from doseconfidence.numerics.compute import borrowing
+from doseconfidence.numerics.simd import larger, load, smaller, store
 from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array
 from doseconfidence.uncertainty.kernels import OFFSET_COUNT
@@ -61,7 +61,7 @@ class Queue(NamedTuple):
     waiting: Array
     """How many there are, as its one element."""
     network: Array
-    shares: Array
+    proportions: Array
     thresholds_gy: Array
 
     @classmethod
@@ -70,22 +70,24 @@ class Queue(NamedTuple):
         memory = np.zeros((OFFSET_COUNT + 1) * _BATCH, np.float32)
         batch = memory[-memory.ctypes.data % 64 // 4 :][: OFFSET_COUNT * _BATCH].reshape(OFFSET_COUNT, _BATCH)
         points, counts, waiting = (np.zeros(size, np.int64) for size in (_BATCH, _BATCH, 1))
-        shares = np.array([*settings.tails, *settings.quantiles])
-        return cls(batch, points, counts, waiting, _sorting_network(), shares, np.array(settings.thresholds_gy, "f4"))
+        proportions = np.array([*settings.tails, *settings.quantiles])
+        return cls(
+            batch, points, counts, waiting, _sorting_network(), proportions, np.array(settings.thresholds_gy, "f4")
+        )
 
 
 @borrowing
 def flush(queue: Queue, found: Statistics) -> None:
     """Sort the waiting points' samples at once, one a lane, without a branch; then read off the quantiles."""
-    batch, points, counts, waiting, network, shares, _ = queue
+    batch, points, counts, waiting, network, proportions, _ = queue
     for n in range(len(network)):
         low, high = network[n, 0], network[n, 1]
         first, second = load(batch, low, _BATCH), load(batch, high, _BATCH)
         store(batch, low, smaller(first, second))
         store(batch, high, larger(first, second))
     for slot in range(waiting[0]):
-        for row in range(len(shares)):
-            rank = min(max(shares[row] * counts[slot] - 0.5, 0.0), counts[slot] - 1.0)
+        for row in range(len(proportions)):
+            rank = min(max(proportions[row] * counts[slot] - 0.5, 0.0), counts[slot] - 1.0)
             below, above = batch[int(rank), slot], batch[min(int(rank) + 1, counts[slot] - 1), slot]
             found.quantiles_gy[row, points[slot]] = below + (above - below) * (rank - int(rank))
     waiting[0] = 0

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from doseconfidence.compute import in_blocks
 from doseconfidence.dvh import Constraint, Dvh, Measurement, judge, levels_up_to, require_overlap, sole_match
 from doseconfidence.dvh.sampling import Samples, contour_samples, mask_samples
-from doseconfidence.progress import Progress, span
+from doseconfidence.numerics.compute import in_blocks
+from doseconfidence.runtime.progress import Progress, span
 from doseconfidence.space import Array, Dose, Structure
 from doseconfidence.space.interpolation import SNAP_VOXELS
 from doseconfidence.uncertainty.bands import Band, DvhBands, percents_receiving
 from doseconfidence.uncertainty.intervals import ConstraintInterval, constraint_interval
 from doseconfidence.uncertainty.mapped import Mapped
+from doseconfidence.uncertainty.points import PointProperties, ReferencePoints
 from doseconfidence.uncertainty.realisations import UNKNOWN_GY
 from doseconfidence.uncertainty.statistics import Statistics
 from doseconfidence.uncertainty.summed import Summed
-from doseconfidence.uncertainty.tissue import Places, Tissue
 
 _POINTS_PER_CURVE = 8_000
 """Enough for a band. A constraint's metric may hang on a small hot spot, and gets all points."""
@@ -95,7 +95,7 @@ class _Tracked:
             (lower, upper),
             self._band(*found.quantiles_gy[:2]),
             self._band(*found.extremes_gy) if len(found.extremes_gy) else None,
-            self._dvh(found.mean_gy, found.coverage).uncovered_share,
+            self._dvh(found.mean_gy, found.coverage).uncovered_proportion,
             float((found.waived @ self._weights).sum() / max(self._weights.sum(), 1)),
         )
 
@@ -110,7 +110,11 @@ class _Tracked:
 
 
 def _statistics_at(
-    groups: Sequence[Places], source: Mapped | Summed, nominal: Dose, on_grid: Statistics | None, progress: Progress
+    groups: Sequence[ReferencePoints],
+    source: Mapped | Summed,
+    nominal: Dose,
+    on_grid: Statistics | None,
+    progress: Progress,
 ) -> list[Statistics]:
     """Taken from the grid for a group that lies on its voxel centres. The others share one pass."""
     grid, found = nominal.grid, {}
@@ -120,7 +124,7 @@ def _statistics_at(
         if on_grid and (np.abs(indices - voxels) < SNAP_VOXELS).all() and grid.contains(places.points_mm).all():
             found[number] = on_grid.at(np.ravel_multi_index(tuple(voxels.T[::-1]), grid.shape))
     if others := [number for number in range(len(groups)) if number not in found]:
-        joined, stops = Places.joined([groups[n] for n in others]), np.cumsum([len(groups[n]) for n in others])
+        joined, stops = ReferencePoints.joined([groups[n] for n in others]), np.cumsum([len(groups[n]) for n in others])
         fresh = source.statistics(lambda start, stop: joined[start:stop], len(joined), progress)
         found |= {n: fresh.at(np.arange(stop - len(groups[n]), stop)) for n, stop in zip(others, stops, strict=True)}
     return [found[number] for number in range(len(groups))]
@@ -130,7 +134,7 @@ def assess_structures(
     source: Mapped | Summed,
     nominal: Dose,
     on_grid: Statistics,
-    tissue: Tissue,
+    properties: PointProperties,
     prescriptions_gy: dict[Structure, float | None],
     constraints: Sequence[Constraint],
     progress: Progress,
@@ -146,9 +150,9 @@ def assess_structures(
             if each.is_contoured
             else mask_samples(each, nominal.grid)
         )
-    groups = [tissue.at(own.points_mm, each) for each, own in zip(structures, samples, strict=True)]
+    groups = [properties.at(own.points_mm, each) for each, own in zip(structures, samples, strict=True)]
     statistics = _statistics_at(
-        groups, source, nominal, None if tissue.alpha_beta_gy else on_grid, span(progress, 0, 0.2)
+        groups, source, nominal, None if properties.alpha_beta_gy else on_grid, span(progress, 0, 0.2)
     )
     reached = [gy for each in statistics for gy in (each.nominal_gy, each.quantiles_gy, each.extremes_gy)]
     planned = source.model.dose if isinstance(source, Mapped) else nominal
@@ -161,7 +165,7 @@ def assess_structures(
             statistics[n],
             [constraint for constraint, match in matches.items() if match is each],
             prescriptions_gy[each],
-            nominal.delivery.physical_fractions,
+            nominal.metadata.physical_fractions,
             levels_gy,
         )
         for n, each in enumerate(structures)

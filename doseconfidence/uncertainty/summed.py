@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from doseconfidence.compute import in_blocks, vectorised
-from doseconfidence.progress import Progress, span
+from doseconfidence.numerics.compute import in_blocks, vectorised
+from doseconfidence.runtime.progress import Progress, span
 from doseconfidence.settings import AccumulationSettings
 from doseconfidence.space import Array
 from doseconfidence.uncertainty.coupling import partly_shared, unrelated_orders
@@ -18,11 +18,11 @@ from doseconfidence.uncertainty.extremes import extremes_gy
 from doseconfidence.uncertainty.kernels import KERNELS, OFFSET_COUNT
 from doseconfidence.uncertainty.mapped import points_per_task
 from doseconfidence.uncertainty.model import ErrorModel
+from doseconfidence.uncertainty.points import PointsIn, ReferencePoints, gathered
 from doseconfidence.uncertainty.realisations import BATCH, REALISATIONS, UNKNOWN_GY, realised_doses
+from doseconfidence.uncertainty.sample_sums import SampleSums, add_course, record_nominal, summarise, survey_course
 from doseconfidence.uncertainty.sampling import Pattern, empty_samples
 from doseconfidence.uncertainty.statistics import Queue, Statistics
-from doseconfidence.uncertainty.tally import Tally, add_course, record_nominal, summarise, survey_course
-from doseconfidence.uncertainty.tissue import Places, PlacesIn, gathered
 
 BYTES_PER_PASS = 1_800_000_000
 
@@ -51,13 +51,13 @@ class Summed:
 
     @property
     def _couplings(self) -> int:
-        """With no stated share, errors are summed both as wholly systematic and as wholly random."""
+        """With no stated proportion, errors are summed both as wholly systematic and as wholly random."""
         return 2 if self.settings.systematic_share is None and len(self.terms) > 1 else 1
 
     @property
-    def _share(self) -> float:
-        share = self.settings.systematic_share
-        return 1 if share is None or len(self.terms) == 1 else share
+    def _proportion(self) -> float:
+        proportion = self.settings.systematic_share
+        return 1 if proportion is None or len(self.terms) == 1 else proportion
 
     @cached_property
     def _orders(self) -> list[Array]:
@@ -69,9 +69,9 @@ class Summed:
             progress(number / len(self.terms), stage)
             yield number, self.model_of(number)
 
-    def statistics(self, places_in: PlacesIn, count: int, progress: Progress) -> Statistics:
+    def statistics(self, points_in: PointsIn, count: int, progress: Progress) -> Statistics:
         """Samples take the memory, so a first pass finds the points that need any."""
-        found, needs_samples = self._surveyed(places_in, count, span(progress, 0, 0.2))
+        found, needs_samples = self._surveyed(points_in, count, span(progress, 0, 0.2))
         is_covered = found.coverage > 0
         certain = np.flatnonzero(is_covered & ~needs_samples & (found.nominal_gy > 0))
         record_nominal(certain, Queue.of(self.settings).thresholds_gy, found)
@@ -79,19 +79,19 @@ class Summed:
         passes = math.ceil(len(sampled) * self._couplings * OFFSET_COUNT * 2 / BYTES_PER_PASS)
         for done, points in enumerate(np.array_split(sampled, passes) if passes else ()):
             own, stage = found.at(points), span(span(progress, 0.2, 1), done / passes, (done + 1) / passes)
-            self._fill(gathered(places_in, points), own, stage)
+            self._fill(gathered(points_in, points), own, stage)
             for whole, part in zip(found, own, strict=True):
                 whole[..., points] = part
         found.nominal_gy[found.nominal_coverage == 0] = 0
         found.extremes_gy[:, found.coverage == 0] = 0
         return found
 
-    def _surveyed(self, places_in: PlacesIn, count: int, progress: Progress) -> tuple[Statistics, Array]:
+    def _surveyed(self, points_in: PointsIn, count: int, progress: Progress) -> tuple[Statistics, Array]:
         found, needs_samples = Statistics.zeros(count, self.settings), np.zeros(count, bool)
         found.coverage[:] = found.nominal_coverage[:] = 1
 
         def add(number: int, model: ErrorModel, start: int, stop: int) -> None:
-            places, run = places_in(start, stop), slice(start, stop)
+            places, run = points_in(start, stop), slice(start, stop)
             balls = model.balls_at(places)
             factors = self.terms[number].factors(self.settings.scale, places.alpha_beta_gy)
             found.nominal_gy[run] += _counted(balls.nominal_gy, factors)
@@ -104,21 +104,23 @@ class Summed:
             in_blocks(partial(add, number, model), count, points_per_task(self.settings))
         return found, needs_samples
 
-    def _fill(self, places: Places, found: Statistics, progress: Progress) -> None:
+    def _fill(self, places: ReferencePoints, found: Statistics, progress: Progress) -> None:
         kinds_gy = np.unique(places.alpha_beta_gy)
         top_gy = sum(_counted(term.highest_gy, term.factors(self.settings.scale, kinds_gy)) for term in self.terms)
-        tally = Tally.of(len(places), self._couplings, float(np.max(top_gy)))
+        sums = SampleSums.of(len(places), self._couplings, float(np.max(top_gy)))
         for number, model in self._models(progress, "Summing doses"):
-            self._add(number, model, places, tally, found)
+            self._add(number, model, places, sums, found)
         in_blocks(
-            lambda start, stop: summarise(tally, start, stop, empty_samples().gy, Queue.of(self.settings), found),
+            lambda start, stop: summarise(sums, start, stop, empty_samples().gy, Queue.of(self.settings), found),
             len(places),
         )
 
-    def _add(self, number: int, model: ErrorModel, places: Places, tally: Tally, found: Statistics) -> None:
+    def _add(
+        self, number: int, model: ErrorModel, places: ReferencePoints, sums: SampleSums, found: Statistics
+    ) -> None:
         pattern = model.pattern
-        if self._share < 1:
-            offsets = partly_shared(model.kernel, self._share, self._orders[number + 1])
+        if self._proportion < 1:
+            offsets = partly_shared(model.kernel, self._proportion, self._orders[number + 1])
             spares = np.roll(model.kernel.spares, 8 * int(self._orders[number + 1][0]), 0)
             pattern = Pattern.of(offsets, spares, model.voxels_per_mm)
 
@@ -126,11 +128,11 @@ class Summed:
             balls = model.balls_at(places[start:stop])
             factors = self.terms[number].factors(self.settings.scale, places.alpha_beta_gy[start:stop])
             order, room = self._orders[number], (empty_samples(), np.empty((2, OFFSET_COUNT), np.int16))
-            add_course(model.packed, model.rule, pattern, balls, factors, order, *room, tally, found, start)
+            add_course(model.packed, model.rule, pattern, balls, factors, order, *room, sums, found, start)
 
         in_blocks(add, len(places), points_per_task(self.settings))
 
-    def _passes(self, groups: Sequence[Places]) -> list[list[tuple[int, range]]]:
+    def _passes(self, groups: Sequence[ReferencePoints]) -> list[list[tuple[int, range]]]:
         """Each group's batches of realisations, packed into passes."""
         passes: list[list[tuple[int, range]]] = []
         free_bytes = 0
@@ -145,7 +147,7 @@ class Summed:
                 free_bytes -= batch_bytes * len(part)
         return passes
 
-    def realised(self, groups: Sequence[Places], progress: Progress) -> Iterator[tuple[int, int, Array]]:
+    def realised(self, groups: Sequence[ReferencePoints], progress: Progress) -> Iterator[tuple[int, int, Array]]:
         """As `Mapped.realised`."""
         passes = self._passes(groups)
         for done, parts in enumerate(passes):
@@ -158,11 +160,13 @@ class Summed:
                 for coupling, summed_gy in enumerate(sums_gy.pop(0)):
                     yield group, coupling, summed_gy
 
-    def _add_drawn(self, number: int, model: ErrorModel, places: Places, batches: range, sums_gy: Array) -> None:
+    def _add_drawn(
+        self, number: int, model: ErrorModel, places: ReferencePoints, batches: range, sums_gy: Array
+    ) -> None:
         factors = self.terms[number].factors(self.settings.scale, places.alpha_beta_gy)
         plain = np.arange(sums_gy.shape[1])
         rows = np.stack([plain, np.random.default_rng(number).permutation(plain)]).reshape(2, -1, BATCH)
-        for done, gy in enumerate(realised_doses(model, self.settings, places, batches, self._share, number)):
+        for done, gy in enumerate(realised_doses(model, self.settings, places, batches, self._proportion, number)):
 
             def add(start: int, stop: int, gy: Array = gy, done: int = done) -> None:
                 for coupling, summed_gy in enumerate(sums_gy):

@@ -8,7 +8,7 @@ import sys
 import threading
 import traceback
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, cast
 
 
 def _private_copy(descriptor: int, mode: str, replacement: int) -> IO[bytes]:
@@ -29,12 +29,13 @@ def serve() -> None:
     replies.flush()
     from doseconfidence.errors import InputError
     from doseconfidence.worker.codec import receive, send
+    from doseconfidence.worker.messages import Done, Failed, Message, Notice, Progressed, Refused, Task
 
-    tasks: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    tasks: queue.SimpleQueue[tuple[object, list[object]]] = queue.SimpleQueue()
 
     class Notices(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            send(replies, ("notice", record.getMessage()))
+            send(replies, Notice(record.getMessage()))
 
     logging.getLogger("doseconfidence").addHandler(Notices(logging.WARNING))
 
@@ -46,17 +47,23 @@ def serve() -> None:
             traceback.print_exc()
             os._exit(1)
 
-    def answer(task: Any) -> tuple[Any, ...]:
+    def reply_to(task: Task[object]) -> Message:
+        def progress(completion: float, stage: str) -> None:
+            send(replies, Progressed(completion, stage))
+
         try:
-            return "done", task.run(lambda share_done, stage: send(replies, ("progress", share_done, stage)))
+            return Done(task.run(progress))
         except InputError as error:
-            return "refused", str(error)
+            return Refused(str(error))
         except Exception:
-            return "failed", traceback.format_exc()
+            return Failed(traceback.format_exc())
+
+    def serve_one(task: object, arrays: list[object]) -> None:
+        send(replies, reply_to(cast(Task[object], task)), arrays)
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        send(replies, answer(tasks.get()))
+        serve_one(*tasks.get())
 
 
 if __name__ == "__main__":

@@ -2,8 +2,13 @@
 
 import dataclasses
 import enum
-import importlib
 import json
+import pkgutil
+import re
+import sys
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
 from typing import IO, Any
 
 import numpy as np
@@ -12,15 +17,28 @@ _PIECE_BYTES = 1 << 21
 """Pieces of zeros are not sent: much of a dose is none."""
 
 
+@cache
+def _types() -> dict[str, Any]:
+    """All that may cross, by name. A message cannot make either side import anything."""
+    for package in (import_module(f"doseconfidence.{name}") for name in ("space", "jobs", "results")):
+        for each in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            import_module(each.name)
+    for name in ("messages", "tasks"):
+        import_module(f"doseconfidence.worker.{name}")
+    modules = [each for name, each in list(sys.modules.items()) if re.match(r"doseconfidence\.(?!host)", name)]
+    kinds = (each for module in modules for each in vars(module).values() if isinstance(each, type))
+    ours = (each for each in kinds if dataclasses.is_dataclass(each) or issubclass(each, enum.Enum))
+    return {_name_of(each): each for each in ours if each.__module__.startswith("doseconfidence.")}
+
+
 def _name_of(kind: type) -> str:
     return f"{kind.__module__}:{kind.__name__}"
 
 
 def _type_named(name: str) -> Any:
-    module, _, attribute = name.partition(":")
-    if not module.startswith("doseconfidence."):
+    if name not in _types():
         raise TypeError(f"{name} is not one of the package's types")
-    return getattr(importlib.import_module(module), attribute)
+    return _types()[name]
 
 
 def _pieces_of(array: np.ndarray[Any, Any]) -> list[Any]:
@@ -28,19 +46,27 @@ def _pieces_of(array: np.ndarray[Any, Any]) -> list[Any]:
     return [content[start : start + _PIECE_BYTES] for start in range(0, len(content), _PIECE_BYTES)]
 
 
-def send(stream: IO[bytes], message: object) -> None:
-    """What is shared within the message is sent once, and arrives shared."""
+def send(stream: IO[bytes], message: object, held: Sequence[object] = ()) -> list[object]:
+    """Returns the arrays that it sent. A reply takes those of its request as `held`, and does not send them back.
+
+    What is shared within the message is sent once, and arrives shared.
+    """
+    arrays: list[object] = []
+    places = {id(each): place for place, each in enumerate(held)}
     parts: list[list[Any]] = []
     pieces: list[Any] = []
     numbers: dict[int, int] = {}
 
     def described(value: Any) -> list[Any]:
+        if id(value) in places:
+            return ["held", places[id(value)]]
         if isinstance(value, np.ndarray):
+            arrays.append(value)
             sent = {n: piece for n, piece in enumerate(_pieces_of(np.ascontiguousarray(value))) if piece.max()}
             pieces.extend(sent.values())
             return ["array", value.dtype.str, value.shape, list(sent)]
         if isinstance(value, enum.Enum):
-            return ["enum", _name_of(type(value)), value.value]
+            return ["enum", _name_of(type(value)), value.name]
         if isinstance(value, dict):
             return ["dict", [[number_of(key), number_of(item)] for key, item in value.items()]]
         if isinstance(value, list | tuple):
@@ -60,14 +86,16 @@ def send(stream: IO[bytes], message: object) -> None:
     stream.write(json.dumps(parts).encode() + b"\n")
     stream.writelines(pieces)
     stream.flush()
+    return arrays
 
 
-def receive(stream: Any) -> Any:
-    """Raises EOFError if the stream ends first."""
+def receive(stream: Any, held: Sequence[object] = ()) -> tuple[object, list[object]]:
+    """The message, and the arrays that came with it. Raises EOFError if the stream ends first."""
     line = stream.readline()
     if not line.endswith(b"\n"):
         raise EOFError
     values: list[Any] = []
+    arrays: list[object] = []
     for part in json.loads(line):
         value: Any
         match part:
@@ -75,8 +103,11 @@ def receive(stream: Any) -> Any:
                 pieces = _pieces_of(value := np.zeros(shape, dtype))
                 if any(stream.readinto(pieces[number]) != len(pieces[number]) for number in sent):
                     raise EOFError
+                arrays.append(value)
+            case ["held", place]:
+                value = held[place]
             case ["enum", name, member]:
-                value = _type_named(name)(member)
+                value = _type_named(name)[member]
             case ["dict", pairs]:
                 value = {values[key]: values[item] for key, item in pairs}
             case ["list" | "tuple" as kind, items]:
@@ -87,4 +118,4 @@ def receive(stream: Any) -> Any:
             case _:
                 value = part[1]
         values.append(value)
-    return values[-1]
+    return values[-1], arrays

@@ -10,20 +10,17 @@ import tempfile
 import threading
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+from doseconfidence.worker.messages import Failed, Message, Notice, Progressed, Task
 
 GREETING = b"DoseConfidence worker "
 """Followed by its process ID. In Slicer, `sys.executable` is only a launcher, and killing that leaves it running."""
 
 
 class Worker:
-    """Any number of ("progress", share done, stage) and ("notice", text) messages come first.
-
-    The last is ("done", result), ("refused", cause) or ("failed", log).
-    """
-
     def __init__(self) -> None:
-        self.messages: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+        self.messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self.pid: int | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process: Any = subprocess.Popen(
@@ -40,11 +37,11 @@ class Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def submit(self, task: object) -> None:
+    def submit(self, task: Task[object]) -> None:
         self._exchange = threading.Thread(target=self._converse, args=(task,), daemon=True)
         self._exchange.start()
 
-    def _converse(self, task: object) -> None:
+    def _converse(self, task: Task[object]) -> None:
         from doseconfidence.worker.codec import receive, send
 
         try:
@@ -54,15 +51,15 @@ class Worker:
                     raise EOFError
                 if line.startswith(GREETING):
                     self.pid = int(line.removeprefix(GREETING))
-            send(self._process.stdin, task)
-            while (message := receive(self._process.stdout))[0] in ("progress", "notice"):
+            arrays = send(self._process.stdin, task)
+            while isinstance(message := cast(Message, receive(self._process.stdout, arrays)[0]), Progressed | Notice):
                 self.messages.put(message)
         except (EOFError, OSError):
             self._log.seek(0)
             output = self._log.read().decode(errors="replace")
-            message = "failed", f"{output}\nThe background process ended early; it may have run out of memory."
+            message = Failed(f"{output}\nThe background process ended early; it may have run out of memory.")
         except Exception:
-            message = "failed", traceback.format_exc()
+            message = Failed(traceback.format_exc())
         self.messages.put(message)
 
     def stop(self) -> None:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, special
 
-from doseconfidence.banded import Band, band_of, product
-from doseconfidence.compute import vectorised
 from doseconfidence.impact.beams.rays import Rays
+from doseconfidence.numerics.banded import Band, band_of, product
+from doseconfidence.numerics.compute import vectorised
 from doseconfidence.space import Array
 
 PITCH_MM = 5.0
 _PIXEL_MM = 1.25
 _PENUMBRA_MM = 2.6
 _SCATTER_MM = 16.0
-_SCATTER_SHARE = 0.13
+_SCATTER_PROPORTION = 0.13
 _RIM_BEAMLETS = 7
 """Scatter is followed this far past the outermost beamlet."""
 
@@ -77,8 +77,8 @@ def _scatter(values: Array, at: Array, gain: Array, pixels: Array) -> None:
 def _profiles(positions_mm: Array, centres_mm: Array, width_mm: float) -> Array:
     """(positions, centres): a beamlet's edges, blurred by a Gaussian."""
     away_mm = positions_mm[:, None] - centres_mm
-    shares = special.ndtr((away_mm + PITCH_MM / 2) / width_mm) - special.ndtr((away_mm - PITCH_MM / 2) / width_mm)
-    return np.where(shares > 1e-6, shares, 0).astype(np.float32)
+    proportions = special.ndtr((away_mm + PITCH_MM / 2) / width_mm) - special.ndtr((away_mm - PITCH_MM / 2) / width_mm)
+    return np.where(proportions > 1e-6, proportions, 0).astype(np.float32)
 
 
 class _Axis:
@@ -121,8 +121,8 @@ class Beamlets:
         self._inner = np.s_[_RIM_BEAMLETS:-_RIM_BEAMLETS, :, _RIM_BEAMLETS:-_RIM_BEAMLETS]
 
     def dose(self, fluence: Array) -> Array:
-        spread = _mixed(self._along.scatter, self._across.scatter, fluence * np.float32(_SCATTER_SHARE))
-        spread[self._inner] += fluence * np.float32(1 - _SCATTER_SHARE)
+        spread = _mixed(self._along.scatter, self._across.scatter, fluence * np.float32(_SCATTER_PROPORTION))
+        spread[self._inner] += fluence * np.float32(1 - _SCATTER_PROPORTION)
         return _gather(_mixed(self._along.penumbra, self._across.penumbra, spread).ravel(), self._at, self._gain)
 
     def back(self, by_dose: Array) -> Array:
@@ -131,4 +131,4 @@ class Beamlets:
         _scatter(by_dose.astype(np.float32, copy=False), self._at, self._gain, pixels.ravel())
         spread = _mixed(self._along.penumbra_back, self._across.penumbra_back, pixels)
         scattered = _mixed(self._along.scatter_back, self._across.scatter_back, spread)
-        return scattered * np.float32(_SCATTER_SHARE) + spread[self._inner] * np.float32(1 - _SCATTER_SHARE)
+        return scattered * np.float32(_SCATTER_PROPORTION) + spread[self._inner] * np.float32(1 - _SCATTER_PROPORTION)

@@ -43,13 +43,13 @@ def _block_means(values: Array, parts: int) -> Array:
 
 
 def occupancy(structure: Structure, lattice: Grid) -> Array:
-    """The share of each voxel that lies in the structure."""
-    shares = np.zeros(lattice.shape, np.float32)
+    """The proportion of each voxel that lies in the structure."""
+    partial_volumes = np.zeros(lattice.shape, np.float32)
     if structure.volume_cc:
         parts = 1 if _shares_centres(structure.grid, lattice) and not structure.is_contoured else _SUBSAMPLES
         box, window = lattice.box_around(structure.grid.corners_mm)
-        shares[box] = _block_means(structure.mask_on(window.subdivided(parts)), parts)
-    return shares
+        partial_volumes[box] = _block_means(structure.mask_on(window.subdivided(parts)), parts)
+    return partial_volumes
 
 
 def require_hounsfield(ct: Volume) -> None:

@@ -36,10 +36,10 @@ class Planner:
         dose[self._body] = self._beamlets.dose(self._fluence)
         return dose
 
-    def optimise(self, organs: Array, organ_weight: float, steps: int) -> Array:
-        """Go on from the last plan, sparing the `organs` (shares of voxels) outside the targets. Returns its dose."""
+    def optimise(self, oars: Array, organ_weight: float, steps: int) -> Array:
+        """Go on from the last plan, sparing the `oars` (partial volumes) outside the targets. Returns its dose."""
         is_target = self._aims > 0
-        held = np.where(is_target, 1, organ_weight * organs[self._body]).astype(np.float32)
+        held = np.where(is_target, 1, organ_weight * oars[self._body]).astype(np.float32)
         capped, cap = np.float32(_TISSUE_WEIGHT) * ~is_target, np.float32(_TISSUE_ALLOWANCE) * self._aims.max()
 
         def slope(dose: Array) -> Array:

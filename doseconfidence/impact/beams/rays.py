@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from doseconfidence.compute import in_blocks, vectorised
+from doseconfidence.numerics.compute import in_blocks, vectorised
 from doseconfidence.space import Array, Grid
 
 SOURCE_DISTANCE_MM = 1000.0
 # A 6 MV beam in water: the build-up peaks near 15 mm, and the tissue-maximum ratio is about 0.75 at 100 mm.
 _ATTENUATION_PER_MM = 0.0036
 _BUILD_UP_PER_MM = 0.3
-_SURFACE_SHARE = 0.3
+_SURFACE_PROPORTION = 0.3
 
 
 @vectorised
@@ -62,7 +62,9 @@ class Rays:
             sine, cosine = (float(each(np.radians(angles_deg[number]))) for each in (np.sin, np.cos))
             depth_mm = _depths_mm(columns, lattice.spacing_mm, sine, cosine).ravel()[at]
             scale = SOURCE_DISTANCE_MM / np.maximum(SOURCE_DISTANCE_MM + y * cosine - x * sine, SOURCE_DISTANCE_MM / 4)
-            gain = np.exp(-_ATTENUATION_PER_MM * depth_mm) - (1 - _SURFACE_SHARE) * np.exp(-_BUILD_UP_PER_MM * depth_mm)
+            gain = np.exp(-_ATTENUATION_PER_MM * depth_mm) - (1 - _SURFACE_PROPORTION) * np.exp(
+                -_BUILD_UP_PER_MM * depth_mm
+            )
             return (x * cosine + y * sine) * scale, z * scale, gain * scale**2
 
         return cls(*(np.stack(each, 1) for each in zip(*in_blocks(beam, len(angles_deg), 1), strict=True)))

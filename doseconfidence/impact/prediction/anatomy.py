@@ -14,7 +14,7 @@ from doseconfidence.space import Array, Grid, Structure, Volume
 REACH_MM = 80.0
 """Above and below the targets. Farther out, only leakage and scatter arrive, and nothing is predicted."""
 ERROR_CONTAINMENT = 0.9
-"""The share of voxels whose planned dose lies within the network's stated error of its prediction."""
+"""The proportion of voxels whose planned dose lies within the network's stated error of its prediction."""
 GENERAL_CHANNELS = 12
 PLANNED_CHANNEL = 0
 # The organs' weight, and the number of steps. The network was trained on a loose and then a sparing rough plan.
@@ -30,7 +30,7 @@ class Anatomy:
     density: Array
     body: Array
     aims: Array
-    """The prescription in each voxel, as a share of the highest."""
+    """The prescription in each voxel, as a proportion of the highest."""
     top_gy: float
 
     @classmethod
@@ -53,7 +53,7 @@ class Anatomy:
         )
 
     def finished_plan(self, organs: Array) -> Array:
-        """One that can stand without the network. `organs` is the share of each voxel to spare."""
+        """One that can stand without the network. `organs` is the proportion of each voxel to spare."""
         return Planner(self.lattice, self.density, self.body, self.aims).optimise(organs, *_FINISHED)
 
     def occupancies(self, organs: Sequence[Structure | None]) -> list[Array]:

@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 from doseconfidence.errors import InputError
 from doseconfidence.impact.prediction.anatomy import Anatomy
 from doseconfidence.impact.prediction.site import organs_named, places_mm
-from doseconfidence.learning.devices import full_precision, sent
+from doseconfidence.numerics.learning.devices import full_precision, sent
 from doseconfidence.space import Array, Dose, Structure, Volume
 
 _PLAUSIBLE_COVERAGE = (0.8, 1.25)
 """The targets' median dose, over their prescription."""
-_DISTORTED_SHARE = 0.75
+_DISTORTED_PROPORTION = 0.75
 _TURN_DEG = (4.0, 3.0, 12.0)
 """Standard deviations about L, P and S."""
 _ZOOM = 0.14
@@ -25,7 +25,7 @@ _ZOOM = 0.14
 class Example:
     channels: Array
     dose: Array
-    """As a share of the highest prescription; NaN where it is not known."""
+    """As a proportion of the highest prescription; NaN where it is not known."""
     top_gy: float
     spacing_mm: Array
     places_mm: Array
@@ -43,19 +43,19 @@ class Example:
         """Only the dose inside `mask` is learnt, or without one, that inside the body."""
         anatomy = Anatomy.of(ct, targets_gy, mask)
         masks = anatomy.occupancies(organs_named(organs, structures))
-        shares = anatomy.lattice.evaluate(lambda points_mm: dose.at(points_mm)[0]) / np.float32(anatomy.top_gy)
-        shares[~(mask.mask_on(anatomy.lattice) if mask else anatomy.body)] = np.nan
-        treated = (anatomy.aims > 0) & ~np.isnan(shares)
-        coverage = float(np.median(shares[treated] / anatomy.aims[treated])) if treated.any() else 0.0
+        relative_dose = anatomy.lattice.evaluate(lambda points_mm: dose.at(points_mm)[0]) / np.float32(anatomy.top_gy)
+        relative_dose[~(mask.mask_on(anatomy.lattice) if mask else anatomy.body)] = np.nan
+        treated = (anatomy.aims > 0) & ~np.isnan(relative_dose)
+        coverage = float(np.median(relative_dose[treated] / anatomy.aims[treated])) if treated.any() else 0.0
         if not _PLAUSIBLE_COVERAGE[0] <= coverage <= _PLAUSIBLE_COVERAGE[1]:
             raise InputError(f"the dose is not the whole plan's: the targets get {coverage:.0%} of their prescription")
         channels, spacing_mm = anatomy.channels(masks), anatomy.lattice.spacing_mm
-        return cls(channels, shares.astype(np.float16), anatomy.top_gy, spacing_mm, places_mm(anatomy, masks))
+        return cls(channels, relative_dose.astype(np.float16), anatomy.top_gy, spacing_mm, places_mm(anatomy, masks))
 
 
 def _distortion(spacing_mm: Array, random: np.random.Generator) -> Array:
     """A matrix that turns and zooms (i, j, k) offsets."""
-    if random.uniform() > _DISTORTED_SHARE:
+    if random.uniform() > _DISTORTED_PROPORTION:
         return np.eye(3)
     turn = Rotation.from_rotvec(random.normal(0, _TURN_DEG), degrees=True).as_matrix()
     return turn * spacing_mm / spacing_mm[:, None] * random.uniform(1 - _ZOOM, 1 + _ZOOM, 3)

@@ -7,19 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from doseconfidence.dvh import as_capped, is_target, named, prescriptions_gy_of
-from doseconfidence.dvh.naming import is_helper, is_ptv
+from doseconfidence.dvh import as_capped, named, prescriptions_gy_of
+from doseconfidence.dvh.naming import is_helper
 from doseconfidence.errors import InputError
 from doseconfidence.impact.beams.lattice import occupancy, require_hounsfield
 from doseconfidence.impact.prediction.anatomy import Anatomy
 from doseconfidence.impact.prediction.site import organs_named
-from doseconfidence.progress import Progress, silent
+from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import PredictionSettings
-from doseconfidence.space import Array, Delivery, Dose, Structure, Volume
+from doseconfidence.space import Array, Dose, DoseMetadata, Structure, Volume
+from doseconfidence.space.dose_metadata import Predictor
 from doseconfidence.space.grid import require_same_frame
 
 WEIGHTS_FILE = Path(__file__).with_name("head_and_neck.safetensors")
-_BODY_SHARE = 0.3
+_BODY_PROPORTION = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,11 @@ class Prediction:
 def prescribed_targets(structures: Sequence[Structure], settings: PredictionSettings) -> dict[Structure, float]:
     """Those with a stated dose and the PTVs; without any PTV, all targets."""
     stated = {named(name, structures, "a target's dose"): gy for name, gy in settings.target_doses_gy}
-    targets = [each for each in structures if each.volume_cc and is_target(each.name) and not is_helper(each.name)]
-    targets = [each for each in targets if is_ptv(each.name)] or targets
+    targets = [each for each in structures if each.volume_cc and each.is_target and not is_helper(each.name)]
+    targets = [each for each in targets if each.is_ptv] or targets
     doses_gy = {each: prescriptions_gy_of([each])[each] for each in targets} | stated
     unnamed = [each for each, gy in doses_gy.items() if gy is None]
-    if settings.prescription_gy and sum(is_ptv(each.name) for each in unnamed) > 1:
+    if settings.prescription_gy and sum(each.is_ptv for each in unnamed) > 1:
         raise InputError(
             f"one prescription cannot tell {' from '.join(each.name for each in unnamed)}: state each target's dose"
         )
@@ -63,7 +64,7 @@ def _by_network(
     import torch
 
     from doseconfidence.impact.prediction.network import DoseNetwork, read_network
-    from doseconfidence.learning.devices import on_best_device
+    from doseconfidence.numerics.learning.devices import on_best_device
 
     network, site = read_network(Path(settings.weights or WEIGHTS_FILE))
     organs = anatomy.occupancies(organs_named(site.organs, structures))
@@ -100,27 +101,27 @@ def predict(
     method, reason = "network", "The network predicted this dose."
     if isinstance(found, str):
         method, reason = "beams", f"The beam model planned this dose from scratch. The network was not used: {found}."
-        most_cc = _BODY_SHARE * anatomy.body.sum() * anatomy.lattice.voxel_cc
+        most_cc = _BODY_PROPORTION * anatomy.body.sum() * anatomy.lattice.voxel_cc
         organs = [
-            each
-            for each in structures
-            if not is_target(each.name) and each not in targets_gy and each.volume_cc < most_cc
+            each for each in structures if not each.is_target and each not in targets_gy and each.volume_cc < most_cc
         ]
         spared = reduce(np.maximum, (occupancy(each, anatomy.lattice) for each in organs), 0 * anatomy.density)
         found = anatomy.finished_plan(spared), None
     progress(0.9, "Predicting the dose")
     wanted = mask.mask_on(ct.grid) if mask else None
 
-    def gy_on_ct(shares: Array) -> Array:
-        on_lattice = Volume(shares.clip(min=0) * anatomy.body * np.float32(anatomy.top_gy), anatomy.lattice)
+    def gy_on_ct(relative_dose: Array) -> Array:
+        on_lattice = Volume(relative_dose.clip(min=0) * anatomy.body * np.float32(anatomy.top_gy), anatomy.lattice)
         gy = on_lattice.resampled(ct.grid, outside=0).values
         return gy if wanted is None else gy * wanted
 
-    delivery = Delivery(
-        anatomy.top_gy, settings.fractions, predicted_by="a network" if method == "network" else "a beam model"
+    metadata = DoseMetadata(
+        anatomy.top_gy,
+        settings.fractions,
+        predicted_by=Predictor.NETWORK if method == "network" else Predictor.BEAM_MODEL,
     )
-    shares, errors = found
-    dose = Dose(gy_on_ct(shares), ct.grid, None, delivery)
+    relative_dose, errors = found
+    dose = Dose(gy_on_ct(relative_dose), ct.grid, None, metadata)
     error_gy = None if errors is None else Volume(gy_on_ct(errors), ct.grid)
     progress(1, "Done")
     reason += f" Targets: {', '.join(f'{each.name} {gy:g} Gy' for each, gy in targets_gy.items())}."

@@ -11,8 +11,8 @@ from torch.nn import functional
 from doseconfidence.errors import concerning
 from doseconfidence.impact.prediction.anatomy import GENERAL_CHANNELS, PLANNED_CHANNEL
 from doseconfidence.impact.prediction.site import Site, mirrored_channels
-from doseconfidence.learning.layers import Residual, zeroed
-from doseconfidence.learning.weights import fill, read_tensors
+from doseconfidence.numerics.learning.layers import Residual, zeroed
+from doseconfidence.numerics.learning.weights import fill, read_tensors
 
 KIND = "weights of the dose network"
 STRIDE = 8
@@ -61,7 +61,7 @@ class DoseNetwork(nn.Module):
     def forward(self, channels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From (n, k, j, i, channels) to each stage's (n, k, j, i) dose, and the logarithm of the second's error.
 
-        All are shares of the highest prescription.
+        All are proportions of the highest prescription.
         """
         inputs, planned = channels.permute(0, 4, 1, 2, 3), channels[..., PLANNED_CHANNEL].float()
         coarse = functional.silu(self.coarse(inputs))

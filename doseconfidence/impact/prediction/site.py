@@ -10,7 +10,7 @@ from doseconfidence.dvh import sole_match
 from doseconfidence.dvh.naming import are_mirrored
 from doseconfidence.errors import InputError
 from doseconfidence.impact.prediction.anatomy import GENERAL_CHANNELS, Anatomy
-from doseconfidence.settings import MAX_DOSE_GY, MAX_STRUCTURES
+from doseconfidence.settings.limits import MAX_DOSE_GY, MAX_STRUCTURES
 from doseconfidence.space import Array, Structure
 
 _LEAST_ORGANS = 2
@@ -24,10 +24,10 @@ def organs_named(names: Sequence[str], structures: Sequence[Structure]) -> list[
 
 def mirrored_channels(organs: Sequence[str]) -> list[int]:
     """The order of the channels in which left and right organs are exchanged."""
-    partners = [
+    mapped = [
         next((n for n, other in enumerate(organs) if are_mirrored(own, other)), m) for m, own in enumerate(organs)
     ]
-    return [*range(GENERAL_CHANNELS), *(GENERAL_CHANNELS + each for each in partners)]
+    return [*range(GENERAL_CHANNELS), *(GENERAL_CHANNELS + each for each in mapped)]
 
 
 def places_mm(anatomy: Anatomy, organs: Sequence[Array]) -> Array:

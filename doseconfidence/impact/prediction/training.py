@@ -14,9 +14,9 @@ from doseconfidence.impact.prediction.anatomy import ERROR_CONTAINMENT
 from doseconfidence.impact.prediction.examples import Crops, Example
 from doseconfidence.impact.prediction.network import KIND, STRIDE, DoseNetwork, read_network
 from doseconfidence.impact.prediction.site import Site
-from doseconfidence.learning.loop import fingerprint, train
-from doseconfidence.learning.weights import Card
-from doseconfidence.progress import Progress, silent
+from doseconfidence.numerics.learning.loop import fingerprint, train
+from doseconfidence.numerics.learning.weights import Card
+from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import TrainingSettings
 
 _FIRST_STAGE_WEIGHT = 0.25

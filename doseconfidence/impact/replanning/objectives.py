@@ -37,31 +37,31 @@ _WITHIN_REACH = 15
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The share of each of the tissue's voxels in each structure."""
+    """The proportion of each of the dose's voxels in each structure."""
 
     targets: list[Array]
     """A voxel counts for the hottest target that has it."""
-    organs: list[Array]
+    oars: list[Array]
     untreated: Array
 
     @classmethod
-    def of(cls, targets: Sequence[Array], organs: Sequence[Array]) -> "Layout":
+    def of(cls, targets: Sequence[Array], oars: Sequence[Array]) -> "Layout":
         untreated, own = np.ones_like(targets[0]), []
         for each in targets:
             own.append(np.minimum(each, untreated))
             untreated = untreated - own[-1]
-        return cls(own, list(organs), untreated)
+        return cls(own, list(oars), untreated)
 
     def __getitem__(self, voxels: slice) -> "Layout":
         return Layout(
-            [each[voxels] for each in self.targets], [each[voxels] for each in self.organs], self.untreated[voxels]
+            [each[voxels] for each in self.targets], [each[voxels] for each in self.oars], self.untreated[voxels]
         )
 
     def spared(self, organ: int | None, also_in_targets: bool) -> Array:
         """Normal tissue for None."""
         if organ is None:
             return self.untreated
-        return self.organs[organ] if also_in_targets else self.organs[organ] * self.untreated
+        return self.oars[organ] if also_in_targets else self.oars[organ] * self.untreated
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,15 @@ class _Cap:
 
 def _caps(layout: Layout, gy: Array, top_gy: float, target_voxels: float, are_serial: Sequence[bool]) -> list[_Cap]:
     weight = _TISSUE_WEIGHT / len(_TISSUE_THRESHOLDS) * target_voxels / len(gy)
-    caps = [_Cap(None, share * top_gy, weight) for share in _TISSUE_THRESHOLDS]
-    for number, organ in enumerate(layout.organs):
+    caps = [_Cap(None, proportion * top_gy, weight) for proportion in _TISSUE_THRESHOLDS]
+    for number, organ in enumerate(layout.oars):
         if (outside := layout.spared(number, False) > 0).any():
             per_voxel = target_voxels / max(float(organ.sum()), _LEAST_VOXELS)
             expected = zip(_ORGAN_THRESHOLDS, _SERIAL_WEIGHTS if are_serial[number] else _PARALLEL_WEIGHTS, strict=True)
-            caps += [_Cap(number, share * float(gy[outside].max()), weight * per_voxel) for share, weight in expected]
+            caps += [
+                _Cap(number, proportion * float(gy[outside].max()), weight * per_voxel)
+                for proportion, weight in expected
+            ]
     return caps
 
 
@@ -140,9 +143,11 @@ class Penalty:
     """The objectives for one layout, as a function of the dose's change from `gy`."""
 
     def __init__(self, objectives: Objectives, layout: Layout, gy: Array) -> None:
-        shares, weights = np.array(layout.targets), objectives.target_weights.astype(np.float32)
-        self._pull = (weights @ shares) * gy - (weights * objectives.aims_gy.astype(np.float32)) @ shares
-        self._stiffness = weights @ shares + np.float32(_STEADINESS) * layout.untreated
+        partial_volumes, weights = np.array(layout.targets), objectives.target_weights.astype(np.float32)
+        self._pull = (weights @ partial_volumes) * gy - (
+            weights * objectives.aims_gy.astype(np.float32)
+        ) @ partial_volumes
+        self._stiffness = weights @ partial_volumes + np.float32(_STEADINESS) * layout.untreated
         self.curvature, self._caps = self._stiffness.copy(), []
         for cap, weight in zip(objectives.caps, objectives.cap_weights, strict=True):
             own = layout.spared(cap.organ, objectives.spares_overlaps) * np.float32(weight)

@@ -11,20 +11,20 @@ from doseconfidence.impact.beams.directions import beam_angles_deg
 from doseconfidence.impact.beams.lattice import body_in, box_corners_mm, density_on, lattice_over
 from doseconfidence.impact.beams.optimiser import optimised
 from doseconfidence.impact.beams.rays import Rays
-from doseconfidence.progress import Progress
+from doseconfidence.runtime.progress import Progress
 from doseconfidence.space import Array, Dose, Grid, Volume
 
 FIELD_MARGIN_MM = 15.0
 _MOST_VOXELS = 700_000
 _VOXELS_FOR_DIRECTIONS = 30_000
 _STEPS = 100
-# Shares of the highest dose:
+# Proportions of the highest dose:
 _FAINT = 0.03
 _TREATED = 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class Tissue:
+class DoseVoxels:
     """The voxels of a lattice whose dose is known and can change."""
 
     lattice: Grid
@@ -32,11 +32,11 @@ class Tissue:
     voxels: Array
     """Flat indices, so they run from inferior to superior."""
     gy: Array
-    unscanned_share: float
+    unscanned_proportion: float
     """Of those with more than a faint dose."""
 
     @classmethod
-    def of(cls, dose: Dose, ct: Volume | None) -> "Tissue":
+    def of(cls, dose: Dose, ct: Volume | None) -> "DoseVoxels":
         """Where there is no CT, all that has dose is water."""
         if not dose.gy.any():
             raise InputError("the plan gives no dose")
@@ -84,23 +84,23 @@ class FittedPlan:
     """The mean absolute difference from the given dose, where that is more than faint."""
 
     @classmethod
-    def of(cls, tissue: Tissue, is_target: Array, progress: Progress) -> "FittedPlan":
-        gy, lattice = tissue.gy, tissue.lattice
+    def of(cls, dose_voxels: DoseVoxels, is_target: Array, progress: Progress) -> "FittedPlan":
+        gy, lattice = dose_voxels.gy, dose_voxels.lattice
         # The plan may treat more than the targets that we were given.
         is_treated, is_lit = is_target | (gy >= _TREATED * gy.max()), gy > _FAINT * gy.max()
-        isocentre_mm = lattice.to_lps(np.argwhere(tissue.as_volume(is_target)).mean(0)[::-1])[0]
+        isocentre_mm = lattice.to_lps(np.argwhere(dose_voxels.as_volume(is_target)).mean(0)[::-1])[0]
         # At the skin, the build-up would be mistaken for streaks.
-        is_telling = is_lit & tissue.of_volume(ndimage.binary_erosion(tissue.as_volume(gy > 0)))
+        is_telling = is_lit & dose_voxels.of_volume(ndimage.binary_erosion(dose_voxels.as_volume(gy > 0)))
         chosen = np.random.default_rng(0).permutation(np.flatnonzero(is_telling))[:_VOXELS_FOR_DIRECTIONS]
         chosen = np.union1d(chosen, np.flatnonzero(is_treated)[::20])
 
         def rays_at(angles_deg: Array) -> Rays:
             progress(0.1, "Finding the plan's beams")
-            return Rays.through(tissue.density, lattice, tissue.voxels[chosen], isocentre_mm, angles_deg)
+            return Rays.through(dose_voxels.density, lattice, dose_voxels.voxels[chosen], isocentre_mm, angles_deg)
 
         angles_deg = beam_angles_deg(rays_at, gy[chosen], is_treated[chosen])
         progress(0.7, "Fitting the plan")
-        rays = Rays.through(tissue.density, lattice, tissue.voxels, isocentre_mm, angles_deg)
+        rays = Rays.through(dose_voxels.density, lattice, dose_voxels.voxels, isocentre_mm, angles_deg)
         window = Window.around(rays[is_treated], FIELD_MARGIN_MM)
         beamlets, aperture = Beamlets(rays, window), window.aperture(rays[is_treated], FIELD_MARGIN_MM)
         fluence = optimised(beamlets, lambda found: found - gy, np.ones_like(gy), aperture * 0, aperture, _STEPS)

@@ -7,33 +7,34 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from doseconfidence.dvh.naming import is_ptv
-from doseconfidence.impact.replanning.plan import Tissue
-from doseconfidence.space import Array, Structure
+from doseconfidence.findings import Code, Finding
+from doseconfidence.impact.replanning.plan import DoseVoxels
+from doseconfidence.space import Array, Role, Structure
 from doseconfidence.space.structure import bounding_box
 
 Occupancies = Mapping[Structure, Array]
-"""On the tissue's lattice."""
+"""Partial volumes, on the lattice of the dose's voxels."""
 
 _WITHOUT_MARGIN = re.compile("[cgi]tv", re.IGNORECASE)
-_NESTED_SHARE = 0.9
+_NESTED_PROPORTION = 0.9
 _SAME_LEVEL = 0.06
-_COVERING_SHARE = 0.95
+_COVERING_PROPORTION = 0.95
 _MOST_UNDRAWN_MARGIN_MM = 10.0
 
 
-def _grown(shares: Array, margin_mm: float, spacing_mm: Array) -> Array:
+def _grown(partial_volumes: Array, margin_mm: float, spacing_mm: Array) -> Array:
     """Its last step is partial, so that margins need not be whole voxels."""
     if not margin_mm:
-        return shares
+        return partial_volumes
     reach = np.ceil(margin_mm / spacing_mm).astype(int)
     steps_mm = np.moveaxis(np.indices(2 * reach + 1), 0, 3) * spacing_mm - reach * spacing_mm
     ball = (1 + (margin_mm - np.linalg.norm(steps_mm, axis=3)) / spacing_mm.mean()).clip(0, 1)
     box = tuple(
-        slice(max(own.start - n, 0), own.stop + n) for own, n in zip(bounding_box(shares > 0), reach, strict=True)
+        slice(max(own.start - n, 0), own.stop + n)
+        for own, n in zip(bounding_box(partial_volumes > 0), reach, strict=True)
     )
-    grown = np.zeros_like(shares)
-    grown[box] = ndimage.grey_dilation(shares[box], footprint=ball > 0, structure=ball - 1, mode="constant")
+    grown = np.zeros_like(partial_volumes)
+    grown[box] = ndimage.grey_dilation(partial_volumes[box], footprint=ball > 0, structure=ball - 1, mode="constant")
     return grown
 
 
@@ -51,7 +52,7 @@ class Target:
     structure: Structure
     margin_mm: float
     """Around a CTV whose PTV we were not given."""
-    shares: Array
+    partial_volumes: Array
     inner: dict[Structure, float]
     """The targets that lie in it at the same dose, the largest first, and its margin around each."""
 
@@ -63,45 +64,52 @@ class Target:
     def after(self, before: Occupancies, edited: Occupancies, spacing_mm: Array) -> Array:
         """It covers what is added to the targets inside. Unless it is edited itself, it also follows them inward."""
         is_drawn = self.structure in edited
-        shares = _grown(edited[self.structure], self.margin_mm, spacing_mm) if is_drawn else self.shares
+        partial_volumes = (
+            _grown(edited[self.structure], self.margin_mm, spacing_mm) if is_drawn else self.partial_volumes
+        )
         if not self.inner.keys() & edited.keys():
-            return shares
+            return partial_volumes
         old, new, margin_mm = self._cores(before, edited)
         old_grown, new_grown = (_grown(each, margin_mm, spacing_mm) for each in (old, new))
-        if not is_drawn and is_ptv(self.structure.name) and (new < old).any():
+        if not is_drawn and self.structure.is_ptv and (new < old).any():
             # Its real margin varies, so whatever hung on the removed tissue goes, even beyond the median margin.
             old_mm, new_mm = (ndimage.distance_transform_edt(each < old.max() / 2, spacing_mm) for each in (old, new))
             is_orphan = (new_mm > old_mm + spacing_mm.mean() / 2) & (old_mm < margin_mm + 2 * spacing_mm.max())
-            shares = np.where(is_orphan, np.minimum(shares, new_grown), shares - (old_grown - new_grown).clip(min=0))
-        return np.where(new_grown > old_grown, np.maximum(shares, new_grown), shares).clip(0, 1)
+            partial_volumes = np.where(
+                is_orphan, np.minimum(partial_volumes, new_grown), partial_volumes - (old_grown - new_grown).clip(min=0)
+            )
+        return np.where(new_grown > old_grown, np.maximum(partial_volumes, new_grown), partial_volumes).clip(0, 1)
 
-    def assumptions(self, edited: Occupancies) -> list[str]:
-        name, inner = self.structure.name, ", ".join(each.name for each in self.inner if each in edited)
-        margin_mm = next(iter(self.inner.values()), 0)
-        verb = "is taken to cover" if self.structure in edited or not is_ptv(name) else "follows"
-        sentences = [f"{name} {verb} {inner}, with a margin of {margin_mm:.0f} mm."] * bool(inner)
-        is_grown = self.margin_mm and (inner or self.structure in edited)
-        spare = f"The plan covers {name} with {self.margin_mm:.0f} mm to spare, which is kept."
-        return [*sentences, spare] if is_grown else sentences
+    def assumptions(self, edited: Occupancies) -> list[Finding]:
+        name, inner, found = self.structure.name, ", ".join(each.name for each in self.inner if each in edited), []
+        if inner:
+            code = Code.TARGET_FOLLOWS if self.structure.is_ptv and self.structure not in edited else Code.TARGET_COVERS
+            found.append(code(structure=name, inner=inner, margin_mm=next(iter(self.inner.values()))))
+        if self.margin_mm and (inner or self.structure in edited):
+            found.append(Code.MARGIN_KEPT(structure=name, margin_mm=self.margin_mm))
+        return found
 
 
-def planning_targets(tissue: Tissue, targets: Occupancies) -> list[Target]:
+def planning_targets(dose_voxels: DoseVoxels, targets: Occupancies) -> list[Target]:
     """The hottest first. Those that the dose does not reach are left out."""
-    gy, spacing_mm = tissue.as_volume(tissue.gy), tissue.lattice.spacing_mm[::-1]
-    masks = {each: (shares >= shares.max() / 2) & (shares > 0) & (gy > 0) for each, shares in targets.items()}
+    gy, spacing_mm = dose_voxels.as_volume(dose_voxels.gy), dose_voxels.lattice.spacing_mm[::-1]
+    masks = {
+        each: (partial_volumes >= partial_volumes.max() / 2) & (partial_volumes > 0) & (gy > 0)
+        for each, partial_volumes in targets.items()
+    }
     levels_gy = {each: float(np.percentile(gy[mask], 10)) for each, mask in masks.items() if mask.any()}
     found: list[Target] = []
     for each in sorted(levels_gy, key=lambda each: -float(targets[each].sum())):
         mask, margin_mm = masks[each], 0.0
         for outer in found:
             is_level = abs(levels_gy[each] / levels_gy[outer.structure] - 1) < _SAME_LEVEL
-            if is_level and masks[outer.structure][mask].mean() >= _NESTED_SHARE:
+            if is_level and masks[outer.structure][mask].mean() >= _NESTED_PROPORTION:
                 # A PTV is a margin around what it holds. A CTV is anatomy, and stands as drawn.
-                outer.inner[each] = _gap_mm(mask, masks[outer.structure], spacing_mm, 50) * is_ptv(outer.structure.name)
+                outer.inner[each] = _gap_mm(mask, masks[outer.structure], spacing_mm, 50) * outer.structure.is_ptv
                 break
         else:
-            if _WITHOUT_MARGIN.search(each.name) and not is_ptv(each.name):
-                covered = gy >= _COVERING_SHARE * levels_gy[each]
+            if (each.stated_role or _WITHOUT_MARGIN.search(each.name)) and each.role is Role.TARGET:
+                covered = gy >= _COVERING_PROPORTION * levels_gy[each]
                 margin_mm = min(_gap_mm(mask, covered, spacing_mm, 25), _MOST_UNDRAWN_MARGIN_MM)
             found.append(Target(each, margin_mm, _grown(targets[each], margin_mm, spacing_mm), {}))
     return sorted(found, key=lambda each: -levels_gy[each.structure])

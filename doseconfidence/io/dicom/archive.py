@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from doseconfidence.errors import InputError, concerning
+from doseconfidence.findings import Code, Finding
 from doseconfidence.io.dicom import datasets, rtdose
 from doseconfidence.io.dicom.catalogue import Entry, Kind, catalogue, choose, entry_in, plans_of
 from doseconfidence.io.dicom.datasets import read_dataset, word
@@ -84,7 +85,7 @@ class Archive:
         entries, plans = self.entries_at(folder), self._named_plans(folder, plan) if plan else []
         doses = [each for each in entries if each.kind is Kind.DOSE and "Rows" in each.header]
         if not (doses := [each for each in doses if not plan or plans_of(each, plans)]):
-            raise InputError(f"the folder holds no RTDOSE{f' of the plan {plan}' * bool(plan)}")
+            raise InputError(f"the folder holds no RTDOSE of the plan {plan}" if plan else "the folder holds no RTDOSE")
         if len({word(each.header, "PatientID") for each in doses}) > 1:
             raise InputError("the folder holds the doses of several patients; give each a folder and a report")
         return sorted(doses, key=lambda each: not each.is_planned_dose)
@@ -126,29 +127,29 @@ class Archive:
     def find_registration(self, path: Path, frames: set[str]) -> Entry:
         return self._find(path, Kind.REGISTRATION, lambda each: frames <= each.frames)
 
-    def image(self, entry: Entry, geometry_only: bool, notes: list[str]) -> Volume:
+    def image(self, entry: Entry, geometry_only: bool, findings: list[Finding]) -> Volume:
         if entry.kind is Kind.IMAGE:
-            return read_series(entry, notes)
+            return read_series(entry, findings)
         grid, dataset = rtdose.stack_of(entry.header).grid, read_dataset(entry.files[0])
         if geometry_only and not dataset.get("PixelData"):
             return Volume(np.zeros(grid.shape, np.uint8), grid)
-        return rtdose.read_scaled(dataset, notes)
+        return rtdose.read_scaled(dataset, findings)
 
-    def dose(self, entry: Entry, plan: Entry | None, stated: dict[str, Any], notes: list[str]) -> Dose:
+    def dose(self, entry: Entry, plan: Entry | None, stated: dict[str, Any], findings: list[Finding]) -> Dose:
         rtdose.stack_of(entry.header)  # refuses too many voxels before any is read
         dataset = read_dataset(entry.files[0])
         with concerning("its plan"):
             planned = read_dataset(plan.files[0]) if plan else None
-        return rtdose.read_rtdose(dataset, replace(rtdose.delivery_of(dataset, planned, notes), **stated), notes)
+        return rtdose.read_rtdose(dataset, replace(rtdose.metadata_of(dataset, planned, findings), **stated), findings)
 
-    def structures(self, entry: Entry, frame: str, owners: Sequence[Entry], notes: list[str]) -> list[Structure]:
+    def structures(self, entry: Entry, frame: str, owners: Sequence[Entry], findings: list[Finding]) -> list[Structure]:
         """`owners` are the dose and plan that it is to be used with."""
         referring = [each for each in owners if datasets.items(each.header, "ReferencedStructureSetSequence")]
         if referring and not any(each.refers_to(entry) for each in referring):
-            notes.append("it is not the set that the dose was planned on")
+            findings.append(Code.OTHER_STRUCTURE_SET())
         if any(word(each.header, "PatientID") != word(entry.header, "PatientID") for each in owners):
-            notes.append("its patient ID is not the dose's")
-        return read_rtstruct(read_dataset(entry.files[0]), frame, notes)
+            findings.append(Code.OTHER_PATIENT_ID())
+        return read_rtstruct(read_dataset(entry.files[0]), frame, findings)
 
-    def transform(self, entry: Entry, fixed_frame: str, moving_frame: str, notes: list[str]) -> Transform:
-        return read_reg(read_dataset(entry.files[0]), fixed_frame, moving_frame, notes)
+    def transform(self, entry: Entry, fixed_frame: str, moving_frame: str, findings: list[Finding]) -> Transform:
+        return read_reg(read_dataset(entry.files[0]), fixed_frame, moving_frame, findings)

@@ -91,7 +91,7 @@ class Entry:
     def summary(self) -> str:
         """For a report, and so without anything that could name the patient."""
         if self.kind is Kind.IMAGE:
-            return f"{word(self.header, 'Modality')}, {len(self.files)} slice{'s' * (len(self.files) > 1)}"
+            return f"{word(self.header, 'Modality')}, {len(self.files)} slice{'s' if self.files[1:] else ''}"
         if self.kind is Kind.DOSE:
             stated = (word(self.header, f"Dose{each}") for each in ("Type", "SummationType", "Units"))
             return ", ".join([self.kind, *filter(None, (*stated, derivation_of(self.header)))])
@@ -163,7 +163,9 @@ def plans_of(dose: Entry, entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _description(entry: Entry, entries: Sequence[Entry], folder: Path) -> str:
-    labels = [f"plan '{plan.label}'" for plan in plans_of(entry, entries)] or [f"'{entry.label}'"] * bool(entry.label)
+    labels = [f"plan '{plan.label}'" for plan in plans_of(entry, entries)]
+    if entry.label and not labels:
+        labels = [f"'{entry.label}'"]
     return f"{entry.files[0].relative_to(folder)} ({', '.join([entry.summary, *labels])})"
 
 
@@ -179,9 +181,10 @@ def choose(
     if len(found) == 1:
         return found[0]
     listed = [_description(each, entries, folder) for each in found[:_MOST_LISTED]]
-    listed += [f"and {len(found) - _MOST_LISTED} more"] * (len(found) > _MOST_LISTED)
+    if len(found) > _MOST_LISTED:
+        listed.append(f"and {len(found) - _MOST_LISTED} more")
     has_plans = kind is Kind.DOSE and len({plan for each in found for plan in plans_of(each, entries)}) > 1
     raise InputError(
         f"the folder holds {len(found)} candidates for the {kind}: {'; '.join(listed)}. "
-        f"Give one of these files in place of the folder{', or add --plan LABEL' * has_plans}"
+        f"Give one of these files in place of the folder{', or add --plan LABEL' if has_plans else ''}"
     )

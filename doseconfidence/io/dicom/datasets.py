@@ -16,8 +16,10 @@ from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian
 
 from doseconfidence.errors import InputError
 from doseconfidence.io.files import require_bytes
+from doseconfidence.io.metadata import header_in
 from doseconfidence.space import Array
 
+PRIVATE_GROUP, PRIVATE_CREATOR, COVERAGE_ELEMENT, HEADER_ELEMENT = 0x3005, "DoseConfidence 1", 0x01, 0x02
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _DAMAGED = "the DICOM file is truncated or damaged"
 
@@ -84,6 +86,24 @@ def frame_of(dataset: Dataset, keyword: str = "FrameOfReferenceUID") -> str:
     """A digest, so that the volumes which record it carry no identifier."""
     uid = word(dataset, keyword)
     return uid and hashlib.sha256(uid.encode()).hexdigest()[:12]
+
+
+def patient_of(dataset: Dataset) -> str:
+    """A digest that tells two patients apart, and is too short to tell who one is."""
+    identifier = word(dataset, "PatientID")
+    return identifier and hashlib.sha256(identifier.encode()).hexdigest()[:4]
+
+
+def private_bytes(dataset: Dataset, element: int) -> bytes | None:
+    if PRIVATE_CREATOR not in dataset.private_creators(PRIVATE_GROUP):
+        return None
+    block = dataset.private_block(PRIVATE_GROUP, PRIVATE_CREATOR)
+    return block[element].value if element in block else None
+
+
+def our_header(dataset: Dataset) -> dict[str, str]:
+    """Empty unless we wrote the object, and no archive has stripped it since."""
+    return header_in((private_bytes(dataset, HEADER_ELEMENT) or b"{}").rstrip(b"\0"))
 
 
 def stored_pixels(dataset: Dataset) -> Array:

@@ -1,15 +1,19 @@
 """Reading spatial and deformable registrations. The object's own frame of reference is the "registered" one."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydicom import Dataset
 from scipy import ndimage
 
 from doseconfidence.errors import InputError
-from doseconfidence.io.dicom.datasets import frame_of, items, numbers, required
+from doseconfidence.findings import Code, Finding
+from doseconfidence.io.dicom.datasets import frame_of, items, numbers, our_header, required
 from doseconfidence.io.dicom.stacks import axes_of
 from doseconfidence.io.images import require_size
+from doseconfidence.io.metadata import transform_metadata_in
 from doseconfidence.space import Affine, Array, Composite, DisplacementField, Grid, Inverse, Transform
-from doseconfidence.space.partial_field import PartialField
+from doseconfidence.space.partial_field import PartialDvf
 
 
 def _product(matrices: list[Dataset]) -> Array:
@@ -49,14 +53,14 @@ def _deformed_into_source(item: Dataset, frame: str, byte_order: str) -> Transfo
     if undefined.any():
         offsets_mm = offsets_mm[tuple(ndimage.distance_transform_edt(undefined, None, False, True))]
     field = DisplacementField(Affine(post @ pre).as_field(grid).displacement_mm + offsets_mm @ post[:3, :3].T, grid)
-    return PartialField(field, undefined[..., None].astype(np.float32)) if undefined.any() else field
+    return PartialDvf(field, undefined[..., None].astype(np.float32)) if undefined.any() else field
 
 
 def _is_identity(transform: Transform) -> bool:
     return isinstance(transform, Affine) and np.allclose(transform.matrix, np.eye(4), atol=1e-9)
 
 
-def read_reg(dataset: Dataset, fixed_frame: str, moving_frame: str, notes: list[str]) -> Transform:
+def read_reg(dataset: Dataset, fixed_frame: str, moving_frame: str, findings: list[Finding]) -> Transform:
     """From `fixed_frame` to `moving_frame`, whichever way round it is stored. Either may be unknown, and so empty."""
     registered = frame_of(dataset)
     if "DeformableRegistrationSequence" in dataset:
@@ -82,8 +86,14 @@ def read_reg(dataset: Dataset, fixed_frame: str, moving_frame: str, notes: list[
         raise InputError("this registration does not link the frames of reference of the reference and the dose")
     if not (fixed_frame or moving_frame) or fitting[0][0] == fitting[0][1]:
         fitting = [way for way in fitting if way[0] == registered]
-        notes.append("no frame of reference shows its direction, so its registered image was taken as the reference")
+        findings.append(Code.DIRECTION_ASSUMED())
     if len(fitting) > 1:
         raise InputError(f"it holds {len(fitting)} registrations that could be meant; export the one that is needed")
-    steps = fitting[0][2]
-    return steps[0] if len(steps) == 1 else Composite(tuple(steps))
+    start, end, steps = fitting[0]
+    ours = transform_metadata_in(our_header(dataset))
+    ours = ours if start == registered else ours.inverted
+    stated = replace(ours, fixed=replace(ours.fixed, frame=start), moving=replace(ours.moving, frame=end))
+    found = steps[0] if len(steps) == 1 else Composite(tuple(steps))
+    if isinstance(found, Inverse):
+        return Inverse(replace(found.forward, metadata=stated.inverted))
+    return replace(found, metadata=stated)

@@ -2,30 +2,33 @@
 
 import zlib
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset
 
 from doseconfidence.errors import InputError
-from doseconfidence.io.dicom.datasets import items, numbers, required, stored_pixels, word
+from doseconfidence.findings import Code, Finding
+from doseconfidence.io.dicom.datasets import (
+    COVERAGE_ELEMENT,
+    items,
+    numbers,
+    our_header,
+    patient_of,
+    private_bytes,
+    required,
+    stored_pixels,
+    word,
+)
 from doseconfidence.io.dicom.stacks import SAME_PLACE_MM, Stack, axes_of
-from doseconfidence.space import Array, Delivery, Dose, Volume
+from doseconfidence.io.metadata import dose_metadata_in, fields_in_words
+from doseconfidence.space import Array, Dose, DoseMetadata, Volume
+from doseconfidence.space.dose_metadata import Scale, Summation
 
-PRIVATE_GROUP, PRIVATE_CREATOR, COVERAGE_ELEMENT = 0x3005, "DoseConfidence 1", 0x01
 PARTLY_UNKNOWN = "0 Gy where unknown"
 """In DoseComment, where it outlives the private coverage that an archive may strip."""
 DERIVED = ", derived by DoseConfidence"
 """In DerivationDescription, after what the dose is."""
-PARTS = {
-    "FRACTION": "one fraction group",
-    "BEAM": "single beams",
-    "BRACHY": "single application setups",
-    "FRACTION_SESSION": "one session",
-    "BEAM_SESSION": "single beams in one session",
-    "BRACHY_SESSION": "single application setups in one session",
-    "CONTROL_POINT": "single control points",
-    "RECORD": "a treatment record",
-}
 _GY_PER_UNIT = {"GY": 1.0, "CGY": 0.01}
 
 
@@ -41,7 +44,7 @@ def stack_of(dataset: Dataset) -> Stack:
     return Stack.of(dataset, corner_mm + np.outer(offsets_mm, axes[:, 2]), most_parts=6)
 
 
-def read_scaled(dataset: Dataset, notes: list[str]) -> Volume:
+def read_scaled(dataset: Dataset, findings: list[Finding]) -> Volume:
     """In its own DoseUnits."""
     stack = stack_of(dataset)
     if not dataset.get("PixelData"):
@@ -51,11 +54,11 @@ def read_scaled(dataset: Dataset, notes: list[str]) -> Volume:
     stored, scaling = stored_pixels(dataset), numbers(dataset, "DoseGridScaling", 1)[0]
     if scaling <= 0 or len(stored) != len(stack.order):
         raise InputError("its DoseGridScaling is not positive, or its pixels do not fit its frames")
-    notes += stack.notes
+    findings += stack.findings
     return Volume(stack.regular((stored * scaling).astype(np.float32)), stack.grid)
 
 
-def _planned_gy(plan: Dataset, notes: list[str]) -> float | None:
+def _planned_gy(plan: Dataset, findings: list[Finding]) -> float | None:
     targets = [
         each
         for each in items(plan, "DoseReferenceSequence")
@@ -65,7 +68,7 @@ def _planned_gy(plan: Dataset, notes: list[str]) -> float | None:
     volumes = [each for each in targets if word(each, "DoseReferenceStructureType") in ("SITE", "VOLUME")]
     doses_gy = sorted({round(float(each.TargetPrescriptionDose), 4) for each in volumes or targets})
     if len(doses_gy) > 1:
-        notes.append(f"its plan prescribes {' and '.join(f'{gy:g}' for gy in doses_gy)} Gy, so none is taken as 100%")
+        findings.append(Code.SEVERAL_PRESCRIPTIONS(doses=" and ".join(f"{gy:g}" for gy in doses_gy)))
     return doses_gy[0] if len(doses_gy) == 1 else None
 
 
@@ -75,38 +78,40 @@ def derivation_of(header: Dataset) -> str:
     return label if mark else ""
 
 
-def delivery_of(dataset: Dataset, plan: Dataset | None, notes: list[str]) -> Delivery:
+def metadata_of(dataset: Dataset, plan: Dataset | None, findings: list[Finding]) -> DoseMetadata:
     dose_type, summation = word(dataset, "DoseType"), word(dataset, "DoseSummationType")
     if dose_type == "ERROR":
         raise InputError("not a dose: its DoseType is ERROR, a difference between two doses")
     groups = items(plan, "FractionGroupSequence") if plan else []
     if summation == "FRACTION" and len(groups) == 1:
         summation = "PLAN"
-    derived = derivation_of(dataset)
-    bound, scale = derived if derived.startswith("voxelwise") else "", derived.partition(" in ")[2]
-    delivery = Delivery(None, None, dose_type == "EFFECTIVE", PARTS.get(summation, ""), derived, bound, scale)
+    stated: dict[str, Any] = {"scale": Scale.EFFECTIVE if dose_type == "EFFECTIVE" else Scale.PHYSICAL}
+    ours = our_header(dataset)
+    metadata = dose_metadata_in(ours) if ours else DoseMetadata(**stated | fields_in_words(derivation_of(dataset)))
+    part = Summation.__members__.get(summation, Summation.PLAN)
+    metadata = replace(metadata, summation=part, patient=patient_of(dataset))
     if plan is None or summation != "PLAN":
-        return delivery
+        return metadata
     fractions = int(groups[0].get("NumberOfFractionsPlanned") or 0) if len(groups) == 1 else 0
-    return replace(delivery, prescription_gy=_planned_gy(plan, notes), fractions=fractions or None)
+    prescription_gy = metadata.prescription_gy or _planned_gy(plan, findings)
+    return replace(metadata, prescription_gy=prescription_gy, fractions=metadata.fractions or fractions or None)
 
 
-def _gy_per_relative_unit(highest: float, delivery: Delivery, notes: list[str]) -> float:
+def _gy_per_relative_unit(highest: float, metadata: DoseMetadata, findings: list[Finding]) -> float:
     """The standard leaves open whether the prescription is stored as 1 or as 100; a plan's maximum tells."""
-    if delivery.prescription_gy is None:
+    if metadata.prescription_gy is None:
         raise InputError("the dose is relative, and no prescription is known; give --prescription GY or its RTPLAN")
     full = next((full for full in (1, 100) if 0.5 * full <= highest <= 5 * full), None)
-    if full is None or delivery.part:
+    if full is None or metadata.is_partial:
         raise InputError(
             f"the dose is relative, and its maximum of {highest:.3g} does not tell to what; export it in Gy"
         )
-    notes.append(f"it is stored relative; {full} was taken as the prescription of {delivery.prescription_gy:g} Gy")
-    return delivery.prescription_gy / full
+    findings.append(Code.RELATIVE_DOSE(full=full, prescription_gy=metadata.prescription_gy))
+    return metadata.prescription_gy / full
 
 
 def _coverage(dataset: Dataset, stack: Stack) -> Array | None:
-    if PRIVATE_CREATOR in dataset.private_creators(PRIVATE_GROUP):
-        packed = dataset.private_block(PRIVATE_GROUP, PRIVATE_CREATOR)[COVERAGE_ELEMENT].value
+    if packed := private_bytes(dataset, COVERAGE_ELEMENT):
         unpacked = zlib.decompressobj().decompress(packed, 4 * stack.grid.voxel_count + 1)
         return stack.regular(np.frombuffer(unpacked, "<f4").reshape(stack.grid.shape))
     if PARTLY_UNKNOWN in word(dataset, "DoseComment"):
@@ -114,12 +119,12 @@ def _coverage(dataset: Dataset, stack: Stack) -> Array | None:
     return None
 
 
-def read_rtdose(dataset: Dataset, delivery: Delivery, notes: list[str]) -> Dose:
-    scaled, units = read_scaled(dataset, notes), str(required(dataset, "DoseUnits")).strip().upper()
+def read_rtdose(dataset: Dataset, metadata: DoseMetadata, findings: list[Finding]) -> Dose:
+    scaled, units = read_scaled(dataset, findings), str(required(dataset, "DoseUnits")).strip().upper()
     if units == "RELATIVE":
-        gy_per_unit = _gy_per_relative_unit(float(scaled.values.max()), delivery, notes)
+        gy_per_unit = _gy_per_relative_unit(float(scaled.values.max()), metadata, findings)
     elif units in _GY_PER_UNIT:
         gy_per_unit = _GY_PER_UNIT[units]
     else:
         raise InputError(f"its DoseUnits are '{units}', not GY or RELATIVE")
-    return Dose(scaled.values * np.float32(gy_per_unit), scaled.grid, _coverage(dataset, stack_of(dataset)), delivery)
+    return Dose(scaled.values * np.float32(gy_per_unit), scaled.grid, _coverage(dataset, stack_of(dataset)), metadata)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from doseconfidence.errors import InputError, concerning
+from doseconfidence.findings import Finding
 from doseconfidence.io.dicom.catalogue import Entry
 from doseconfidence.io.dicom.datasets import frame_of, numbers, parsing, read_dataset, read_header, stored_pixels
 from doseconfidence.io.dicom.stacks import Stack, axes_of
@@ -11,7 +12,7 @@ from doseconfidence.space import Volume
 _INT16 = np.iinfo(np.int16)
 
 
-def read_series(series: Entry, notes: list[str]) -> Volume:
+def read_series(series: Entry, findings: list[Finding]) -> Volume:
     """In the modality's own units, such as HU."""
     first = series.header
     if int(first.get("NumberOfFrames") or 1) > 1:
@@ -37,5 +38,5 @@ def read_series(series: Entry, notes: list[str]) -> Volume:
         if values.min() < _INT16.min or values.max() > _INT16.max or (np.rint(values) != values).any():
             slices = slices.astype(np.float32, copy=False)
         slices[number] = values
-    notes += stack.notes
+    findings += stack.findings
     return Volume(stack.regular(slices), stack.grid)

@@ -6,13 +6,14 @@ import numpy as np
 from pydicom import Dataset
 
 from doseconfidence.errors import InputError
+from doseconfidence.findings import Code, Finding
 from doseconfidence.io.dicom.datasets import frame_of, numbers
 from doseconfidence.io.images import require_size
 from doseconfidence.space import Array, Grid
 
 SAME_PLACE_MM = 0.011
 """Many systems round positions to hundredths."""
-_EVEN_SHARE = 0.02
+_EVEN_PROPORTION = 0.02
 
 
 def axes_of(dataset: Dataset) -> Array:
@@ -74,11 +75,11 @@ class Stack:
         return values
 
     @property
-    def notes(self) -> list[str]:
+    def findings(self) -> list[Finding]:
         if self.places is None:
             return []
-        gaps = f"{self.gaps_mm.min():.3g} to {self.gaps_mm.max():.3g} mm"
-        return [f"its slices are {gaps} apart, and were interpolated to {self.grid.spacing_mm[2]:.3g} mm"]
+        least_mm, most_mm = float(self.gaps_mm.min()), float(self.gaps_mm.max())
+        return [Code.SLICES_INTERPOLATED(least_mm=least_mm, most_mm=most_mm, spacing_mm=self.grid.spacing_mm[2])]
 
 
 def _fit(heights_mm: Array, count: int) -> bool:
@@ -86,4 +87,4 @@ def _fit(heights_mm: Array, count: int) -> bool:
     step_mm = heights_mm[-1] / (count - 1)
     planes = np.rint(heights_mm / step_mm)
     missed_mm = np.abs(heights_mm - planes * step_mm).max()
-    return bool(np.diff(planes).all() and missed_mm <= max(SAME_PLACE_MM, _EVEN_SHARE * step_mm))
+    return bool(np.diff(planes).all() and missed_mm <= max(SAME_PLACE_MM, _EVEN_PROPORTION * step_mm))

@@ -1,7 +1,9 @@
 """Result doses as RTDOSE, and a displacement field as a deformable registration."""
 
+import json
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -11,11 +13,13 @@ from pydicom.dataset import FileDataset, FileMetaDataset
 
 from doseconfidence import __version__
 from doseconfidence.errors import InputError
-from doseconfidence.io.dicom import rtdose
+from doseconfidence.io.dicom import datasets, rtdose
 from doseconfidence.io.dicom.catalogue import Entry, Kind
 from doseconfidence.io.dicom.datasets import frame_of, items, parsing, read_header, word
+from doseconfidence.io.metadata import dose_header, transform_header, versioned
 from doseconfidence.io.provenance import content_sha256
 from doseconfidence.space import Array, DisplacementField, Dose, Grid
+from doseconfidence.space.dose_metadata import Derivation, Scale
 
 _PATIENT_AND_STUDY = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber"),
@@ -90,23 +94,29 @@ def _placement(grid: Grid) -> dict[str, list[str]]:
     }
 
 
-def write_rtdose(path: Path, dose: Dose, label: str, reference: Entry, source: Entry | None = None) -> None:
+def _add_private(dataset: Dataset, element: int, content: bytes) -> None:
+    block = dataset.private_block(datasets.PRIVATE_GROUP, datasets.PRIVATE_CREATOR, create=True)
+    block.add_new(element, "OB", content + b"\0" * (len(content) % 2))
+
+
+def write_rtdose(path: Path, dose: Dose, derivation: Derivation, reference: Entry, source: Entry | None = None) -> None:
     """`dose` lies in the frame of `reference`, and was derived from the RTDOSE `source`."""
+    stated = replace(dose.metadata, derivation=derivation)
+    label = f"{stated.label} in {stated.scale}" if stated.scale in (Scale.EQD2, Scale.BED) else stated.label
     grid, (gy, *coverage) = _right_handed(dose.grid, *(each for each in (dose.gy, dose.coverage) if each is not None))
     scaling = float(f"{max(float(gy.max()), 1e-3) / _HIGHEST_STORED:.9g}")
     origin = source.header if source and source.kind is Kind.DOSE else Dataset()
     with parsing():
         content = f"{content_sha256(dose)} {word(origin, 'SOPInstanceUID')}"
         dataset = _new_object(reference, uid.RTDoseStorage, "RTDOSE", f"derived: {label}", content)
-        summation = {part: name for name, part in rtdose.PARTS.items()}.get(dose.delivery.part, "PLAN")
         elements = _item(
             OperatorsName="",
             ImageType=["DERIVED", "SECONDARY", "DOSE"],
             DerivationDescription=f"{label}{rtdose.DERIVED}; not calculated by a planning system",
-            DoseComment=f"Derived: {label[:32]}" + f"; {rtdose.PARTLY_UNKNOWN}" * len(coverage),
+            DoseComment=f"Derived: {label[:32]}; {rtdose.PARTLY_UNKNOWN}" if coverage else f"Derived: {label[:32]}",
             DoseUnits="GY",
-            DoseType="EFFECTIVE" if dose.delivery.is_effective else "PHYSICAL",
-            DoseSummationType=word(origin, "DoseSummationType") or summation,
+            DoseType="EFFECTIVE" if dose.metadata.is_effective else "PHYSICAL",
+            DoseSummationType=word(origin, "DoseSummationType") or stated.summation.name,
             DoseGridScaling=f"{scaling:.9g}",
             **_placement(grid),
             PixelSpacing=_decimals(grid.spacing_mm[1::-1]),
@@ -130,10 +140,9 @@ def write_rtdose(path: Path, dose: Dose, label: str, reference: Entry, source: E
             )
             dataset.ReferencedInstanceSequence = [_reference_to(origin)]
             dataset.ReferencedInstanceSequence[0].PurposeOfReferenceCodeSequence = [purpose]
-    for shares in coverage:
-        block = dataset.private_block(rtdose.PRIVATE_GROUP, rtdose.PRIVATE_CREATOR, create=True)
-        packed = zlib.compress(shares.astype("<f4").tobytes(), 1)
-        block.add_new(rtdose.COVERAGE_ELEMENT, "OB", packed + b"\0" * (len(packed) % 2))
+    for each in coverage:
+        _add_private(dataset, datasets.COVERAGE_ELEMENT, zlib.compress(each.astype("<f4").tobytes(), 1))
+    _add_private(dataset, datasets.HEADER_ELEMENT, json.dumps(versioned(dose_header(stated))).encode())
     dataset.add_new(
         "PixelData", "OW", b"".join(np.rint(each / np.float64(scaling)).astype("<u4").tobytes() for each in gy)
     )
@@ -153,12 +162,12 @@ def _list_instances(dataset: Dataset, slices_of: dict[Entry, list[Dataset]]) -> 
         ]
 
 
-def write_reg(path: Path, field: DisplacementField, fixed: Entry, moving: Entry) -> None:
-    """`field` leads from the fixed image, whose frame becomes the registered one, into the moving image."""
+def write_reg(path: Path, dvf: DisplacementField, fixed: Entry, moving: Entry) -> None:
+    """`dvf` leads from the fixed image, whose frame becomes the registered one, into the moving image."""
     moving.require_study()
-    if field.grid.frame not in ("", frame_of(fixed.header)):
+    if dvf.grid.frame not in ("", frame_of(fixed.header)):
         raise InputError("the transform does not start in the fixed image's frame of reference")
-    grid, (offsets_mm,) = _right_handed(field.grid, field.displacement_mm)
+    grid, (offsets_mm,) = _right_handed(dvf.grid, dvf.displacement_mm)
     now = datetime.now()
     vectors = _item(
         **_placement(grid),
@@ -171,7 +180,7 @@ def write_reg(path: Path, field: DisplacementField, fixed: Entry, moving: Entry)
         "FrameOfReferenceTransformationMatrixType": "RIGID",
     }
     with parsing():
-        content = f"{content_sha256(field)} {moving.uid} {now}"
+        content = f"{content_sha256(dvf)} {moving.uid} {now}"
         dataset = _new_object(
             fixed, uid.DeformableSpatialRegistrationStorage, "REG", "deformable registration", content
         )
@@ -191,6 +200,7 @@ def write_reg(path: Path, field: DisplacementField, fixed: Entry, moving: Entry)
         deformed.PostDeformationMatrixRegistrationSequence = [_item(**unit)]
         deformed.DeformableRegistrationGridSequence = [vectors]
         dataset.DeformableRegistrationSequence = [deformed, at_rest]  # some readers look only at the first
+        _add_private(dataset, datasets.HEADER_ELEMENT, json.dumps(transform_header(dvf.metadata)).encode())
         dataset.ContentDate, dataset.ContentTime = f"{now:%Y%m%d}", f"{now:%H%M%S}"
         dataset.ContentLabel, dataset.ContentDescription, dataset.ContentCreatorName = "DOSECONFIDENCE", "", ""
         dataset.Laterality = word(fixed.header, "Laterality")

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import torch
 
-from doseconfidence.compute import vectorised
-from doseconfidence.lanes import load, total
+from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.simd import load, total
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS
 from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.registration.kernels.portable import edge_padded, on_gpu, pooled

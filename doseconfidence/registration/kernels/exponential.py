@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from doseconfidence.compute import vectorised
-from doseconfidence.lanes import lane, load, store, total
+from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.simd import element, load, store, total
 from doseconfidence.registration.kernels.launch import empty, over_slices
 from doseconfidence.registration.kernels.portable import indices_of, on_gpu, sampled
 from doseconfidence.registration.kernels.trilinear import cell_at, interpolate, is_inside
@@ -21,7 +21,11 @@ def _square(start: int, stop: int, squared: Array, field: Array) -> None:
             for i in range(columns):
                 at = ((k * rows + j) * columns + i) * 4
                 here = load(field, at, 4)
-                x, y, z = np.float32(i) + lane(here, 0), np.float32(j) + lane(here, 1), np.float32(k) + lane(here, 2)
+                x, y, z = (
+                    np.float32(i) + element(here, 0),
+                    np.float32(j) + element(here, 1),
+                    np.float32(k) + element(here, 2),
+                )
                 store(squared, at, here + interpolate(field, cell_at(field.shape, x, y, z), 4)[0])
 
 
@@ -42,7 +46,11 @@ def _square_backward(field: Array, gradient: Array) -> Array:
             for i in range(columns):
                 at = ((k * rows + j) * columns + i) * 4
                 here, incoming = load(field, at, 4), load(gradient, at, 4)
-                x, y, z = np.float32(i) + lane(here, 0), np.float32(j) + lane(here, 1), np.float32(k) + lane(here, 2)
+                x, y, z = (
+                    np.float32(i) + element(here, 0),
+                    np.float32(j) + element(here, 1),
+                    np.float32(k) + element(here, 2),
+                )
                 cell = cell_at(field.shape, x, y, z)
                 _, along_i, along_j, along_k = interpolate(field, cell, 4)
                 direct[k, j, i, 0] += total(along_i * incoming) * is_inside(x, columns)

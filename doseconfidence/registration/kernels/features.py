@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from doseconfidence.compute import vectorised
+from doseconfidence.numerics.compute import vectorised
 from doseconfidence.registration.kernels.launch import empty, over_slices
 from doseconfidence.registration.kernels.portable import edge_padded, on_gpu
 from doseconfidence.registration.kernels.separable import Separable

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from doseconfidence.compute import vectorised
+from doseconfidence.numerics.compute import vectorised
 from doseconfidence.registration.kernels.launch import Precomputed, empty, over_slices
 from doseconfidence.registration.kernels.portable import neighbours, on_gpu, pooled
 from doseconfidence.space import Array

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from doseconfidence.compute import in_blocks
+from doseconfidence.numerics.compute import in_blocks
 
 _VALUES_PER_TASK = 1 << 19  # smaller tasks lose more to the hand-over than they gain from a second core
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from doseconfidence.learning.devices import sent
+from doseconfidence.numerics.learning.devices import sent
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -5,14 +5,14 @@ import math
 import numpy as np
 import torch
 
-from doseconfidence.compute import vectorised
-from doseconfidence.lanes import load, store
+from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.simd import load, store
 from doseconfidence.registration.kernels.launch import Precomputed, empty, over_slices
 from doseconfidence.registration.kernels.portable import edge_padded, neighbours, on_gpu
 from doseconfidence.space import Array
 
 BARRIER_ONSET = 0.3
-"""Compression to less than this share of the volume is penalised."""
+"""Compression to less than this proportion of the volume is penalised."""
 BARRIER_LINEAR_BELOW = 0.02
 """Below this the logarithm is continued by its tangent, so that a fold is pushed out rather than infinite."""
 

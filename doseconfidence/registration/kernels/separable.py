@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from doseconfidence.banded import Band, band_of, combine
-from doseconfidence.compute import vectorised
-from doseconfidence.lanes import load, store
-from doseconfidence.learning.devices import sent
+from doseconfidence.numerics.banded import Band, band_of, combine
+from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.learning.devices import sent
+from doseconfidence.numerics.simd import load, store
 from doseconfidence.registration.kernels.launch import empty, over_slices
 from doseconfidence.registration.kernels.portable import on_gpu
 from doseconfidence.space import Array

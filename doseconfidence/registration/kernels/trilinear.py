@@ -5,8 +5,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from doseconfidence.compute import vectorised
-from doseconfidence.lanes import load
+from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.simd import load
 
 Cell = tuple[int, int, int, np.float32, np.float32, np.float32]
 """The offset of the first corner, the strides along j and k, and the position inside along i, j and k."""

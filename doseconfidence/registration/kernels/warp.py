@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from doseconfidence.compute import vectorised
-from doseconfidence.lanes import lane, load, store, total
+from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.simd import element, load, store, total
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS, INTENSITY, WEIGHT
 from doseconfidence.registration.kernels.launch import empty, over_slices
 from doseconfidence.registration.kernels.portable import indices_of, on_gpu, sampled
@@ -19,7 +19,7 @@ IS_DESCRIPTOR = (np.arange(CHANNELS) < DESCRIPTORS).astype(np.float32)
 @vectorised
 def _displaced_cell(shape: tuple[int, ...], margin: int, i: int, j: int, k: int, shift: Any) -> Cell:
     x, y, z = np.float32(i + margin), np.float32(j + margin), np.float32(k + margin)
-    return cell_at(shape, x + lane(shift, 0), y + lane(shift, 1), z + lane(shift, 2))
+    return cell_at(shape, x + element(shift, 0), y + element(shift, 1), z + element(shift, 2))
 
 
 @vectorised
@@ -70,14 +70,14 @@ def _compare(
                 n = (k * rows + j) * columns + i
                 cell = _displaced_cell(moving.shape, margin, i, j, k, load(displacement, 4 * n, 4))
                 values, along_i, along_j, along_k = interpolate(moving, cell, CHANNELS)
-                both = fixed_weight[k, j, i] * lane(values, WEIGHT)
-                intensity[k, j, i], weight[k, j, i] = lane(values, INTENSITY), both
+                both = fixed_weight[k, j, i] * element(values, WEIGHT)
+                intensity[k, j, i], weight[k, j, i] = element(values, INTENSITY), both
                 difference = (values - load(fixed, CHANNELS * n, CHANNELS)) * is_descriptor
                 weighted = difference * both
                 mismatch += total(weighted * difference)
-                slopes[k, j, i, 0], slopes[k, j, i, 4] = total(weighted * along_i), lane(along_i, INTENSITY)
-                slopes[k, j, i, 1], slopes[k, j, i, 5] = total(weighted * along_j), lane(along_j, INTENSITY)
-                slopes[k, j, i, 2], slopes[k, j, i, 6] = total(weighted * along_k), lane(along_k, INTENSITY)
+                slopes[k, j, i, 0], slopes[k, j, i, 4] = total(weighted * along_i), element(along_i, INTENSITY)
+                slopes[k, j, i, 1], slopes[k, j, i, 5] = total(weighted * along_j), element(along_j, INTENSITY)
+                slopes[k, j, i, 2], slopes[k, j, i, 6] = total(weighted * along_k), element(along_k, INTENSITY)
                 slopes[k, j, i, 3], slopes[k, j, i, 7] = 0, 0
     return mismatch
 
@@ -123,9 +123,9 @@ def _resample(
                     continue
                 cell = _displaced_cell(moving.shape, margin, i, j, k, load(displacement, 4 * n, 4))
                 values, along_i, along_j, along_k = interpolate(moving, cell, 2)
-                intensity[k, j, i], weight[k, j, i] = lane(values, 0), fixed_weight[k, j, i] * lane(values, 1)
-                slopes[k, j, i, 0], slopes[k, j, i, 1] = lane(along_i, 0), lane(along_j, 0)
-                slopes[k, j, i, 2], slopes[k, j, i, 3] = lane(along_k, 0), 0
+                intensity[k, j, i], weight[k, j, i] = element(values, 0), fixed_weight[k, j, i] * element(values, 1)
+                slopes[k, j, i, 0], slopes[k, j, i, 1] = element(along_i, 0), element(along_j, 0)
+                slopes[k, j, i, 2], slopes[k, j, i, 3] = element(along_k, 0), 0
 
 
 @vectorised

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.learning.devices import sent
-from doseconfidence.progress import silent
+from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration.alignment import align, require_common_anatomy
 from doseconfidence.registration.kernels.portable import pooled
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.registration.pyramid import levels_for
 from doseconfidence.registration.scan import Scan
+from doseconfidence.runtime.progress import silent
 from doseconfidence.space import Array, Volume
 
 STRIDES = (1, 2, 4)

@@ -1,4 +1,4 @@
-"""The trained network's answer for one pair."""
+"""The trained network's estimate for one pair."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
-from doseconfidence.compute import in_blocks
-from doseconfidence.learning.devices import on_best_device
+from doseconfidence.numerics.compute import in_blocks
+from doseconfidence.numerics.learning.devices import on_best_device
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.model import QueryPhi, read_network
 from doseconfidence.registration.pyramid import VOXELS_PER_KNOT, Level
@@ -40,27 +40,27 @@ def _both_ways(
         return network.encoder(features[number].to(device))
 
     @torch.no_grad()
-    def answered(number: int, _: int) -> tuple[Field, torch.Tensor, torch.Tensor]:
-        answer = network(encodings[number], encodings[1 - number], positions.to(device))
-        coarse = Field(answer.stages[-1].values.cpu(), answer.stages[-1].stride)
-        return coarse, answer.velocity.cpu(), answer.log_precision.cpu()
+    def output_of(number: int, _: int) -> tuple[Field, torch.Tensor, torch.Tensor]:
+        output = network(encodings[number], encodings[1 - number], positions.to(device))
+        coarse = Field(output.stages[-1].values.cpu(), output.stages[-1].stride)
+        return coarse, output.velocity.cpu(), output.log_precision.cpu()
 
     encodings = in_blocks(encoded, 2, 1)
-    return in_blocks(answered, 2, 1)
+    return in_blocks(output_of, 2, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Guess:
+class NetworkEstimate:
     """At the knots of `level`."""
 
     level: Level
     velocity: torch.Tensor
     """In knot units, with four channels."""
-    doubts_mm: tuple[torch.Tensor, torch.Tensor]
+    uncertainties_mm: tuple[torch.Tensor, torch.Tensor]
     """The inverse of its precision, and how far a point ends from its start that it sends there and back."""
 
     @classmethod
-    def of(cls, network: QueryPhi, fixed: Scan, moving: Scan, affine: Affine, level: Level) -> "Guess":
+    def of(cls, network: QueryPhi, fixed: Scan, moving: Scan, affine: Affine, level: Level) -> "NetworkEstimate":
         positions = level.knot_positions()
         features = fixed.features(level.grid, anatomy_only=True), moving.features(level.grid, affine, True)
         (forth, velocity, log_precision), (back, _, _) = on_best_device(
@@ -68,5 +68,5 @@ class Guess:
         )
         there = forth.flow_from(positions)
         inconsistency = (there + back.flow_from(positions + there)).norm(dim=3)
-        doubts_mm = level.spacing_mm * (-log_precision).exp(), level.spacing_mm * inconsistency
-        return cls(level, functional.pad(velocity / VOXELS_PER_KNOT, (0, 1)), doubts_mm)
+        uncertainties_mm = level.spacing_mm * (-log_precision).exp(), level.spacing_mm * inconsistency
+        return cls(level, functional.pad(velocity / VOXELS_PER_KNOT, (0, 1)), uncertainties_mm)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from doseconfidence.learning.devices import sent
-from doseconfidence.learning.layers import Residual, zeroed
-from doseconfidence.learning.weights import fill, read_tensors
+from doseconfidence.numerics.learning.devices import sent
+from doseconfidence.numerics.learning.layers import Residual, zeroed
+from doseconfidence.numerics.learning.weights import fill, read_tensors
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS, INTENSITY, WEIGHT
 from doseconfidence.registration.network.fields import Field
 
@@ -105,7 +105,7 @@ class _Siren(nn.Module):
 
 
 @dataclass(frozen=True, eq=False)
-class Answer:
+class QueryPhiOutput:
     velocity: Tensor
     log_precision: Tensor
     """Of the displacement, in 1 / voxel."""
@@ -119,22 +119,22 @@ class QueryPhi(nn.Module):
         self.encoder, self.decoder = _Encoder(), _Siren()
         self.matchers = nn.ModuleList(_Matcher(*each) for each in zip(STRIDES[:0:-1], _WIDTHS[:0:-1], strict=True))
 
-    def forward(self, fixed: list[Field], moving: list[Field], positions: Tensor) -> Answer:
+    def forward(self, fixed: list[Field], moving: list[Field], positions: Tensor) -> QueryPhiOutput:
         """From the two encodings to the velocity at any (..., 3) `positions`."""
         velocity, hints = (Field(positions.new_zeros(1, 1, 1, width), 1) for width in (3, _HINTS))
         stages = []
         for matcher, own, other in zip(self.matchers, fixed[:0:-1], moving[:0:-1], strict=True):
             velocity, hints, costs = matcher(own, other, velocity, hints)
             stages.append(velocity)
-        coarse, partners = velocity.at(positions), positions + velocity.flow_from(positions)
+        coarse, mapped = velocity.at(positions), positions + velocity.flow_from(positions)
         matched = Field(torch.cat([hints.values.float(), costs.values], 3), hints.stride)
         seen = [fixed[0], matched, fixed[2]]
-        conditioning = [each.at(positions) for each in seen] + [each.at(partners) for each in moving[:_DECODED_LEVELS]]
+        conditioning = [each.at(positions) for each in seen] + [each.at(mapped) for each in moving[:_DECODED_LEVELS]]
         centre = sent(fixed[0].values.shape[2::-1], positions.device) / 2
         coordinates = torch.tanh((positions - centre) / _COORDINATE_VOXELS)
         decoded = self.decoder(coordinates, torch.cat([*conditioning, coarse.detach() / STRIDES[-1]], -1))
         log_precision = _LOG_PRECISION_BOUND * torch.tanh(decoded[..., 3] / _LOG_PRECISION_BOUND)
-        return Answer(coarse + _HEAD_BOUND * torch.tanh(decoded[..., :3]), log_precision, stages)
+        return QueryPhiOutput(coarse + _HEAD_BOUND * torch.tanh(decoded[..., :3]), log_precision, stages)
 
 
 def read_network(path: Path) -> QueryPhi:

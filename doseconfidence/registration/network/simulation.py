@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from doseconfidence.learning.devices import sent
+from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration.kernels.features import blurred_in_torch
 from doseconfidence.registration.kernels.portable import indices_of
 
@@ -45,9 +45,12 @@ class Simulator:
     def displacement(self, size: int, scale: float) -> Tensor:
         """(k, j, i, 3), in voxels. Folds are rare up to a `scale` of 1."""
         uniform = self._random.uniform
-        # The rms along one axis is given as a share of the width.
-        widths, shares = uniform((9, 3.5, 1.6), (20, 7, 3)), uniform((0.05, 0, 0), (0.28, 0.3, 0.22))
-        parts = [self._smooth(size, width, 3) * (share * width) for width, share in zip(widths, shares, strict=True)]
+        # The rms along one axis is given as a proportion of the width.
+        widths, proportions = uniform((9, 3.5, 1.6), (20, 7, 3)), uniform((0.05, 0, 0), (0.28, 0.3, 0.22))
+        parts = [
+            self._smooth(size, width, 3) * (proportion * width)
+            for width, proportion in zip(widths, proportions, strict=True)
+        ]
         offsets = torch.stack(parts).sum(0)
         if uniform() < 0.2:  # a cylinder slides along its axis
             away = indices_of(offsets)[..., :2] - sent(uniform(0.2, 0.8, 2) * size, self._device)

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from doseconfidence.learning.devices import full_precision, sent
-from doseconfidence.learning.loop import fingerprint, train
-from doseconfidence.progress import Progress, silent
+from doseconfidence.numerics.learning.devices import full_precision, sent
+from doseconfidence.numerics.learning.loop import fingerprint, train
 from doseconfidence.registration.correspondence import charbonnier
 from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.kernels.features import WEIGHT
@@ -21,18 +20,19 @@ from doseconfidence.registration.kernels.warp import warped_features
 from doseconfidence.registration.loss import PairLoss
 from doseconfidence.registration.network.examples import STRIDES, Dvf, Group, Pyramid, View, Window
 from doseconfidence.registration.network.fields import Field
-from doseconfidence.registration.network.model import KIND, Answer, QueryPhi, read_network
+from doseconfidence.registration.network.model import KIND, QueryPhi, QueryPhiOutput, read_network
 from doseconfidence.registration.network.simulation import Simulator
 from doseconfidence.registration.pyramid import COST_VOLUME_MAX_VOXELS, VOXELS_PER_KNOT, Level
 from doseconfidence.registration.scan import features_of
 from doseconfidence.registration.similarity import Similarity
+from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import TrainingSettings
 from doseconfidence.space import Grid
 
-_SYNTHETIC_SHARE = 0.12
-_REAL_PAIR_SHARE = 0.7
+_SYNTHETIC_PROPORTION = 0.12
+_REAL_PAIR_PROPORTION = 0.7
 """Of the examples that are not synthetic."""
-_STRIDE_SHARES = (0.55, 0.3, 0.15)
+_STRIDE_PROPORTIONS = (0.55, 0.3, 0.15)
 _LEAST_CROP_VOXELS = 32
 _MARGIN_VOXELS = 3
 _REAL_PAIR_STIFFNESS = 0.1
@@ -67,17 +67,17 @@ def _features_in(view: View, window: Window, simulator: Simulator | None = None)
         return features_of(*(simulator.scanned(image) if simulator else image).unbind(3))
 
 
-def _in_knot_units(answer: Answer) -> Tensor:
-    return functional.pad(answer.velocity / VOXELS_PER_KNOT, (0, 1))
+def _in_knot_units(output: QueryPhiOutput) -> Tensor:
+    return functional.pad(output.velocity / VOXELS_PER_KNOT, (0, 1))
 
 
 @torch.no_grad()
 def _registered(network: QueryPhi, pair: _Pair, window: Window) -> _Pair:
     """After one pass of the network."""
     level, positions = _lattice(window.size, window.device)
-    answer = network(*(network.encoder(_features_in(each, window)) for each in (pair.fixed, pair.moving)), positions)
+    output = network(*(network.encoder(_features_in(each, window)) for each in (pair.fixed, pair.moving)), positions)
     with full_precision(window.device):
-        displacement = level.spline_at_voxels()(exponential(_in_knot_units(answer), 4))[..., :3]
+        displacement = level.spline_at_voxels()(exponential(_in_knot_units(output), 4))[..., :3]
     return replace(pair, moving=pair.moving.deformed(Dvf(displacement, window.stride)))
 
 
@@ -106,19 +106,19 @@ def _loss_of(network: QueryPhi, pair: _Pair, simulator: Simulator, random: np.ra
     window = replace(pair.window, shift=random.uniform(-1, 1, 3))
     (level, positions), shift = _lattice(window.size, window.device), sent(window.shift, window.device)
     encodings = [network.encoder(_features_in(each, pair.window, simulator)) for each in (pair.fixed, pair.moving)]
-    answer = network(*encodings, positions + shift)
+    output = network(*encodings, positions + shift)
     with full_precision(window.device):
         wider = replace(window, size=window.size + 2 * _MARGIN_VOXELS)
         similarity = Similarity(_features_in(pair.fixed, window), _features_in(pair.moving, wider))
         pair_loss = PairLoss(similarity, level, 1 if pair.truth else _REAL_PAIR_STIFFNESS)
-        total, displacement = pair_loss(velocity := _in_knot_units(answer))
+        total, displacement = pair_loss(velocity := _in_knot_units(output))
         found = pair_loss.at_blocks(displacement)[..., :3]
         target, weight = _targets(pair, window, pair_loss, velocity, found)
-        log_precision = functional.avg_pool3d(answer.log_precision[None, 1:-1, 1:-1, 1:-1], 2, 1)[0]
+        log_precision = functional.avg_pool3d(output.log_precision[None, 1:-1, 1:-1, 1:-1], 2, 1)[0]
         log_precision = log_precision if pair.truth else log_precision.detach()  # it learns from real errors only
         surprise = log_precision.exp() * charbonnier(found - target, 0.1) - log_precision
         blocks = Field(target, 2).centres() + shift
-        stages = sum(charbonnier(stage.flow_from(blocks) - target, 0.1) for stage in answer.stages)
+        stages = sum(charbonnier(stage.flow_from(blocks) - target, 0.1) for stage in output.stages)
         return total + (weight * (_CORRESPONDENCE_WEIGHT * surprise + _STAGE_WEIGHT * stages)).sum()
 
 
@@ -151,12 +151,12 @@ class _Pairs:
         return pair
 
     def draw(self, simulator: Simulator, random: np.random.Generator) -> _Pair:
-        if random.uniform() < _SYNTHETIC_SHARE:
+        if random.uniform() < _SYNTHETIC_PROPORTION:
             with full_precision(self._device):
                 pyramid, stride = Pyramid(simulator.anatomy(self._crop_voxels * 3 // 2)), 1
         else:
-            number, stride = int(random.integers(len(self._groups))), int(random.choice(STRIDES, p=_STRIDE_SHARES))
-            if len(self._groups[number].aligned) > 1 and random.uniform() < _REAL_PAIR_SHARE:
+            number, stride = int(random.integers(len(self._groups))), int(random.choice(STRIDES, p=_STRIDE_PROPORTIONS))
+            if len(self._groups[number].aligned) > 1 and random.uniform() < _REAL_PAIR_PROPORTION:
                 return self._real(number, stride, simulator, random)
             pyramid = self._pyramids[number][random.integers(len(self._pyramids[number]))]
         return self._simulated(View(pyramid, pyramid.placement(random)), stride, simulator, random)

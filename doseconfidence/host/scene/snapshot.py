@@ -1,0 +1,116 @@
+"""A job's inputs, copied from their nodes, each as its declaration says."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, TypeVar
+
+import slicer
+
+from doseconfidence.errors import InputError
+from doseconfidence.host.scene import Node
+from doseconfidence.host.scene.courses import courses_in
+from doseconfidence.host.scene.moving_side import MovingSide
+from doseconfidence.host.scene.nodes import ancestry, records_of, require_node
+from doseconfidence.host.scene.runs import Run
+from doseconfidence.host.scene.segments import placed_edits, placed_structures
+from doseconfidence.host.scene.suggestions import skipped_parent
+from doseconfidence.host.scene.tables import constraints_in
+from doseconfidence.host.scene.transforms import mapping_through
+from doseconfidence.host.scene.volumes import certainty_in, placed_backdrop, placed_dose, placed_volume
+from doseconfidence.io.bounds import intervals_in
+from doseconfidence.jobs.accumulate import CourseInputs
+from doseconfidence.jobs.inputs import Input, Kind
+from doseconfidence.settings import Settings
+from doseconfidence.settings.option import declared
+from doseconfidence.space import IDENTITY, Transform
+
+Given = TypeVar("Given", bound=Settings)
+
+
+def _is_node(value: object) -> bool:
+    return isinstance(value, slicer.vtkMRMLNode)
+
+
+class Snapshot:
+    def __init__(self) -> None:
+        self.nodes: list[object] = []
+        """All that were read."""
+        self.parent_ids: dict[Node, str | None] = {}
+        """Of the images, when they were read."""
+        self.courses: list[CourseInputs] = []
+        """Those of a sum, with nodes as their inputs."""
+        # Many courses may have one dose, and the structures are both an input and what an edit is compared with.
+        self._readers: dict[Kind, Callable[[Node], Any]] = {
+            Kind.IMAGE: placed_volume,
+            Kind.REFERENCE: placed_backdrop,
+            Kind.DOSE: cache(placed_dose),
+            Kind.STRUCTURES: cache(placed_structures),
+        }
+
+    def copied(self, given: Given) -> Given:
+        """With core types in place of the nodes."""
+        inputs = {own.name: stated for own, _, stated in declared(given, Input)}
+        moving_dose = getattr(given, "dose") if "dose" in inputs and inputs["dose"].is_moving else None  # noqa: B009
+        side = MovingSide(getattr(given, "transform", None), moving_dose)
+        copies: dict[str, Any] = {name: self._input(given, name, stated, side) for name, stated in inputs.items()}
+        return replace(given, **copies)
+
+    def _input(self, given: Node, name: str, stated: Input, side: MovingSide) -> object:
+        value, role = getattr(given, name), "CT" if name == "ct" else name.replace("_", " ")
+        several = list(value.values()) if isinstance(value, Mapping) else value
+        several = several if isinstance(several, list | tuple) else [several]
+        self.nodes += several
+        match stated.kind:
+            case Kind.TRANSFORM:
+                return self._transform(given, name, side)
+            case Kind.BOUNDS:
+                return value or self._bounds_of(given.dose)
+            case _ if value is None:
+                return None
+            case Kind.IMAGE | Kind.REFERENCE | Kind.DOSE | Kind.STRUCTURES:
+                require_node(
+                    value, "vtkMRMLSegmentationNode" if stated.kind is Kind.STRUCTURES else "vtkMRMLVolumeNode", role
+                )
+                placed, self.parent_ids[value] = self._readers[stated.kind](value), value.GetTransformNodeID()
+                return replace(placed, placement=side.placement_of(value)) if stated.is_moving else placed
+            case Kind.EDITS:
+                require_node(value, "vtkMRMLSegmentationNode", "edited structures")
+                return placed_edits(value, given.structures, self._readers[Kind.STRUCTURES](given.structures))
+            case Kind.MASKS if isinstance(value, Mapping):
+                return {key: placed_structures(each) if _is_node(each) else each for key, each in value.items()}
+            case Kind.RADII:
+                return [certainty_in(each) if _is_node(each) else each for each in several]
+            case Kind.LANDMARKS if all(map(_is_node, several)):
+                return side.landmarks(*several)
+            case Kind.CONSTRAINTS if _is_node(value):
+                return constraints_in(value)
+            case Kind.COURSES:
+                self.courses = list(map(CourseInputs.of, value)) if several is value else courses_in(value)
+                return list(map(self.copied, self.courses))
+        return value
+
+    @staticmethod
+    def _transform(given: Node, name: str, side: MovingSide) -> Transform | None:
+        node, moving = getattr(given, name), getattr(given, "moving", None)
+        if node is not None:
+            require_node(node, "vtkMRMLTransformNode", name if name == "transform" else f"{name} transform")
+        if name == "transform":
+            if moving and (parent := skipped_parent(node, moving)):
+                raise InputError(
+                    f"{node.GetName()} was found with the moving scan under {parent.GetName()}; put it there again"
+                )
+            return side.mapping
+        if name == "initial" and moving and node in ancestry(moving.GetParentTransformNode()):
+            return IDENTITY  # it has put the moving scan in place already
+        return node and mapping_through(ancestry(node))
+
+    def _bounds_of(self, dose: Node | None) -> object:
+        """Those that a propagation left beside it."""
+        for run in Run.all_of(dose.GetScene()) if dose else ():
+            lower, upper, table = map(run.output, ("lower", "upper", "table"))
+            if lower and upper and dose in (run.output("nominal"), run.output("mean")):
+                placement = self._readers[Kind.DOSE](dose).placement
+                both = (replace(placed_dose(each), placement=placement) for each in (lower, upper))
+                return *both, intervals_in(records_of(table) if table else [])
+        return None

@@ -1,0 +1,1 @@
+"""Threads, compiled helpers and the training loop. Nothing here knows of radiotherapy."""

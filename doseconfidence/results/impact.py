@@ -1,0 +1,235 @@
+"""A contour edit's impact as a result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from doseconfidence import io
+from doseconfidence.findings import Code, Finding
+from doseconfidence.findings.outcomes import outcome_of, probability_text, value_text
+from doseconfidence.impact import ConstraintChange, DoseSource, Impact
+from doseconfidence.impact.edits import Piece
+from doseconfidence.io.provenance import Provenance
+from doseconfidence.report import tables
+from doseconfidence.report.conclusions import impact_conclusion
+from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
+from doseconfidence.report.dvh_chart import Trace, dvh_chart
+from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Wash, grey, slices
+from doseconfidence.report.tables import Table, pieces_table
+from doseconfidence.report.wording import (
+    cautions,
+    constraint_data,
+    dose_source_sentences,
+    dvh_assumptions,
+    dvh_data,
+    impact_sentences,
+)
+from doseconfidence.results.result import Result, Writer
+from doseconfidence.space import Volume
+from doseconfidence.space.dose_metadata import Derivation
+
+_MOST_PICTURES = 4
+_ESTIMATE = (
+    "The estimate keeps the plan and adds the change that a fast model of coplanar photon beams finds for the edit. "
+    "Its intervals are calibrated on automatic head-and-neck re-plans with unchanged objectives; a planner who "
+    "changes objectives can move a dose farther."
+)
+
+
+def _change_data(each: ConstraintChange) -> dict[str, Any]:
+    before, after = each.before.measurement, each.after.measurement
+    return {
+        **constraint_data(replace(each.constraint, structure=each.structure)),
+        "before": before.value,
+        "after": after.value,
+        "margin": each.margin,
+        "change": each.change,
+        "note": each.note,
+        **(asdict(each.spread) if each.spread else dict.fromkeys(("lower", "upper", "p_violated"))),
+        "matched_to": each.constraint.structure,
+        "is_target": each.is_target,
+        "uncovered_share_before": before.uncovered_proportion,
+        "uncovered_share_after": after.uncovered_proportion,
+    }
+
+
+def _spread_text(each: ConstraintChange) -> str:
+    spread = each.spread
+    return f"{spread.lower:.2f} to {spread.upper:.2f}; {probability_text(spread.p_violated)}" if spread else "–"
+
+
+def _ranking(result: Impact) -> list[Html]:
+    rows = [
+        (
+            f"{rank}. {each.piece.edit.before.name}",
+            badge(each.verdict),
+            each.most_affected or "",
+            f"+{each.piece.added.volume_cc:.2f} / −{each.piece.removed.volume_cc:.2f}",
+            number(each.piece.overlap.dice, 3),
+            f"{number(each.piece.overlap.mean_mm)} / {number(each.piece.overlap.max_mm, 1)}",
+        )
+        for rank, each in enumerate(result.pieces, 1)
+    ]
+    columns = ("Edit", "Alone", "Most affected", "Volume (cc)", "Dice", "Mean / greatest distance (mm)")
+    return [tag("h2", "Each connected edit"), table(columns, rows)] if rows else []
+
+
+def _picture(rank: int, piece: Piece, wash: Wash) -> Html:
+    edit, changed_mm = piece.edit, np.concatenate([piece.added.points_mm(), piece.removed.points_mm()])
+    framing = Framing(piece.centre_mm, max(1.5 * float(np.ptp(changed_mm, axis=0).max()), 150))
+    outlined = [
+        replace(edit.after, name=f"edited ({edit.after.volume_cc:.1f} cc)", colour=(1, 0.2, 1)),
+        replace(edit.before, name=f"original ({edit.before.volume_cc:.1f} cc)", colour=(0.85, 0.85, 0.85)),
+    ]
+    return slices(
+        wash, framing, f"{rank}. {edit.before.name}, over the dose after the edit: ", wash.scale, outlined=outlined
+    )
+
+
+def _change_picture(result: Impact, ct: Volume | None) -> list[Html]:
+    change = (result.dose_change or [None])[0]
+    if change is None or not (size_gy := np.abs(change.values)).any():
+        return []
+    wash = Wash(grey(ct), change, float(size_gy.max()), "Gy", CHANGE_COLOURS, is_signed=True)
+    peak_mm = change.grid.to_lps(np.unravel_index(size_gy.argmax(), size_gy.shape)[::-1])[0]
+    outlined = [each.after for each in result.edits]
+    return [slices(wash, Framing(peak_mm, 250), "The change in dose: ", wash.scale, outlined=outlined)]
+
+
+def _page(result: Impact, ct: Volume | None) -> Report:
+    has_spread = any(each.spread for each in result.changes)
+    rows = [
+        (
+            replace(each.constraint, structure=each.structure),
+            *(value_text(own.measurement.value, each.constraint.limit) for own in (each.before, each.after)),
+            *([_spread_text(each)] if has_spread else []),
+            number(each.margin),
+            badge(outcome_of(each.change, each.spread.p_violated if each.spread else None)),
+            each.note,
+        )
+        for each in result.changes
+    ]
+    dose = result.dose_after
+    wash, structures = Wash.of_dose(dose, ct), [after.structure for _, after in result.curves]
+    pictures = [_picture(n, each.piece, wash) for n, each in enumerate(result.pieces[:_MOST_PICTURES], 1)] or [
+        slices(wash, Framing.on_dose(dose), "The dose after the edit: ", wash.scale, outlined=structures)
+    ]
+    traces = [Trace(after, dashed_percent=before.percent) for before, after in result.curves]
+    body = [
+        banner(replace(impact_conclusion(result), remarks="")),
+        *cautions(result.planned_metadata.cautions),
+        tag("p", tag("strong", "Verdict: ", badge(result.verdict)), " ", result.reason),
+        tag("p", " ".join(impact_sentences(result))),
+        table(
+            (
+                "Constraint",
+                "Before",
+                "After",
+                *(["90% interval; P(violated)"] if has_spread else []),
+                "Margin",
+                "Outcome",
+                "",
+            ),
+            rows,
+        ),
+        tag(
+            "p",
+            f"By the contour-edit study's rules: {result.constraint_rule} by the summed score ({result.score:+d}), "
+            f"and {result.relative_rule} by a 10% change in an OAR's maximum.",
+            class_="note",
+        ),
+        *_ranking(result),
+        *dvh_chart(traces, "Solid: after the edit. Dashed: before."),
+        tag("h2", "Dose"),
+        *pictures,
+        *_change_picture(result, ct),
+        *assumptions(
+            [*([_ESTIMATE] if result.beam_angles_deg else []), *dvh_assumptions(result.prescriptions_gy, dose.metadata)]
+        ),
+        *settings_table(asdict(result.settings)),
+    ]
+    data = {
+        "verdict": result.verdict,
+        "reason": result.reason,
+        "score": result.score,
+        "study_verdicts": {"constraint": result.constraint_rule, "relative": result.relative_rule},
+        "dose_source": result.dose_source.name.lower(),
+        "organs": list(map(_change_data, result.changes)),
+        "absent": result.absent,
+        "trimmed": list(map(asdict, result.trimmings)),
+        "overwritten": [
+            {"structure": each.tissue.name, "volume_cc": each.tissue.volume_cc, "by": each.by}
+            for each in result.overwritten
+        ],
+        "ranked_edits": pieces_table(result).records(),
+        "unranked_edits": result.unlisted_pieces,
+        "beam_angles_deg": result.beam_angles_deg,
+        "edits": [
+            {
+                "structure": edit.before.name,
+                "is_target": edit.is_target,
+                "before_cc": edit.before.volume_cc,
+                "after_cc": edit.after.volume_cc,
+            }
+            for edit in result.edits
+        ],
+        **dvh_data(structures, dose.metadata),
+        "settings": asdict(result.settings),
+    }
+    return Report("impact", "Impact of a contour edit", data, body)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ImpactResult(Result, Impact):
+    ct: Volume | None
+    """The pictures' backdrop."""
+
+    @classmethod
+    def of(cls, impact: Impact, ct: Volume | None, provenance: Provenance) -> "ImpactResult":
+        return cls(**{each.name: getattr(impact, each.name) for each in fields(Impact)}, ct=ct, provenance=provenance)
+
+    def table(self) -> Table:
+        return tables.changes_table(self)
+
+    def tables(self) -> Mapping[str, Table]:
+        curves = [
+            (f"{before.structure.name} {when}", curve)
+            for before, after in self.curves
+            for when, curve in (("before", before), ("after", after))
+        ]
+        edits = {"edits": pieces_table(self)} if self.pieces else {}
+        return {"constraints_judged": self.table(), **edits, **tables.dvh_tables(curves)}
+
+    def files(self) -> Mapping[str, Writer]:
+        return {"dose_after.nrrd": partial(io.write_dose, dose=self.dose_after)}
+
+    def write_dicom(self, folder: Path) -> None:
+        from doseconfidence.io.dicom.writing import write_rtdose  # pydicom is slow to load
+
+        read, is_predicted = self.provenance, bool(self.dose.metadata.predicted_by)
+        study = read.dicom("dose" if "dose" in read.findings else "CT")
+        source_role = "re-planned dose" if self.dose_source is DoseSource.REPLAN else "dose"
+        source = read.dicom(source_role) if source_role in read.dicom_files else None
+        is_estimate = is_predicted or self.dose_source is DoseSource.ESTIMATE
+        write_rtdose(
+            folder / "dose_after.dcm",
+            self.dose_after,
+            Derivation.ESTIMATED if is_estimate else Derivation.AFTER_EDIT,
+            study,
+            source,
+        )
+
+    @property
+    def summary(self) -> str:
+        return " ".join([f"{self.verdict}: {self.reason}", *dose_source_sentences(self)])
+
+    def own_findings(self, in_dicom: bool = False) -> Sequence[Finding]:
+        zero = [Code.ZERO_IN_DICOM()] if in_dicom and self.dose_after.coverage is not None else []
+        return [*dict.fromkeys(self.dose.metadata.cautions + self.planned_metadata.cautions), *self.caveats, *zero]
+
+    def page(self) -> Report:
+        return _page(self, self.ct)

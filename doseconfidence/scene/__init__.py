@@ -1,6 +1,0 @@
-"""MRML nodes to and from the core types. Only this package knows RAS."""
-
-from typing import Any
-
-Node = Any
-"""A wrapped VTK or MRML object; these have no type stubs."""

@@ -1,0 +1,23 @@
+"""The limits on what a user may give, and the names that tables use."""
+
+MAX_DOSE_GY = 1000.0
+MAX_RADIUS_MM = 200.0
+MAX_FRACTIONS = 1000
+MAX_COURSES = 1000
+MAX_STRUCTURES = 1000
+MAX_WEIGHT = 1000.0
+ALPHA_BETAS_GY = (0.1, 100.0)
+MAX_CONFIDENCE = 0.99
+"""Beyond it, each tail would rest on less than one of a voxel's samples."""
+
+CONSTRAINT_COLUMNS = ("structure", "metric", "relation", "limit")
+COURSE_COLUMNS = ("dose", "transform", "radius", "weight", "fractions", "structures")
+POSITION_COLUMNS = ("x_mm", "y_mm", "z_mm")
+"""In LPS, in a result table whose rows are places."""
+RADIUS_SEPARATOR = " & "
+PROTOCOLS = {
+    "glioblastoma": "60 Gy in 30 fractions, as in the contour-edit study of Willmann et al. (2025)",
+    "head-and-neck": "70 Gy in 35 fractions, as in OpenKBP-Opt (Babier et al.)",
+    "prostate": "conventional fractions: QUANTEC's limits, as table 2 of PMC8744000 gives them",
+}
+"""What each file in io/protocols is for, and its source."""

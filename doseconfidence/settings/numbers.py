@@ -1,0 +1,25 @@
+"""Numbers as people type them, in an option or in a table's cell."""
+
+import math
+import re
+
+from doseconfidence.errors import InputError
+
+# Thousands are taken as such only where they cannot be decimals.
+_GROUPED = r"\d{1,3}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[\s'’]\d{3})+(?:[.,]\d+)?)"
+NUMBER = rf"[+-]?(?:{_GROUPED}|\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?"
+
+
+def number_in(text: str, what: str) -> float:
+    """With a decimal point or a decimal comma."""
+    if re.fullmatch(NUMBER, text := text.replace("−", "-"), re.IGNORECASE):
+        whole, point, rest = re.sub(r"[\s'’]", "", text).replace(",", ".").rpartition(".")
+        if math.isfinite(number := float(whole.replace(".", "") + point + rest)):
+            return number
+    raise InputError(f"the {what} '{text}' is not a number")
+
+
+def quantity_in(text: str, unit: str) -> float | None:
+    """A number with or without its unit; None for any other text."""
+    found = re.fullmatch(rf"({NUMBER})\s*(?:{re.escape(unit)})?", text.strip(), re.IGNORECASE)
+    return number_in(found[1], "number") if found else None

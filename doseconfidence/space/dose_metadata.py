@@ -1,0 +1,124 @@
+"""What a dose is the dose of, as its file, its plan or the user says."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from doseconfidence.findings import Code, Finding
+from doseconfidence.settings.methods import FRACTIONS, PRESCRIPTION
+from doseconfidence.settings.option import ByName
+
+
+class Scale(StrEnum):
+    PHYSICAL = "physical"
+    EQD2 = "EQD2"
+    BED = "BED"
+    EFFECTIVE = "biologically effective"
+    """Of a kind that its file does not name."""
+
+
+class Summation(StrEnum):
+    """What part of a plan a dose holds. The names are DICOM's, of DoseSummationType."""
+
+    PLAN = "a whole plan"
+    FRACTION = "one fraction group"
+    BEAM = "single beams"
+    BRACHY = "single application setups"
+    FRACTION_SESSION = "one session"
+    BEAM_SESSION = "single beams in one session"
+    BRACHY_SESSION = "single application setups in one session"
+    CONTROL_POINT = "single control points"
+    RECORD = "a treatment record"
+
+
+class Statistic(StrEnum):
+    """What each voxel holds of the doses that the TRE makes possible there."""
+
+    NOMINAL = "nominal"
+    MEAN = "mean"
+    QUANTILE = "quantile"
+    MINIMUM = "minimum"
+    MAXIMUM = "maximum"
+
+
+class Derivation(StrEnum):
+    """What was done to a dose that could be taken for the plan's."""
+
+    MAPPED = "dose"
+    SUMMED = "sum"
+    AFTER_EDIT = "dose after the edit"
+    ESTIMATED = "estimated dose after an edit"
+
+
+class Predictor(StrEnum):
+    NETWORK = "a network"
+    BEAM_MODEL = "a beam model"
+
+
+@dataclass(frozen=True)
+class DoseMetadata:
+    """Its frame of reference is its grid's."""
+
+    prescription_gy: float | None = None
+    fractions: int | None = None
+    scale: Scale = Scale.PHYSICAL
+    alpha_beta_gy: float | None = None
+    """Of EQD2 or BED, where it is known."""
+    structure_alpha_beta_gy: ByName = ()
+    summation: Summation = Summation.PLAN
+    statistic: Statistic = Statistic.NOMINAL
+    quantile: float | None = None
+    derivation: Derivation | None = None
+    predicted_by: Predictor | None = None
+    """For a dose that no planning system made."""
+    patient: str = ""
+    """A short digest of the patient's ID; empty if none is known."""
+
+    def __post_init__(self) -> None:
+        PRESCRIPTION.checked(self.prescription_gy, float | None)
+        FRACTIONS.checked(self.fractions, int | None)
+
+    @property
+    def is_effective(self) -> bool:
+        """Already weighted for its biological effect."""
+        return self.scale is not Scale.PHYSICAL
+
+    @property
+    def physical_fractions(self) -> int | None:
+        """The fractions over which the dose may be converted to EQD2."""
+        return None if self.is_effective else self.fractions
+
+    @property
+    def is_partial(self) -> bool:
+        return self.summation is not Summation.PLAN
+
+    @property
+    def is_of_beams(self) -> bool:
+        """Rather than of whole fractions."""
+        return self.summation not in (Summation.PLAN, Summation.FRACTION, Summation.FRACTION_SESSION, Summation.RECORD)
+
+    @property
+    def is_bound(self) -> bool:
+        """A volume that no single registration error would give."""
+        return self.statistic not in (Statistic.NOMINAL, Statistic.MEAN)
+
+    @property
+    def label(self) -> str:
+        """Such as "voxelwise 5% bound" or "mean dose". Empty for a dose as it was planned."""
+        if self.quantile is not None:
+            return f"voxelwise {100 * self.quantile:.3g}% bound"
+        if self.is_bound:
+            return f"voxelwise {self.statistic}"
+        if self.derivation in (Derivation.AFTER_EDIT, Derivation.ESTIMATED):
+            return str(self.derivation)
+        is_derived = self.derivation or self.statistic is Statistic.MEAN
+        return f"{self.statistic} {self.derivation or Derivation.MAPPED}" if is_derived else ""
+
+    @property
+    def cautions(self) -> list[Finding]:
+        found = [
+            (self.is_partial, Code.PARTIAL_DOSE(part=self.summation)),
+            (self.label, Code.DERIVED_DOSE(label=self.label)),
+            (self.is_effective, Code.EFFECTIVE_DOSE(scale=self.scale)),
+            (self.predicted_by, Code.PREDICTED_DOSE(predictor=self.predicted_by or "")),
+        ]
+        return [finding for applies, finding in found if applies]

@@ -1,0 +1,75 @@
+"""Print the doubt weights of impact/intervals.py and edits.py: `python -m tools.fit_estimate_intervals REPLANS PATIENTS`.
+
+REPLANS is the output of make_replans.py for some of the patients in the folder PATIENTS.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy import optimize
+
+from doseconfidence import io
+from doseconfidence.dvh import Constraint, Metric, named
+from doseconfidence.impact import Edit, Review
+from doseconfidence.impact.edits import Trimming
+from doseconfidence.impact.intervals import CONFIDENCE, Probe
+from doseconfidence.space import Array
+
+_AT_MOST = ("Brainstem", "SpinalCord", "Mandible")
+
+
+def errors_and_terms(replans: Path, patient: Path) -> Iterator[tuple[str, Array]]:
+    """For each organ and edit: the true and the estimated change of its metric, and its reach by each term."""
+    dose, structures = io.read_dose(replans / "dose.nrrd"), io.read_structures(patient / "structures.seg.nrrd")
+    organs = [each for each in structures if each.volume_cc and not each.name.startswith("PTV")]
+    metrics = {each: Metric.parse("Max[Gy]" if each.name in _AT_MOST else "Mean[Gy]") for each in organs}
+    constraints = [Constraint(each.name, metric, "<=", 50) for each, metric in metrics.items()]
+    review = Review(dose, structures, constraints, ct=io.read_volume(patient / "ct.nrrd"))
+    for mask in sorted(replans.glob("edit*_PTV70.nrrd")):
+        edit = Edit(named("PTV70", review.structures, "an edit"), io.read_mask(mask, "PTV70"), True)
+        outcome = review.outcome([edit])
+        replanned = io.read_dose(mask.with_name(mask.name.replace("PTV70", "dose")))
+        true, found = (Trimming.of(edit, dose, each, False) for each in (replanned, outcome.dose))
+        if true and found and (old_gy := true.mean_before_gy) and true.mean_after_gy and found.mean_after_gy:
+            fall_gy = old_gy - found.mean_after_gy
+            yield "trimmed", np.array([max(old_gy - true.mean_after_gy, fall_gy), fall_gy, old_gy, max(fall_gy, 0)])
+        for organ, metric in metrics.items():
+            before, after = Probe.of(organ, dose, None), Probe.of(organ, outcome.dose, None)
+            if outcome.estimate and before.dvh.gy.any():
+                shifts = [
+                    before.shift(metric, gy - before.dvh.gy) for gy in (replanned.at(before.points_mm)[0], after.dvh.gy)
+                ]
+                terms_gy = after.error_terms_gy(outcome.estimate) * outcome.estimate.misfit_ratio
+                reaches = [
+                    np.mean(after.reach(metric, size * gy, size * gy)) / size
+                    for gy, size in zip(terms_gy.T, (0.01, 1, 1), strict=True)
+                ]
+                yield "mean" if metric.kind == "Mean" else "other", np.array([*shifts, *reaches])
+
+
+def quantile_weights(rows: Array, proportion: float) -> Array:
+    """Non-negative, by the pinball loss, as a linear programme."""
+    count, terms = len(rows), rows[:, 2:]
+    costs = np.concatenate([np.zeros(terms.shape[1]), np.full(count, proportion), np.full(count, 1 - proportion)])
+    found = optimize.linprog(
+        costs, A_eq=np.hstack([terms, np.eye(count), -np.eye(count)]), b_eq=np.abs(rows[:, 0] - rows[:, 1])
+    )
+    return found.x[: terms.shape[1]]
+
+
+if __name__ == "__main__":
+    by_kind = defaultdict(list)
+    for folder in sorted(Path(sys.argv[1]).iterdir()):
+        for kind, row in errors_and_terms(folder, Path(sys.argv[2], folder.name)):
+            by_kind[kind].append(row)
+    for kind, found in by_kind.items():
+        rows = np.array(found)
+        ratio = np.abs(rows[:, 0] - rows[:, 1]).sum() / np.abs(rows[:, 0]).sum()
+        print(
+            kind,
+            quantile_weights(rows, (1 + CONFIDENCE) / 2 if kind == "trimmed" else CONFIDENCE).round(5),
+            f"{len(rows)} metrics, error ratio {ratio:.3f}, mean change {np.abs(rows[:, 0]).mean():.2f} Gy",
+        )
