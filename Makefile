@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENVIRONMENT := .venv/installed
 
-.PHONY: demo test test-slicer lint package benchmark
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(if $(ONLY),-k $(ONLY))
+DATA := ../shared/data
+
+.PHONY: demo test test-slow test-slicer lint package benchmark radius-weights
 
 demo: $(ENVIRONMENT)
 	$(BIN)/doseconfidence demo -o demo-output
 
 test: $(ENVIRONMENT)
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(if $(ONLY),-k $(ONLY))
+	$(PYTEST) -m 'not slow'
+
+test-slow: $(ENVIRONMENT)
+	$(PYTEST) -m slow
 
 test-slicer: $(ENVIRONMENT) .venv/pytest-alone
 	$(if $(SLICER),,$(error name the application, as in: make test-slicer SLICER=/opt/Slicer/Slicer))
@@ -24,6 +30,10 @@ package:
 
 benchmark: $(ENVIRONMENT) .venv/peers .venv/dvh-peer
 	PYTHONPATH=Testing $(BIN)/python -m benchmarks $(if $(ONLY),--only $(ONLY))
+
+radius-weights: $(ENVIRONMENT)
+	$(BIN)/python -m tools.fit_radius $(wordlist 1,60,$(sort $(wildcard $(DATA)/openkbp/train/*/ct.nrrd))) \
+		--mr $(sort $(wildcard $(DATA)/registration/ixi/*_t1.nii.gz))
 
 $(ENVIRONMENT): requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -16,7 +16,12 @@ def app(tmp_path_factory):
     application = slicer_host.Application(tmp_path_factory.mktemp("slicer"))
     yield application
     application.close()
-    errors, slicer_host.pythonqt.slot_errors[:], slicer_host.answers[:], slicer_host.questions[:] = slicer_host.pythonqt.slot_errors[:], [], [], []
+    errors, slicer_host.pythonqt.slot_errors[:], slicer_host.answers[:], slicer_host.questions[:] = (
+        slicer_host.pythonqt.slot_errors[:],
+        [],
+        [],
+        [],
+    )
     assert not errors, errors[0]
 
 

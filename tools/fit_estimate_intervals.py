@@ -1,4 +1,4 @@
-"""Print the doubt weights of impact/intervals.py and edits.py: `python -m tools.fit_estimate_intervals REPLANS PATIENTS`.
+"""Print the constants of impact/fitted.py: `python -m tools.fit_estimate_intervals REPLANS PATIENTS`.
 
 REPLANS is the output of make_replans.py for some of the patients in the folder PATIENTS.
 """

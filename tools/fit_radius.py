@@ -1,9 +1,7 @@
-"""Fit the weights of registration/radius.py: `python -m tools.fit_radius CT... --mr T1...`, in 10 minutes.
-
-The shipped ones are from the first 60 of OpenKBP's training patients that we have, by name, and two IXI brains.
-"""
+"""Write registration/radius_weights.json: `make radius-weights`, or `python -m tools.fit_radius CT... --mr T1...`."""
 
 import argparse
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -23,16 +21,16 @@ _BLOCKS_PER_PAIR = 4000
 _SHRINKAGE = 3e-3
 
 
-def features_and_tre(image: Volume, seed: int, is_clean: bool) -> Array:
-    """Of some blocks in the body. The last column is the error in mm."""
+def features_and_tre(image: Volume, seed: int, is_clean: bool) -> tuple[list[str], Array]:
+    """The features' names, and their values in some blocks of the body. A last column is the TRE in mm."""
     pair = hard_pair(image, seed, is_clean)
     settings = RegistrationSettings(preset="fast" if seed % 3 == 2 and not is_clean else "default")
     deformation, evidence = fit(pair.fixed, pair.moving, settings, silent)
     points_mm = evidence.grid.points_mm()
     errors_mm = np.linalg.norm(deformation.map_points(points_mm) - pair.truth.map_points(points_mm), axis=1)
     usable = (nearest(pair.body, pair.fixed.grid.to_index(points_mm)) > 0) & np.isfinite(errors_mm)
-    rows = np.column_stack([evidence.features.reshape(len(points_mm), -1), errors_mm])[usable]
-    return np.random.default_rng(seed).choice(rows, _BLOCKS_PER_PAIR)
+    rows = np.column_stack([*map(np.ravel, evidence.features.values()), errors_mm])[usable]
+    return list(evidence.features), np.random.default_rng(seed).choice(rows, _BLOCKS_PER_PAIR)
 
 
 def quantile_regression(rows: Array) -> Array:
@@ -66,5 +64,8 @@ if __name__ == "__main__":
     images = [*map(io.read_volume, options.ct), *[like_ct(io.read_volume(each)) for each in options.mr] * 2]
     images += [pelvic_case().planning_ct] * 6
     cases = [(image, False) for image in images] + [(image, True) for image in images[: len(options.ct) // 3]]
-    rows = np.concatenate([features_and_tre(image, seed, is_clean) for seed, (image, is_clean) in enumerate(cases)])
-    np.save(WEIGHTS_FILE, quantile_regression(rows).astype(np.float32))
+    names, rows = zip(
+        *(features_and_tre(image, seed, is_clean) for seed, (image, is_clean) in enumerate(cases)), strict=True
+    )
+    weights = zip(["constant", *names[0]], quantile_regression(np.concatenate(rows)).round(6).tolist(), strict=True)
+    WEIGHTS_FILE.write_text(json.dumps(dict(weights), indent=1) + "\n", encoding="utf-8")

@@ -51,14 +51,14 @@ def _edited(masks: dict[str, Array], body: Array, spacing_mm: Array, random: np.
 
 def _terms(masks: dict[str, Array], body: Array, seed: int) -> list[Term]:
     random, taken, terms = np.random.default_rng(seed), np.zeros_like(body), []
-    proportions_with_targets = random.uniform() < 0.3
+    overlaps_targets = random.uniform() < 0.3
     for name in sorted((name for name in masks if name.startswith("PTV")), reverse=True):
         weight = np.exp(random.uniform(np.log(500), np.log(2000)))
         terms.append((masks[name] & ~taken, float(name[3:]), weight, weight))
         taken = taken | masks[name]
     for name in (name for name in masks if not name.startswith("PTV")):
         limit_gy, weight = random.uniform(*_LIMITS_GY.get(name, _OTHER_LIMITS_GY)), np.exp(random.uniform(3, 6))
-        terms.append((masks[name] & (proportions_with_targets | ~taken), limit_gy, 0.0, weight))
+        terms.append((masks[name] & (overlaps_targets | ~taken), limit_gy, 0.0, weight))
     terms.append((body & ~taken, random.uniform(20, 50), 0.0, np.exp(random.uniform(3.5, 5.7))))
     return [(np.flatnonzero(mask[body]), *rest) for mask, *rest in terms if mask[body].any()]  # type: ignore[misc]
 
@@ -69,9 +69,9 @@ def _optimised(influence: Any, terms: list[Term], iterations: int) -> Array:
         slope = np.zeros_like(gy)
         for voxels, aim_gy, below, above in terms:
             excess = gy[voxels] - aim_gy
-            pull = np.where(excess < 0, below, above) * excess / len(voxels)
-            total += pull @ excess
-            slope[voxels] += 2 * pull
+            weighted = np.where(excess < 0, below, above) * excess / len(voxels)
+            total += weighted @ excess
+            slope[voxels] += 2 * weighted
         return total, (influence.T @ slope).astype(float)
 
     start, bounds = np.zeros(influence.shape[1]), optimize.Bounds(0, np.inf)
@@ -123,7 +123,9 @@ def replan(patient: Path, output: Path) -> None:
         used, gy = set(beamlets_for(target)[2]), np.zeros(body.shape)
         terms = _terms(masks | {"PTV70": target}, body, seed)
         gy[body] = _optimised(influence[:, [ray in used for ray in rays]], terms, iterations)
-        sitk.WriteImage(image_of(np.round(gy * 32) / 32), output / f"{f'edit{number}_' * bool(number)}dose.nrrd", True)
+        sitk.WriteImage(
+            image_of(np.round(gy * 32) / 32), output / (f"edit{number}_dose.nrrd" if number else "dose.nrrd"), True
+        )
         if number:
             sitk.WriteImage(image_of(target), output / f"edit{number}_PTV70.nrrd", True)
     print(patient.name, np.sort(angles % 360).round(1).tolist(), influence.nnz, flush=True)

@@ -3,7 +3,7 @@ from functools import partial
 
 from support import DATA
 
-from benchmarks import accuracy, calibration, choices, dvh, edits, interfaces, registration, scale, speed
+from benchmarks import accuracy, calibration, choices, dvh, edits, interfaces, registration, scale, simd, speed
 
 PARTS = {
     **{name: partial(registration.against_peers, name) for name in registration.SETS},
@@ -24,6 +24,7 @@ PARTS = {
     "interfaces": interfaces.all_figures,
     "first-use": interfaces.first_use,
     "start": speed.start_up,
+    "simd": simd.gains,
     "kernels": speed.kernels,
 }
 

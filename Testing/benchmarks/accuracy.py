@@ -54,7 +54,9 @@ def sampling(radius_mm=10, threshold_gy=50):
     for patient in patients()[:5]:
         dose, chosen = io.read_dose(patient / "dose.nrrd"), {"thresholds_gy": (threshold_gy,), "extremes": True}
         results = {
-            each: propagate(dose, dose.grid, CertaintyMap(radius_mm), settings=PropagationSettings(kernel=each, **chosen))
+            each: propagate(
+                dose, dose.grid, CertaintyMap(radius_mm), settings=PropagationSettings(kernel=each, **chosen)
+            )
             for each in errors
         }
         in_gradient = (results["uniform"].std.values > 2) & (results["uniform"].coverage.values == 1)

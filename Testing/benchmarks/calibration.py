@@ -88,7 +88,10 @@ def known_errors():
         dose, structures = io.read_dose(patient / "dose.nrrd"), io.read_structures(patient / "structures.seg.nrrd")
         masks, settings = masks_in(patient / "structures.seg.nrrd"), PropagationSettings(quantiles=quantiles)
         inputs = {"structures": structures, "constraints": _constraints(masks), "settings": settings}
-        results = {proportion: propagate(dose, dose.grid, CertaintyMap(RADIUS_MM, proportion), **inputs) for proportion in (1, 0.9)}
+        results = {
+            proportion: propagate(dose, dose.grid, CertaintyMap(RADIUS_MM, proportion), **inputs)
+            for proportion in (1, 0.9)
+        }
         region = (dose.gy > _LEAST_GY) & (results[0.9].coverage.values == 1)
         needed, generator = np.any([region, *masks.values()], 0), np.random.default_rng(number)
         for _ in range(FIELDS_PER_PATIENT):

@@ -23,7 +23,10 @@ def _text(text, stated, observed, **more):
 def coverage_chart(stated, observed_by_name):
     parts = [tag("rect", width="100%", height="100%", fill="white"), _line([(0, 0), (1, 1)], "#888")]
     for proportion in (0, 0.2, 0.4, 0.6, 0.8, 1):
-        parts += [_line([(proportion, 0), (proportion, 1)], "#e2e2e2"), _line([(0, proportion), (1, proportion)], "#e2e2e2")]
+        parts += [
+            _line([(proportion, 0), (proportion, 1)], "#e2e2e2"),
+            _line([(0, proportion), (1, proportion)], "#e2e2e2"),
+        ]
         parts += [_text(f"{proportion:.0%}", proportion, -0.06), _text(f"{proportion:.0%}", -0.07, proportion - 0.015)]
     for number, (name, observed) in enumerate(observed_by_name.items()):
         parts.append(_line([(0, 0), *zip(stated, observed, strict=True)], _COLOURS[number], 2))

@@ -133,7 +133,7 @@ def test_an_input_is_never_overwritten_and_a_failed_write_changes_nothing(comman
     def disk_full(*arguments):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(export, "write_report", disk_full)
+    monkeypatch.setattr("doseconfidence.results.result.json_text", disk_full)
     assert command(*f"{PROPAGATE} --radius 5".split()) == 1
     assert snapshot(tmp_path) == before
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ from doseconfidence.io.dicom.writing import write_reg
 from doseconfidence.io.dicom.writing import write_rtdose as export_rtdose
 from doseconfidence.io.images import grid_of
 from doseconfidence.space import DisplacementField, Dose, DoseMetadata
+from doseconfidence.space.dose_metadata import Derivation
 
 NAME = "=<b>Cord</b>"
 MAP = "propagate --dose plan --reference daily --radius 2 -o out"
@@ -135,7 +137,7 @@ def test_a_report_puts_the_plans_dose_first_and_says_what_the_others_are(command
     assert "no structure set shares its frame" in page
     assert "no planned dose" in capsys.readouterr().err
     Path("plan/QA").unlink()
-    assert io.read_dose("plan").metadata == DoseMetadata(50, 25)
+    assert replace(io.read_dose("plan").metadata, patient="") == DoseMetadata(50, 25)
 
 
 def test_a_report_outlasts_an_unreadable_backdrop_a_stray_file_and_a_second_export(command, capsys):
@@ -154,7 +156,7 @@ def test_a_report_outlasts_an_unreadable_backdrop_a_stray_file_and_a_second_expo
 def test_a_name_that_outranks_the_plan_and_a_foreign_structure_set_are_pointed_out(command, capsys):
     write_rtstruct("other", {"PTV_10": sphere(8), "A": sphere(5), "B": sphere(4)}, PatientID="7")
     assert command(*["dvh", "--dose", "plan", "--structures", "other", "--metric", "Mean[%]", "-o", "out"]) == 0
-    sentence, notes = "100% of dose is 10 Gy in PTV_10; 50 Gy elsewhere.", capsys.readouterr().err
+    sentence, notes = "100% of dose is 10 Gy in PTV_10; 50 Gy elsewhere", capsys.readouterr().err
     assert all(each in notes for each in (sentence, "not the set that the dose was planned on", "patient ID"))
     assert sentence in report_in("out")[1]
 
@@ -226,7 +228,7 @@ def test_impact_takes_an_edit_from_an_rtstruct_and_compares_only_like_doses(comm
 def test_an_exported_dose_and_field_keep_their_places_on_any_grid(reorientation):
     grid, fixed, moving = oblique_grid(), entry_in(Path("plan/ct0")), entry_in(Path("daily/cbct0"))
     dose, points_mm = blob_dose(grid), np.random.default_rng(0).uniform(-15, 15, (100, 3))
-    export_rtdose(Path("d.dcm"), Dose(*reoriented(dose.gy, grid, reorientation)), "mean dose", fixed)
+    export_rtdose(Path("d.dcm"), Dose(*reoriented(dose.gy, grid, reorientation)), Derivation.MAPPED, fixed)
     by_itk = sitk.ReadImage("d.dcm")
     assert grid_of(by_itk).coincides_with(io.read_dose("d.dcm").grid)
     np.testing.assert_allclose(io.read_dose("d.dcm").at(points_mm)[0], dose.at(points_mm)[0], atol=0.01)
@@ -259,6 +261,6 @@ def test_register_checks_landmarks_and_its_reg_serves_propagate_both_ways(comman
                 f"propagate --dose again/nominal.dcm --reference {reference} --radius 0 -o x --transform found/{stored}"
             )
             assert command(*line.split()) == 2
-            assert "must lead from the reference" in capsys.readouterr().err
+            assert "leads the wrong way" in capsys.readouterr().err
     assert command(*f"{back}.dcm".split()) == 0
     assert io.read_dose("back/nominal.nrrd").at(np.zeros((1, 3)))[0] == pytest.approx(50, abs=0.05)

@@ -204,7 +204,7 @@ def test_doses_are_added_to_a_table_summed_and_offered_to_contour_impact(app, ph
     assert "row 2: no nodes of the right kind are named 'Dose'" in ui.statusLabel.text
 
 
-def test_outputs_proportion_a_folder_in_the_doses_study(app, phantom):
+def test_outputs_share_a_folder_in_the_doses_study(app, phantom):
     hierarchy = app.scene.GetSubjectHierarchyNode()
     study = hierarchy.CreateStudyItem(hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Patient"), "Plan")
     hierarchy.CreateItem(study, phantom.dose)
@@ -322,7 +322,7 @@ def test_a_transform_is_not_used_quietly_where_it_does_not_apply(app, phantom):
     assert panel.ui.transformSelector.currentNode() is first
 
     panel.ui.transformSelector.setCurrentNode(residual)
-    assert panel.logic.apply().run.summary.startswith("Check: the moving scan was under")
+    assert panel.logic.apply().run.summary.startswith("Caution: the moving scan was under")
     panel.ui.referenceSelector.setCurrentNode(phantom.daily_ct)
     app.click(panel)
     assert "leads away from Daily CT" in panel.ui.statusLabel.text
@@ -486,11 +486,11 @@ def test_a_worker_killed_at_any_stage_leaves_nothing_and_the_next_job_runs(app, 
         (worker := panel.background.worker or background._idle_workers[0])._process.kill()
         worker._process.wait()
 
-    def cut_short(stream):
+    def cut_short(stream, held):
         header = stream.readline()
         if b'"array"' in header:
             kill()
-        return receive(SimpleNamespace(readline=lambda: header, readinto=stream.readinto))
+        return receive(SimpleNamespace(readline=lambda: header, readinto=stream.readinto), held)
 
     if stage in ("idle", "exporting"):
         app.click(panel)

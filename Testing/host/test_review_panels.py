@@ -72,7 +72,7 @@ def test_a_protocol_a_predicted_dose_and_the_impact_map(app, phantom, tmp_path):
     app.click(panel, "mapButton")
     assert "no plan was made" in panel.ui.summaryLabel.text
     nodes = panel.nodes
-    expansion_mm = slicer.util.arrayFromModelPointData(nodes.surface, "Leeway")
+    expansion_mm = slicer.util.arrayFromModelPointData(nodes.surface, "Expansion")
     assert 0 < expansion_mm.min() <= expansion_mm.max() == pytest.approx(15)
     np.testing.assert_allclose(nodes.surface.GetPolyData().GetBounds(), (-31, 31, -26, 26, -29, 29), atol=2)
     assert (panel.logic.export(nodes, tmp_path / "map").parent / "leeway.nrrd").exists()

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 import slicer
 import slicer_host  # noqa: F401  (it provides the parts of Slicer that the scene imports)
 import vtk
+from pydicom import dcmread
 from support import ball, blob_dose, centred_grid, dice, itk_transforms, oblique_grid, ramp_dose, shift
 from synthetic_dicom import FRAME, OTHER_FRAME, write_deformable_reg, write_series
 
@@ -279,7 +280,7 @@ def test_refilling_spares_what_a_clone_relies_on_and_undoes_itself_on_failure(ap
     first = logic.propagate(dose, dose, 2, update=True)
     count = app.scene.GetNumberOfNodes()
     with monkeypatch.context() as patch:
-        patch.setattr("doseconfidence.host.results.propagation.bands_table", lambda *_: 1 / 0)
+        patch.setattr("doseconfidence.host.results.propagation.PropagationNodes", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             logic.propagate(dose, dose, 6, thresholds_gy=[5], update=True)
     assert app.scene.GetNumberOfNodes() == count
@@ -361,7 +362,7 @@ def test_a_job_that_fails_or_is_cancelled_leaves_the_scene_as_it_was(app, load, 
     count = app.scene.GetNumberOfNodes()
     for given, cause in [
         (ct, "item1: not a dose"),
-        (None, "the dose must be"),
+        (None, "needs the dose"),
         (segments, "the dose must be"),
         (empty, "Nothing: the volume is empty"),
     ]:
@@ -376,19 +377,22 @@ def test_a_job_that_fails_or_is_cancelled_leaves_the_scene_as_it_was(app, load, 
 def test_a_deformable_reg_is_loaded_as_the_standard_defines_it(app, tmp_path, monkeypatch, is_reversed):
     grid, pre = centred_grid((12, 12, 12), 8.0), shift((4, -3, 2)).matrix
     write_deformable_reg(tmp_path / "reg", np.full((*grid.shape, 3), 1.0), grid, pre, np.eye(4))
-    write_series(tmp_path, lambda mm: 0 * mm[..., 0], FrameOfReferenceUID=[FRAME, OTHER_FRAME][is_reversed])
-    reference = app.scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
-    reference.SetAttribute("DICOM.instanceUIDs", "1.2.3")
-    monkeypatch.setattr(
-        slicer, "dicomDatabase", SimpleNamespace(fileForInstance=lambda uid: str(tmp_path / "ct0")), raising=False
+    files = write_series(tmp_path, lambda mm: 0 * mm[..., 0], FrameOfReferenceUID=[FRAME, OTHER_FRAME][is_reversed])
+    scan = io.read_volume(tmp_path / "ct0")
+    io.write_volume(tmp_path / "ct.nrrd", Volume(scan.values, scan.grid.moved(np.eye(4))))
+    reference, first = (
+        app.load_volume(tmp_path / "ct.nrrd"),
+        min(files, key=lambda each: dcmread(each).ImagePositionPatient[2]),
     )
+    reference.SetAttribute("DICOM.instanceUIDs", "1.2.3")
+    monkeypatch.setattr(slicer, "dicomDatabase", SimpleNamespace(fileForInstance=lambda uid: str(first)), raising=False)
     node = app.logic("DoseUncertainty").load_registration(tmp_path / "reg", reference)
     moved_ras = node.GetTransformFromParent().TransformPoint(0, 0, 0)
     assert moved_ras == pytest.approx(np.array([-5, 2, 3]) * (-1 if is_reversed else 1), abs=0.01)
 
     write_series(tmp_path, lambda mm: 0 * mm[..., 0], FrameOfReferenceUID="1.2.3.4")
-    with pytest.raises(InputError, match="was loaded for another scan"):
-        require_leading_from(reference, node)
+    with pytest.raises(InputError, match="it must lead from the reference to the dose"):
+        app.logic("DoseUncertainty").propagate(reference, reference, 0, node)
     node.SetName("1: REG_DeformableRegistrationGrid")
     with pytest.raises(InputError, match="SlicerRT does not load a deformable REG as DICOM defines it"):
         mapping_through([node])

@@ -39,10 +39,10 @@ API_FILE = DATA.parent / "slicer-widget-api.json"
 )
 def test_what_pythonqt_refuses_is_refused(line, error):
     with pytest.raises(error):
-        exec(line, {"qt": qt, "slicer": slicer, "host": host})
+        exec(line, {"qt": qt, "slicer": slicer, "slicer_host": slicer_host})
 
 
-def test_wrapped_classes_proportion_no_hierarchy_and_lists_come_as_tuples():
+def test_wrapped_classes_share_no_hierarchy_and_lists_come_as_tuples():
     button = qt.QPushButton()
     assert (isinstance(button, qt.QPushButton), isinstance(button, qt.QWidget)) == (True, False)
     assert button.inherits("QWidget")
@@ -83,7 +83,7 @@ def test_a_timer_that_nobody_keeps_never_fires(app):
 
 
 def test_a_misspelt_property_in_a_form_is_refused(tmp_path):
-    form = (slicer_host.ROOT / "doseconfidence/panels/Run.ui").read_text(encoding="utf-8")
+    form = (slicer_host.ROOT / "doseconfidence/host/panels/Run.ui").read_text(encoding="utf-8")
     (tmp_path / "a.ui").write_text(form.replace('"wordWrap"', '"wordwrap"'), encoding="utf-8")
     with pytest.raises(ValueError, match="wordwrap"):
         slicer.util.loadUI(str(tmp_path / "a.ui"))

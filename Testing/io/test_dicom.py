@@ -180,7 +180,9 @@ def test_a_structure_set_keeps_holes_colours_and_empty_rois_and_names_the_points
     ring, empty = read.structures(write_rtstruct("s", {"Iso": [[(1, 2, 3)]], "Öhre": holed, "Undrawn": []}))
     assert (ring.name, ring.colour, empty.name, empty.volume_cc) == ("Öhre", (1, 0, 0.2), "Undrawn", 0)
     assert 1000 * ring.volume_cc == pytest.approx(np.pi * (64 - 16) * 9, rel=1e-3)
-    assert list(map(str, read.findings["structures"])) == ["points and open lines have no volume, and were left out: Iso"]
+    assert list(map(str, read.findings["structures"])) == [
+        "points and open lines have no volume, and were left out: Iso"
+    ]
 
 
 @pytest.mark.parametrize("kind", ["dose", "structures", "slice", "registration"])

@@ -21,9 +21,9 @@ from doseconfidence.io.bounds import bounds_beside
 from doseconfidence.io.constraints import constraints_from_rows
 from doseconfidence.io.courses import read_courses
 from doseconfidence.io.folder import earlier_run
-from doseconfidence.io.volumes import stated_delivery
+from doseconfidence.io.metadata import DOSE_KEY, dose_header, dose_metadata_in
 from doseconfidence.settings.numbers import number_in
-from doseconfidence.space import Grid, Structure, Volume
+from doseconfidence.space import DoseMetadata, Grid, Structure, Volume
 from doseconfidence.space.stacking import Drawing, stacked
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -245,17 +245,20 @@ def test_a_report_nested_without_end_is_no_earlier_run():
     assert earlier_run(Path.cwd()) == (None, set())
 
 
+TYPED_RECORD = json.loads(dose_header(DoseMetadata(60))[DOSE_KEY])
+
+
 @many
-@given(st.dictionaries(st.sampled_from(["prescription_gy", "fractions", "is_effective", "part"]), JSON, max_size=1))
-@example({"fractions": 2.5})
-@example({"is_effective": "false"})
-@example({"part": 5})
-def test_any_delivery_is_refused_or_has_its_types(stated):
+@given(st.dictionaries(st.sampled_from(list(TYPED_RECORD)), JSON, max_size=1), st.booleans())
+@example({"fractions": 2.5}, False)
+@example({"is_effective": "false"}, False)
+@example({"part": 5}, False)
+def test_any_dose_metadata_is_refused_or_has_its_types(stated, is_typed):
     with suppress(InputError):
-        found = stated_delivery(json.dumps(stated))
+        found = dose_metadata_in({DOSE_KEY: json.dumps((TYPED_RECORD if is_typed else {}) | stated)})
         assert found.is_effective in (True, False)
         assert found.fractions in (None, *range(1, 1001))
-        assert isinstance(found.part, str)
+        assert all(map(str, found.cautions))
 
 
 COORDINATES_MM = st.integers(-3, 3).map(float) | st.floats(-40, 40)

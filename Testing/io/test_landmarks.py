@@ -66,9 +66,10 @@ def test_doubtful_landmarks_are_refused(tmp_path, name, text, cause):
 def test_pairs_go_by_label_or_else_by_order_and_never_by_a_guess():
     fixed = Landmarks(("a", "b"), LPS_MM)
     assert LandmarkPairs.of(fixed, Landmarks(("b", "a"), LPS_MM[::-1])).tre_mm(IDENTITY).tolist() == [0, 0]
-    assert LandmarkPairs.of(fixed, Landmarks(("F-1", "F-2"), np.add(LPS_MM, (0, 3, 4)))).tre_mm(
-        IDENTITY
-    ).tolist() == [5, 5]
+    assert LandmarkPairs.of(fixed, Landmarks(("F-1", "F-2"), np.add(LPS_MM, (0, 3, 4)))).tre_mm(IDENTITY).tolist() == [
+        5,
+        5,
+    ]
     for labels, cause in {("c", "a"): "neither in their labels nor", ("a",): "2 fixed landmarks but 1"}.items():
         with pytest.raises(InputError, match=cause):
             LandmarkPairs.of(fixed, Landmarks(labels, LPS_MM[: len(labels)]))

@@ -59,7 +59,9 @@ def test_training_finds_a_known_map_and_a_resumed_run_ends_where_a_whole_one_doe
     with pytest.raises(Cancelled):
         trained(tmp_path / "parts", 400, interrupt)
     shares = []
-    assert torch.equal(trained(tmp_path / "parts", 400, lambda proportion, _: shares.append(proportion)).weight, whole.weight)
+    assert torch.equal(
+        trained(tmp_path / "parts", 400, lambda proportion, _: shares.append(proportion)).weight, whole.weight
+    )
     assert shares[0] > 0.1
     with pytest.raises(InputError, match="other data"):
         trained(tmp_path / "parts", 500, card={"patients": 3})

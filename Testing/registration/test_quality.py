@@ -146,7 +146,10 @@ def test_an_initial_transform_finds_a_scan_turned_too_far_and_a_mask_picks_what_
     is_left = positions_mm(ct.grid)[..., 0] > 40
     torn = Volume(np.where(is_left, np.roll(ct.values, 3, 1), ct.values), ct.grid)
     masked = register(
-        ct, torn, RegistrationSettings(preset="fast", alignment="rigid"), start=Start(None, Structure("", is_left, ct.grid))
+        ct,
+        torn,
+        RegistrationSettings(preset="fast", alignment="rigid"),
+        start=Start(None, Structure("", is_left, ct.grid)),
     )
     np.testing.assert_allclose(masked.deformation.affine.map_points([90, 0, 0]), [[90, 12, 0]], atol=1)
     beyond = register(ct, torn, FAST, start=Start(None, None, Structure("", is_left, ct.grid))).certainty

@@ -79,8 +79,7 @@ def test_the_same_input_gives_the_same_output_however_it_is_stored(a_coarse_case
     )
     points_mm = organ_points_mm(a_coarse_case)
     assert (
-        np.linalg.norm(turned.dvf.map_points(points_mm) - a_registration.dvf.map_points(points_mm), axis=1).max()
-        < 0.1
+        np.linalg.norm(turned.dvf.map_points(points_mm) - a_registration.dvf.map_points(points_mm), axis=1).max() < 0.1
     )
 
 

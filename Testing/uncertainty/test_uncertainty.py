@@ -165,7 +165,12 @@ def test_bounds_are_ordered_and_nested(by_mm, radius_mm, kernel, confidence):
     dose, organs = blob_dose(GRID), [ball("a", WIDER, radius_mm=16)]
     narrow, wide = (
         propagate(
-            dose, WIDER, CertaintyMap(radius_mm), shift(by_mm), organs, settings=PropagationSettings(kernel=kernel, confidence=each)
+            dose,
+            WIDER,
+            CertaintyMap(radius_mm),
+            shift(by_mm),
+            organs,
+            settings=PropagationSettings(kernel=kernel, confidence=each),
         )
         for each in (confidence, 0.99)
     )

@@ -21,13 +21,34 @@ _SHAPES: dict[Kind, dict[str, Any]] = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
     def add(self, name: str, flag: str, text: str, **shape: Any) -> None:
         flags = ["-o", "--output"] if name == "output" else [flag_of(name, flag)]
         self.add_argument(*flags, dest=name, help=text.replace("%", "%%"), **shape)
+
+    def declare(self, job: type[Job[Any]]) -> None:
+        self.set_defaults(job=job)
+        inputs = sorted(declared(job, Input), key=lambda each: each[0].kw_only is True)
+        for own, _, stated in (each for each in inputs if each[2].kind is not Kind.BOUNDS):
+            text, shape = f"{stated.help}: {stated.kind.value}", _SHAPES.get(stated.kind, {"metavar": "FILE"})
+            if stated.is_positional:
+                self.add_argument(own.name, help=text, metavar=own.name.upper(), nargs=shape.get("nargs"))
+            else:
+                self.add(own.name, stated.flag, text, required=is_required(own.default), **shape)
+        if saves(job):
+            is_optional = job.default_folder or job.only_for_report
+            self.add(
+                "output", "", "the output folder", metavar="DIR", default=job.default_folder, required=not is_optional
+            )
+            self.add("identify", "", "name the patient and the files in the report", action="store_true")
+        if job.dicom_output:
+            self.add("dicom", "", f"also write {job.dicom_output}", action="store_true")
+        for own, kind, option in declared(job, Option):
+            if own.name not in job.omitted:
+                self.add(own.name, option.flag, option.text(own.default), **_shape_of(option, kind, own.default))
 
 
 def flag_of(name: str, stated: str = "") -> str:
@@ -44,35 +65,13 @@ def _shape_of(option: Option, kind: object, default: object) -> dict[str, Any]:
     return {"action": "append", "metavar": repeated[kind]} if kind in repeated else {"metavar": value}
 
 
-def _declare(command: _Parser, job: type[Job[Any]]) -> None:
-    command.set_defaults(job=job)
-    inputs = sorted(declared(job, Input), key=lambda each: each[0].kw_only is True)
-    for own, _, stated in (each for each in inputs if each[2].kind is not Kind.BOUNDS):
-        text, shape = f"{stated.help}: {stated.kind.value}", _SHAPES.get(stated.kind, {"metavar": "FILE"})
-        if stated.is_positional:
-            command.add_argument(own.name, help=text, metavar=own.name.upper(), nargs=shape.get("nargs"))
-        else:
-            command.add(own.name, stated.flag, text, required=is_required(own.default), **shape)
-    if saves(job):
-        is_optional = job.default_folder or job.only_for_report
-        command.add(
-            "output", "", "the output folder", metavar="DIR", default=job.default_folder, required=not is_optional
-        )
-        command.add("identify", "", "name the patient and the files in the report", action="store_true")
-    if job.dicom_output:
-        command.add("dicom", "", f"also write {job.dicom_output}", action="store_true")
-    for own, kind, option in declared(job, Option):
-        if own.name not in job.omitted:
-            command.add(own.name, option.flag, option.text(own.default), **_shape_of(option, kind, own.default))
-
-
 def saves(job: type[Job[Any]]) -> bool:
     """A training job writes its folder itself."""
     return "output" not in job.__dataclass_fields__
 
 
 def parser() -> argparse.ArgumentParser:
-    root = _Parser(prog="doseconfidence", description="Registration, dose uncertainty and contour impact.")
+    root = Parser(prog="doseconfidence", description="Registration, dose uncertainty and contour impact.")
     root.add_argument("--version", action="version", version=__version__)
     groups = {"": root.add_subparsers(metavar="COMMAND", required=True)}
     for job in map(job_named, JOBS):
@@ -81,10 +80,7 @@ def parser() -> argparse.ArgumentParser:
             groups[group] = (
                 groups[""].add_parser(group, help=f"{group} a network").add_subparsers(metavar="NETWORK", required=True)
             )
-        _declare(
-            groups[group].add_parser(
-                name, help=job.__doc__, description=job.__doc__, argument_default=argparse.SUPPRESS
-            ),
-            job,
-        )
+        groups[group].add_parser(
+            name, help=job.__doc__, description=job.__doc__, argument_default=argparse.SUPPRESS
+        ).declare(job)
     return root

@@ -10,8 +10,7 @@ from doseconfidence.dvh.histogram import Dvh
 from doseconfidence.dvh.ranking import Ranking
 from doseconfidence.errors import InputError
 from doseconfidence.findings.outcomes import figures
-from doseconfidence.settings.limits import ALPHA_BETAS_GY
-from doseconfidence.settings.limits import MAX_DOSE_GY
+from doseconfidence.settings.limits import ALPHA_BETAS_GY, MAX_DOSE_GY
 
 EQD2 = "EQD2Gy"
 GY_PER_UNIT = {"Gy": 1.0, "cGy": 0.01, EQD2: 1.0}

@@ -193,7 +193,7 @@ class Inputs:
 
     def certainties(self, given: object, owner: str = "") -> list[CertaintyMap]:
         """One radius or several, each in mm or as a volume."""
-        radii = given if isinstance(given, list | tuple) else [given]
+        radii = given if isinstance(given, list | tuple) else [] if given is None else [given]
         return [
             self._certainty(each, f"radius {n + 1}{owner}" if n else f"radius{owner}") for n, each in enumerate(radii)
         ]

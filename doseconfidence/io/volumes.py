@@ -1,7 +1,7 @@
 """Images, doses and certainty maps."""
 
-from collections.abc import Mapping
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np

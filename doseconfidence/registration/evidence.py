@@ -21,8 +21,8 @@ _NEIGHBOURHOODS_MM = (5.0, 15.0)
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    features: Array
-    """(k, j, i, n): the logarithms of quantities that grow or fall with the error."""
+    features: dict[str, Array]
+    """(k, j, i) logarithms of quantities that grow or fall with the TRE, by name."""
     grid: Grid
     is_in_both: Array
     """For each block, whether both scans show anatomy there."""
@@ -55,20 +55,23 @@ def evidence_of(
     slopes = np.stack(list(np.gradient(offsets_mm, 2 * voxel_mm, axis=(0, 1, 2))), 3).reshape(*blocks.shape, 9)
     bending_per_mm = np.linalg.norm(np.gradient(slopes, 2 * voxel_mm, axis=(0, 1, 2)), axis=(0, 4))
     # Each with the size below which it says nothing more.
-    local = [
-        (matches.spread.clip(min=0).sqrt().numpy() / REACH_VOXELS, 0.02),
-        (matches.offset.norm(dim=3).numpy() * voxel_mm, 0.05),
-        (matches.cost_proportion.numpy(), 0.02),
-        *((np.linalg.norm(offsets_mm - _offsets_mm(each, blocks), axis=3), 0.05) for each in earlier),
-        *(
-            (Volume(each.numpy(), estimate.level.knots).resampled(blocks).values, 0.05)
-            for each in estimate.uncertainties_mm
-        ),
-        (np.linalg.norm(offsets_mm, axis=3), 1.0),
-        (np.linalg.norm(slopes, axis=3), 0.02),
-        (bending_per_mm, 0.0005),
-    ]
-    features = []
+    before_last_level, of_network = (np.linalg.norm(offsets_mm - _offsets_mm(each, blocks), axis=3) for each in earlier)
+    imprecision_mm, inconsistency_mm = (
+        Volume(each.numpy(), estimate.level.knots).resampled(blocks).values for each in estimate.uncertainties_mm
+    )
+    local = {
+        "spread of the matches": (matches.spread.clip(min=0).sqrt().numpy() / REACH_VOXELS, 0.02),
+        "offset of the matches": (matches.offset.norm(dim=3).numpy() * voxel_mm, 0.05),
+        "relative cost": (matches.cost_proportion.numpy(), 0.02),
+        "change at the last level": (before_last_level, 0.05),
+        "distance from the network": (of_network, 0.05),
+        "imprecision of the network": (imprecision_mm, 0.05),
+        "inconsistency of the network": (inconsistency_mm, 0.05),
+        "displacement": (np.linalg.norm(offsets_mm, axis=3), 1.0),
+        "strain": (np.linalg.norm(slopes, axis=3), 0.02),
+        "bending": (bending_per_mm, 0.0005),
+    }
+    nearby: dict[float, dict[str, Array]] = {}
     for width_mm in _NEIGHBOURHOODS_MM:
 
         def blurred(values: Array, width_blocks: float = width_mm / (2 * voxel_mm)) -> Array:
@@ -77,14 +80,20 @@ def evidence_of(
         seen = blurred(in_view) + 0.01
         fixed_energy, moving_energy, shared = (blurred(each * in_view) / seen for each in moments)
         unlike = 1 - np.abs(shared) / np.sqrt((fixed_energy + NOISE**2) * (moving_energy + NOISE**2))
-        features += [np.log(seen), np.log(np.abs(shared) + NOISE**2), np.log(unlike + 0.005)]
-        features += [np.log(blurred(values * (in_view + 0.01)) / seen + floor) for values, floor in local]
+        nearby[width_mm] = {
+            "in view": np.log(seen),
+            "covariance": np.log(np.abs(shared) + NOISE**2),
+            "mismatch": np.log(unlike + 0.005),
+        }
+        nearby[width_mm] |= {
+            name: np.log(blurred(values * (in_view + 0.01)) / seen + floor) for name, (values, floor) in local.items()
+        }
+    features = {f"{name} within {mm:g} mm": each for mm, own in nearby.items() for name, each in own.items()}
+    features["voxel size"] = np.log(voxel_mm)
     # How hard the pair is as a whole. Edges show that best, since noise does not.
     edges = in_view * np.minimum(np.abs(moments[2]), np.quantile(np.abs(moments[2]), 0.99)) + 1e-12
-    overall = [
-        np.average(each, weights=weights)
-        for weights in (in_view + 1e-6, edges)
-        for each in features[1 : 3 + len(local)]
-    ]
-    features += [np.full(blocks.shape, each) for each in (np.log(voxel_mm), *overall)]
-    return Evidence(np.stack(features, 3, dtype=np.float32), blocks, in_view >= in_view.max() / 4)
+    for where, weights in (("in all anatomy", in_view + 1e-6), ("at all edges", edges)):
+        finest = list(nearby[_NEIGHBOURHOODS_MM[0]].items())[1:]
+        features |= {f"{name} {where}": np.average(each, weights=weights) for name, each in finest}
+    on_blocks = {name: np.broadcast_to(each, blocks.shape) for name, each in features.items()}
+    return Evidence(on_blocks, blocks, in_view >= in_view.max() / 4)

@@ -78,14 +78,15 @@ class Option:
     def _pairs(self, value: Any, has_numbers: bool) -> Iterator[tuple[str, Any]]:
         listed = filter(str.strip, value.split(";")) if isinstance(value, str) else _each_of(value)
         for each in value.items() if isinstance(value, Mapping) else listed:
-            if isinstance(each, str):
-                name, _, given = map(str.strip, each.rpartition("=") if has_numbers else each.partition("="))
-                if not (name and given):
-                    form = "a name and a number, such as Rectum=5" if has_numbers else "two names, such as Eye_L=Eye1"
-                    raise InputError(f"write {form}, not '{each.strip()}'")
-                yield name, given
-            else:
-                yield each
+            if isinstance(each, tuple | list) and len(each) == 2:
+                yield str(each[0]), each[1]
+                continue
+            text = str(each).strip()
+            name, _, given = map(str.strip, text.rpartition("=") if has_numbers else text.partition("="))
+            if not (name and given):
+                form = "a name and a number, such as Rectum=5" if has_numbers else "two names, such as Eye_L=Eye1"
+                raise InputError(f"write {form}, not '{text}'")
+            yield name, given
 
     def _number(self, value: object, noun: str, is_whole: bool = False, may_be_a_list: bool = False) -> float:
         # "50,4" may be one number or two, and "1,000" one or a thousand.

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import json
+import os
 import pkgutil
 import re
 import sys
@@ -74,6 +75,8 @@ def send(stream: IO[bytes], message: object, held: Sequence[object] = ()) -> lis
         if dataclasses.is_dataclass(value):
             fields = {field.name: number_of(getattr(value, field.name)) for field in dataclasses.fields(value)}
             return ["dataclass", _name_of(type(value)), fields]
+        if isinstance(value, os.PathLike):
+            return ["plain", os.fspath(value)]
         return ["plain", value.item() if isinstance(value, np.generic) else value]
 
     def number_of(value: Any) -> int:

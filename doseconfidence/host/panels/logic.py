@@ -11,7 +11,7 @@ from doseconfidence.errors import InputError
 from doseconfidence.host.panels.module import join_application, phantom_steps
 from doseconfidence.host.panels.parameters import arguments_of
 from doseconfidence.host.scene import Node, marks, views
-from doseconfidence.host.scene.freshness import remember, remembered, stamps_of
+from doseconfidence.host.scene.freshness import gaining_defaults, remember, remembered, stamps_of
 from doseconfidence.host.scene.nodes import names_by_id
 from doseconfidence.host.scene.runs import Run
 from doseconfidence.host.steps import Outcome, Steps, run_here
@@ -67,7 +67,8 @@ class Logic(ScriptedLoadableModuleLogic):
         node = super().getParameterNode()
         if not node.GetAttribute(marks.FORMAT_ATTRIBUTE):
             node.SetAttribute(marks.FORMAT_ATTRIBUTE, marks.FORMAT_VERSION)
-        return self.parameters_type(node)
+        with gaining_defaults(node):
+            return self.parameters_type(node)
 
     def suggest_inputs(self, parameters: Any) -> None:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """Marking each run as soon as what it read has changed. Needs no numba."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import slicer
 import vtk
@@ -80,6 +80,17 @@ def remembered(run: Run) -> Stamps:
         inputs = [node for node in run.referred("Input") if changed != ("settings" if _is_settings(node) else "inputs")]
         _stamps_by_run[run.node.GetID()] = stamps_of(inputs)
     return _stamps_by_run[run.node.GetID()]
+
+
+@contextlib.contextmanager
+def gaining_defaults(parameters: Node) -> Iterator[None]:
+    """An earlier release's scene lacks the newer options. Adding them changes no result."""
+    before = [(parameters.GetID(), _content_stamp(parameters))]
+    with slicer.util.NodeModify(parameters):
+        yield
+        for stamps in _stamps_by_run.values():
+            if stamps.get(parameters.GetID()) == before:
+                stamps[parameters.GetID()] = [(parameters.GetID(), _content_stamp(parameters))]
 
 
 def forget_scene() -> None:

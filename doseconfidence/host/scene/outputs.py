@@ -18,7 +18,7 @@ from doseconfidence.host.scene.runs import Run
 from doseconfidence.host.scene.segments import store_segments
 from doseconfidence.host.scene.tables import store_table
 from doseconfidence.host.scene.volumes import store_image, store_volume_header
-from doseconfidence.io.metadata import CONTAINMENT_KEY, QUANTITY_KEY, Header, dose_header, frame_header
+from doseconfidence.io.metadata import CONTAINMENT_KEY, QUANTITY_KEY, dose_header, frame_header
 from doseconfidence.io.volumes import coverage_checksum
 from doseconfidence.report.tables import Table
 from doseconfidence.space import Array, CertaintyMap, Dose, Structure, Volume
