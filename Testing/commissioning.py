@@ -48,9 +48,7 @@ def prostate_agreement(app):
 
     folder, agreement = DICOM / "prostate", {}
     dose = placed_dose(app.load_volume(folder / "EclipseProstate_Dose.nrrd")).in_world()
-    structures = placed_structures(
-        app.load_segmentation(folder / "EclipseProstate_Structures.seg.vtm"), "structures"
-    ).in_world()
+    structures = placed_structures(app.load_segmentation(folder / "EclipseProstate_Structures.seg.vtm")).in_world()
     rows, gy_tolerance = rows_in(folder / "EclipseProstate_DvhTable_Eclipse.csv"), 0.01 * dose.gy.max()
     levels_gy = np.linspace(0, 1.1 * dose.gy.max(), 20_000)
     for structure in structures:

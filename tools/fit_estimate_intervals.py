@@ -1,8 +1,9 @@
-"""Print the constants of impact/fitted.py: `python -m tools.fit_estimate_intervals REPLANS PATIENTS`.
+"""Write impact/estimate_intervals.json: `make estimate-intervals`.
 
-REPLANS is the output of make_replans.py for some of the patients in the folder PATIENTS.
+Its arguments are the output of make_replans.py, and the folder of the patients that were re-planned.
 """
 
+import json
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,10 +16,13 @@ from doseconfidence import io
 from doseconfidence.dvh import Constraint, Metric, named
 from doseconfidence.impact import Edit, Review
 from doseconfidence.impact.edits import Trimming
+from doseconfidence.impact.fitted import CONSTANTS_FILE, TrimmedMeanError, VoxelError
 from doseconfidence.impact.intervals import CONFIDENCE, Probe
 from doseconfidence.space import Array
 
 _AT_MOST = ("Brainstem", "SpinalCord", "Mandible")
+_LEAST_ERROR_OF_TARGET_DOSE = 0.007
+"""For all metrics but means: half a Gy in 70, by which two runs of an optimiser can differ."""
 
 
 def errors_and_terms(replans: Path, patient: Path) -> Iterator[tuple[str, Array]]:
@@ -57,7 +61,7 @@ def quantile_weights(rows: Array, proportion: float) -> Array:
     found = optimize.linprog(
         costs, A_eq=np.hstack([terms, np.eye(count), -np.eye(count)]), b_eq=np.abs(rows[:, 0] - rows[:, 1])
     )
-    return found.x[: terms.shape[1]]
+    return found.x[: terms.shape[1]].round(4)
 
 
 if __name__ == "__main__":
@@ -65,11 +69,11 @@ if __name__ == "__main__":
     for folder in sorted(Path(sys.argv[1]).iterdir()):
         for kind, row in errors_and_terms(folder, Path(sys.argv[2], folder.name)):
             by_kind[kind].append(row)
-    for kind, found in by_kind.items():
-        rows = np.array(found)
-        ratio = np.abs(rows[:, 0] - rows[:, 1]).sum() / np.abs(rows[:, 0]).sum()
-        print(
-            kind,
-            quantile_weights(rows, (1 + CONFIDENCE) / 2 if kind == "trimmed" else CONFIDENCE).round(5),
-            f"{len(rows)} metrics, error ratio {ratio:.3f}, mean change {np.abs(rows[:, 0]).mean():.2f} Gy",
-        )
+    mean, other, trimmed = (np.array(by_kind[kind]) for kind in ("mean", "other", "trimmed"))
+    fitted = {
+        "mean": VoxelError(*quantile_weights(mean, CONFIDENCE)),
+        "other": VoxelError(*np.maximum(quantile_weights(other, CONFIDENCE), (_LEAST_ERROR_OF_TARGET_DOSE, 0, 0))),
+        "trimmed": TrimmedMeanError(*quantile_weights(trimmed, (1 + CONFIDENCE) / 2)),
+    }
+    named_values = {kind: each._asdict() for kind, each in fitted.items()}
+    CONSTANTS_FILE.write_text(json.dumps(named_values, indent=1) + "\n", encoding="utf-8")

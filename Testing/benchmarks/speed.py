@@ -18,7 +18,7 @@ def best_seconds(work):
 
 def start_up():
     """What loading the three modules adds to a process that has Slicer's own parts, and how soon Cancel acts."""
-    code = "import slicer_host, time; t = time.perf_counter(); slicer_host.load_modules(slicer_host.CHECKOUT); print(time.perf_counter() - t)"
+    code = "from slicer_host import *; import timeit; print(timeit.timeit(lambda: load_modules(CHECKOUT), number=1))"
     times = [float(subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.DEVNULL)) for _ in range(5)]
     print(f"loading the modules: {1000 * np.median(times):.0f} ms")
     with tempfile.TemporaryDirectory() as folder:

@@ -173,6 +173,7 @@ def test_inputs_that_came_from_no_file_get_checksums_of_their_content(tmp_path):
     assert len({*listed, *(io.Source.of("", each).sha256 for each in changed)}) == 7
 
 
+@pytest.mark.slow
 def test_the_demo_runs_the_chain_and_its_files_serve_the_readmes_commands(command, tmp_path, monkeypatch):
     assert command("demo") == 0
     report = json.loads((tmp_path / "demo-output/report.json").read_text())

@@ -256,11 +256,11 @@ def test_register_checks_landmarks_and_its_reg_serves_propagate_both_ways(comman
 
     back = "propagate --dose again/nominal.dcm --reference plan --radius 0 -o back --transform found/transform"
     for stored in ("transform.nrrd", "deformation.safetensors"):
-        for reference in ("daily", "plan"):
+        for reference, cause in (("daily", "different DICOM frames"), ("plan", "leads the wrong way")):
             line = (
                 f"propagate --dose again/nominal.dcm --reference {reference} --radius 0 -o x --transform found/{stored}"
             )
             assert command(*line.split()) == 2
-            assert "leads the wrong way" in capsys.readouterr().err
+            assert cause in capsys.readouterr().err
     assert command(*f"{back}.dcm".split()) == 0
     assert io.read_dose("back/nominal.nrrd").at(np.zeros((1, 3)))[0] == pytest.approx(50, abs=0.05)

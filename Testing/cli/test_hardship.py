@@ -30,6 +30,8 @@ from doseconfidence.runtime.progress import silent
 from doseconfidence.settings import TrainingSettings
 from doseconfidence.space import Structure, Volume
 
+pytestmark = pytest.mark.slow
+
 GRID = centred_grid((30, 34, 38), 3.0)
 DOSE = blob_dose(GRID)
 PROPAGATE = "propagate --dose dose.nrrd --reference ct.nrrd --radius 3 -o out"
@@ -231,12 +233,12 @@ def test_compiled_loops_go_to_the_users_cache_if_their_path_would_be_too_long(tm
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
     monkeypatch.setattr(compute, "__file__", str(package := tmp_path / ("deep" * 30) / "numerics/compute.py"))
-    package.parent.mkdir()
-    package.with_name("__init__.py").touch()
-    assert Path(compute.cache_folder.__wrapped__()).is_relative_to(package.parent)
+    package.parent.mkdir(parents=True)
+    (release := package.parents[1] / "__init__.py").touch()
+    assert Path(compute.cache_folder.__wrapped__()).is_relative_to(release.parent)
     monkeypatch.setattr(compute, "_LONGEST_CACHE_PATH", len(str(tmp_path)) + 60)
     assert Path(first := compute.cache_folder.__wrapped__()).is_relative_to(tmp_path / "user")
-    os.utime(package.with_name("__init__.py"), (1, 1))
+    os.utime(release, (1, 1))
     assert compute.cache_folder.__wrapped__() != first
 
 

@@ -128,6 +128,7 @@ def test_what_claims_or_unpacks_to_too_much_is_refused_in_little_memory():
     assert [(case, message) for case, message in zip(cases, found, strict=True) if case[2] not in message] == []
 
 
+@pytest.mark.slow
 def test_a_hundred_segments_on_a_ct_are_read_in_modest_memory():
     expected, layers = [], np.zeros((200, 512, 512, 2), np.uint8)
     for n in range(100):

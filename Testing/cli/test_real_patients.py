@@ -12,7 +12,7 @@ from support import DATA, array_in, masks_in, needs_data, pancreas_dice, rows_in
 from doseconfidence import io
 from doseconfidence.space import Structure
 
-pytestmark = needs_data
+pytestmark = [needs_data, pytest.mark.slow]
 
 LIMITS = """structure,metric,relation,limit
 Brainstem,D0.1cc[Gy],<=,50

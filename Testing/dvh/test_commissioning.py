@@ -13,7 +13,7 @@ from doseconfidence import io
 from doseconfidence.errors import InputError
 from doseconfidence.io.images import grid_of
 
-pytestmark = needs_data
+pytestmark = [needs_data, pytest.mark.slow]
 
 
 def test_the_nelms_shapes_give_their_analytic_values():

@@ -19,6 +19,8 @@ import slicer_host
 from doseconfidence.errors import InputError
 from doseconfidence.host.panels import dependencies
 
+pytestmark = pytest.mark.slow
+
 
 class Site:
     """The installed packages, of which some can be made to look absent or old."""

@@ -8,6 +8,8 @@ from clicking import assert_answer_in_view, ball, mask_of, rows_of
 
 from doseconfidence.host.scene.nodes import names_by_id
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def phantom(app):

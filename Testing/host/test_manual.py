@@ -9,6 +9,8 @@ import pytest
 import slicer
 from clicking import MODULES, assert_answer_in_view, ball, mask_of, rows_of
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 

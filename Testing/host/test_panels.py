@@ -26,6 +26,8 @@ from doseconfidence.space import CertaintyMap
 from doseconfidence.uncertainty import PropagationSettings, propagate
 from doseconfidence.worker import codec
 
+pytestmark = pytest.mark.slow
+
 voxels = slicer.util.arrayFromVolume
 
 
@@ -325,7 +327,7 @@ def test_a_transform_is_not_used_quietly_where_it_does_not_apply(app, phantom):
     assert panel.logic.apply().run.summary.startswith("Caution: the moving scan was under")
     panel.ui.referenceSelector.setCurrentNode(phantom.daily_ct)
     app.click(panel)
-    assert "leads away from Daily CT" in panel.ui.statusLabel.text
+    assert "leads the wrong way" in panel.ui.statusLabel.text
     residual.Inverse()
     assert panel.logic.apply()
 

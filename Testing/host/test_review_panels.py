@@ -12,6 +12,8 @@ from doseconfidence.host.scene.nodes import cells_of, records_of
 from doseconfidence.impact.prediction.network import KIND, DoseNetwork
 from doseconfidence.numerics.learning.weights import write_weights
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def phantom(app):

@@ -7,6 +7,8 @@ from clicking import MODULES, assert_answer_in_view, box_of, charts, layers, ove
 
 from doseconfidence.host.scene.nodes import append_row
 
+pytestmark = pytest.mark.slow
+
 voxels = slicer.util.arrayFromVolume
 
 

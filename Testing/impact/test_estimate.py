@@ -17,6 +17,8 @@ from doseconfidence.impact.intervals import Spread
 from doseconfidence.phantom.case import _BEAM_ANGLES_DEGREES
 from doseconfidence.space import Dose, Structure
 
+pytestmark = pytest.mark.slow
+
 WATER = centred_grid((31, 81, 81), 2.5)
 
 

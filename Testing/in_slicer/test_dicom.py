@@ -1,13 +1,19 @@
 """Clinical files as the DICOM module and SlicerRT load them, against the command line on the same files."""
 
+import shutil
+
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import slicer
 from clicking import ball, mask_of
 from DICOMLib import DICOMUtils
 from support import DATA, array_in, centred_grid, needs_data, positions_mm
 from synthetic_dicom import OTHER_FRAME, write_deformable_reg, write_rigid_reg, write_rtdose, write_series
 from test_patients import assert_same, reported
+
+from doseconfidence.host.scene.volumes import placed_dose
+from doseconfidence.io import read_dose
 
 pytestmark = pytest.mark.skipif(not hasattr(slicer.modules, "dicomrtimportexport"), reason="SlicerRT is not loaded")
 
@@ -126,3 +132,18 @@ def test_a_reg_maps_the_dose_as_the_standard_says(app, load, command, tmp_path, 
         app.click(panel, "loadRegistrationButton")
     report = reported(app, "DoseUncertainty", tmp_path, f"{kind} REG")
     np.testing.assert_allclose(array_in(report / "nominal.nrrd"), array_in(tmp_path / "mapped/nominal.nrrd"), atol=1e-3)
+
+
+def test_our_own_rtdose_is_still_unknown_where_it_was(app, load, command, tmp_path):
+    (folder := tmp_path / "export").mkdir()
+    write_series(folder, lambda points_mm: points_mm[..., 0].round())
+    write_rtdose(folder / "dose")
+    sitk.WriteTransform(sitk.TranslationTransform(3, (25, 0, 0)), moved := tmp_path / "moved.tfm")
+    files = "--dose", folder / "dose", "--reference", folder / "ct0", "--transform", moved
+    command("propagate", *files, "--radius", 1, "--dicom", "-o", tmp_path / "mapped")
+    (alone := tmp_path / "alone").mkdir()
+    shutil.copy(next((tmp_path / "mapped").rglob("*nominal*.dcm")), alone)
+    load(alone)
+    dose, known = placed_dose(only("vtkMRMLScalarVolumeNode")).in_world(), read_dose(tmp_path / "mapped/nominal.nrrd")
+    assert 0 < known.coverage.mean() < 1
+    np.testing.assert_array_equal(dose.coverage, known.coverage)

@@ -1,9 +1,8 @@
-from dataclasses import replace
-
 """Reading DICOM, on synthetic files."""
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np

@@ -6,7 +6,7 @@ import numpy as np
 import pydicom
 import pytest
 from support import ball, blob_dose, centred_grid, circle_mm, shift
-from synthetic_dicom import item, write_rtdose, write_rtstruct, write_series
+from synthetic_dicom import OTHER_FRAME, item, write_rigid_reg, write_rtdose, write_rtstruct, write_series
 
 import doseconfidence as dc
 from doseconfidence import io
@@ -50,14 +50,15 @@ def test_a_dose_keeps_its_metadata_in_a_file_in_simpleitk_in_dicom_and_on_a_node
     from doseconfidence.host.scene.volumes import placed_dose
 
     source = write_rtdose(tmp_path / "plan", DoseSummationType=metadata.summation.name)
-    metadata = replace(metadata, patient=io.read_dose(source).metadata.patient)
+    metadata = replace(metadata, patient=io.read_dose(source).metadata.patient[:2])
     dose = replace(blob_dose(GRID), metadata=metadata)
     io.write_dose("d.nrrd", dose)
     write_our_rtdose(tmp_path / "d.dcm", dose, metadata.derivation, entry_in(source))
     on_node = placed_dose(app.load_volume(tmp_path / "d.nrrd")).in_world()
     copies = [io.read_dose("d.nrrd"), io.read_dose(dc.as_sitk(dose)), on_node]
     assert [each.grid.frame for each in copies] == ["frame"] * 3
-    assert [each.metadata for each in (*copies, io.read_dose("d.dcm"))] == [metadata] * 4
+    in_dicom = io.read_dose("d.dcm").metadata
+    assert [*(each.metadata for each in copies), replace(in_dicom, patient=in_dicom.patient[:2])] == [metadata] * 4
 
     (stripped := pydicom.dcmread("d.dcm")).remove_private_tags()
     stripped.save_as("stripped.dcm")
@@ -68,7 +69,29 @@ def test_a_dose_keeps_its_metadata_in_a_file_in_simpleitk_in_dicom_and_on_a_node
 def test_a_patient_is_told_from_another_but_not_named():
     first, second = (io.read_dose(write_rtdose(name, PatientID=name)).metadata.patient for name in ("12345", "12346"))
     assert first != second
-    assert len(first) == 4
+    io.write_dose("d.nrrd", io.read_dose("12345"))
+    assert io.read_dose("d.nrrd").metadata.patient == first[:2]
+
+
+def test_a_script_may_state_metadata_as_text():
+    stated = dc.DoseMetadata("60 Gy", "30", "physical")
+    assert (stated, stated.physical_fractions) == (dc.DoseMetadata(60, 30), 30)
+    assert not replace(ball("Rectum", GRID), stated_role="OAR").is_target
+    with pytest.raises(dc.InputError, match="the scale must be one of physical, EQD2"):
+        dc.DoseMetadata(scale="eqd")
+
+
+@pytest.mark.parametrize("other", [("BED", 3), ("EQD2", 10), ("EQD2", 3, (("Rectum", 5),)), ("physical",)])
+def test_doses_on_two_scales_are_neither_summed_nor_compared(other):
+    first, second = (
+        replace(blob_dose(GRID), gy=n * blob_dose(GRID).gy, metadata=dc.DoseMetadata(None, None, *scale))
+        for n, scale in ((1, ("EQD2", 3)), (2, other))
+    )
+    with pytest.raises(dc.InputError, match="not on one scale"):
+        dc.accumulate([{"dose": first}, {"dose": second}], radius=1)
+    limit = dc.Constraint.of("Rectum", "Max[Gy]", "<=", 50)
+    with pytest.raises(dc.InputError, match="not on one scale"):
+        dc.assess(structures=ball("Rectum", GRID), constraints=limit, dose=first, replanned_dose=second)
 
 
 def test_a_transform_keeps_its_images_and_checks(app, tmp_path):
@@ -91,6 +114,22 @@ def test_a_transform_keeps_its_images_and_checks(app, tmp_path):
     write_reg(tmp_path / "t.dcm", replace(dvf, grid=replace(GRID, frame="")), fixed, moving)
     turned = io.read_transform("t.dcm", *moving.frames, *fixed.frames).metadata
     assert (turned.fixed.checksum, {turned.fixed.frame}, turned.failed_checks) == ("b", moving.frames, ("Rectum Dice",))
+
+
+def test_a_transform_node_keeps_its_direction_under_a_parent_and_turns_with_its_matrix(app, tmp_path):
+    from doseconfidence.host.scene.registrations import registration_node
+    from doseconfidence.host.scene.transforms import mapping_through
+
+    io.write_dvf("t.nrrd", replace(IDENTITY.as_field(GRID), metadata=CHECKED))
+    node, parent = app.load_transform(tmp_path / "t.nrrd"), app.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    chained = mapping_through([parent, node]).metadata
+    assert (chained.fixed, chained.moving) == (ImageIdentity("", "a"), CHECKED.moving)
+
+    write_rigid_reg(tmp_path / "reg", {OTHER_FRAME: [shift((5, 0, 0)).matrix]})
+    loaded = mapping_through([rigid := registration_node(app.scene, tmp_path / "reg", None, None)]).metadata
+    assert "" != loaded.fixed.frame != loaded.moving.frame
+    rigid.Inverse()
+    assert mapping_through([rigid]).metadata == loaded.inverted
 
 
 def test_a_transform_that_failed_its_checks_says_so_wherever_it_maps_a_dose():
@@ -152,3 +191,17 @@ def test_a_structures_role_is_its_files_unless_that_calls_everything_an_organ(ap
     on_node = placed_structures(app.load_segmentation(tmp_path / "s.seg.nrrd")).in_world()
     for found in (structures, io.read_structures("s.seg.nrrd"), on_node):
         assert [each.role for each in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "stated", "expected"),
+    [
+        *((name, Role.OAR, Role.TARGET) for name in ("Boost", "Tumor bed", "1_CTV")),
+        *((name, Role.OAR, Role.PTV) for name in ("Eval_PTV70", "zPTV")),
+        ("Lungs-GTV", Role.TARGET, Role.OAR),
+        ("PTV70", Role.TARGET, Role.PTV),
+        ("Boost", Role.PTV, Role.PTV),
+    ],
+)
+def test_a_plain_name_outranks_a_careless_type(name, stated, expected):
+    assert Role.of(name, stated) is expected

@@ -213,6 +213,7 @@ CASES += [pytest.param(*each, id=f"{each[0]} {each[2]}") for each in REFUSALS]
 
 
 @pytest.mark.parametrize(("job", "changes", "more_words", "cause"), CASES)
+@pytest.mark.slow
 def test_every_interface_gives_the_same_numbers_and_refusals(
     app, files, job, changes, more_words, cause, tmp_path, monkeypatch, capsys
 ):

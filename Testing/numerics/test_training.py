@@ -22,6 +22,8 @@ from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.inference import WEIGHTS_FILE, network_in
 from doseconfidence.registration.network.model import CONDITIONING, KIND, QueryPhi, _cost_volume
 
+pytestmark = pytest.mark.slow
+
 LINE = textwrap.dedent("""
     import torch
     from doseconfidence.numerics.learning.loop import train

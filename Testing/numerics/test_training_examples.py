@@ -19,6 +19,8 @@ from doseconfidence.registration.network.simulation import Simulator
 from doseconfidence.settings import TrainingSettings
 from doseconfidence.space import Volume
 
+pytestmark = pytest.mark.slow
+
 CPU, SPACING_MM = torch.device("cpu"), np.array([4, 4, 2.5])
 
 

@@ -18,6 +18,8 @@ from support import ROOT
 from doseconfidence.io.images import as_image
 from doseconfidence.phantom import pelvic_case
 
+pytestmark = pytest.mark.slow
+
 package = runpy.run_path(str(ROOT / "tools/package.py"))
 MODULE_FOLDER = "lib/Slicer-5.12/qt-scripted-modules"
 

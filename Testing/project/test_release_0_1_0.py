@@ -16,6 +16,8 @@ from support import ROOT, array_in
 import doseconfidence as dc
 from doseconfidence.space.dose_metadata import Predictor, Scale, Statistic
 
+pytestmark = pytest.mark.slow
+
 STORED = ROOT / "Testing/stored/0.1.0"
 
 

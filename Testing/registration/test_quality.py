@@ -115,6 +115,7 @@ def test_folds_are_counted_and_an_unknown_mapping_is_not_taken_for_the_identity(
     assert not result.known[22:].any()
 
 
+@pytest.mark.slow
 def test_a_featureless_organ_follows_its_contour_or_its_landmarks_only_when_they_guide(a_coarse_case):
     ct, grid = a_coarse_case.planning_ct, a_coarse_case.planning_ct.grid
     flat = Volume(np.where(np.linalg.norm(positions_mm(grid), axis=3) < 65, 20, ct.values), grid)
@@ -136,6 +137,7 @@ def test_a_featureless_organ_follows_its_contour_or_its_landmarks_only_when_they
     assert not by_contour.quality.structures[0].is_independent
 
 
+@pytest.mark.slow
 def test_an_initial_transform_finds_a_scan_turned_too_far_and_a_mask_picks_what_to_follow(a_coarse_case):
     ct, turn = a_coarse_case.planning_ct, np.eye(4)[[1, 2, 0, 3]]
     points_mm = a_coarse_case.structures[0].points_mm()
@@ -158,6 +160,7 @@ def test_an_initial_transform_finds_a_scan_turned_too_far_and_a_mask_picks_what_
         Start(IDENTITY.as_field(GRID))
 
 
+@pytest.mark.slow
 def test_the_commands_warp_invert_export_and_remember_what_guided(a_coarse_case, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     case, grid = a_coarse_case, a_coarse_case.planning_ct.grid

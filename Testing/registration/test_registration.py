@@ -19,7 +19,7 @@ def organ_points_mm(case):
     return np.concatenate([each.points_mm() for each in case.structures])
 
 
-def error_mm(case, to_daily, from_moved=np.eye(4)):  # noqa: B008
+def error_mm(case, to_daily, from_moved=np.eye(4)):
     points_mm = organ_points_mm(case)
     back_mm = case.daily_to_planning.map_points(Affine(from_moved).map_points(to_daily.map_points(points_mm)))
     return np.linalg.norm(back_mm - points_mm, axis=1).mean()

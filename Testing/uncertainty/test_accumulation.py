@@ -154,7 +154,7 @@ def test_a_sum_is_unknown_where_any_of_its_doses_is():
             "one scale",
         ),
         ([Course(flat(2), RADIUS), Course(flat(3, summation=Summation.BEAM), RADIUS)], "physical", "single beams"),
-        ([Course(flat(2, bound="voxelwise 95% bound"), RADIUS)], "physical", "bounds do not add"),
+        ([Course(flat(2, statistic="quantile", quantile=0.95), RADIUS)], "physical", "bounds do not add"),
         ([Course(flat(2, 1), RADIUS), Course(flat(3), RADIUS)], "EQD2", "dose 2: EQD2 needs the number of fractions"),
         ([Course(flat(2, 1, scale=Scale.EFFECTIVE), RADIUS)], "BED", "already biologically effective"),
         ([Course(flat(2), RADIUS, weight=-1)], "physical", "a weight must be"),

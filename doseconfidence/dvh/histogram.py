@@ -27,7 +27,7 @@ def levels_up_to(top_gy: float) -> Array:
 
 
 def require_overlap(uncovered_proportions: Sequence[float]) -> None:
-    """`uncovered_shares` are those of the structures that are not empty."""
+    """`uncovered_proportions` are those of the structures that are not empty."""
     if uncovered_proportions and min(uncovered_proportions) == 1:
         raise InputError("the structures do not overlap the dose")
 

@@ -1,6 +1,10 @@
-"""The constants behind the estimate's intervals. `make constants` fits them again: see docs/development.md."""
+"""The constants behind the estimate's intervals. `make estimate-intervals` fits them."""
 
+import json
+from pathlib import Path
 from typing import NamedTuple
+
+CONSTANTS_FILE = Path(__file__).with_name("estimate_intervals.json")
 
 
 class VoxelError(NamedTuple):
@@ -18,7 +22,7 @@ class TrimmedMeanError(NamedTuple):
     of_estimated_fall: float
 
 
-MEAN_ERROR = VoxelError(0.0012, 0.0, 0.9)
-OTHER_METRICS_ERROR = VoxelError(0.007, 0.65, 0.0)
-"""Its first is raised above the fit to half a Gy in 70, by which two runs of an optimiser can differ."""
-TRIMMED_MEAN_ERROR = TrimmedMeanError(0.05, 0.54)
+_FITTED = json.loads(CONSTANTS_FILE.read_text(encoding="utf-8"))
+MEAN_ERROR = VoxelError(**_FITTED["mean"])
+OTHER_METRICS_ERROR = VoxelError(**_FITTED["other"])
+TRIMMED_MEAN_ERROR = TrimmedMeanError(**_FITTED["trimmed"])

@@ -110,8 +110,7 @@ def _dose_change(before: Dose, after: Dose) -> tuple[Volume, Volume | None] | No
 
 def _require_comparable(dose: Dose, replanned_dose: Dose) -> None:
     require_same_frame(dose.grid, replanned_dose.grid, "the plan's dose and the re-planned one")
-    if dose.metadata.is_effective != replanned_dose.metadata.is_effective:
-        raise InputError("one of the two doses is physical and the other effective, so they cannot be compared")
+    dose.metadata.require_same_scale(replanned_dose.metadata, "the plan's dose and the re-planned one")
     if dose.metadata.is_partial != replanned_dose.metadata.is_partial:
         part = (dose if dose.metadata.is_partial else replanned_dose).metadata.summation
         raise InputError(f"only one of the two doses is that of {part}, so they cannot be compared")

@@ -101,9 +101,13 @@ class Inputs:
                 found = given.in_world()
                 if given.dicom_files and given.placement.is_unmoved:
                     self._record.dicom_files[role] = list(given.dicom_files)
+        self.require_dicom_given(role)
+        return found
+
+    def require_dicom_given(self, role: str) -> None:
+        """If DICOM output is to refer to it."""
         if role in self._needs_dicom:
             self._record.dicom(role)
-        return found
 
     def image(self, given: object, role: str = "image", frame: str = "", geometry_only: bool = False) -> Volume:
         """Of several series in a folder, one in `frame` is preferred."""
@@ -139,7 +143,7 @@ class Inputs:
         found = self._read(given, role, lambda path: self.archive.find_dose(path, plan), from_dicom, volumes.read_dose)
         dose = _require(found, Dose, role)
         if plan and role not in self.entries:
-            raise InputError("a plan belongs to an RTDOSE file; give --prescription and --fractions instead")
+            raise InputError("a plan belongs to an RTDOSE file; state the prescription and the fractions instead")
         wanted = replace(dose.metadata, **known)
         return dose if wanted == dose.metadata else replace(dose, metadata=wanted)
 

@@ -15,7 +15,6 @@ import numpy as np
 
 from doseconfidence.errors import InputError
 from doseconfidence.settings import AccumulationSettings, Guided
-from doseconfidence.settings.methods import FRACTIONS, PRESCRIPTION
 from doseconfidence.space import DoseMetadata, Grid, ImageIdentity, TransformMetadata
 from doseconfidence.space.dose_metadata import Derivation, Predictor, Scale, Statistic, Summation
 
@@ -38,6 +37,8 @@ QUANTITY_KEY = "DoseConfidence_Quantity"
 ROLE_TAG = "DoseConfidence.Role"
 """Among a segment's tags."""
 _SAME_PLACE_VOXELS = 0.01
+_STORED_PATIENT_DIGITS = 2
+"""One patient in 256 has the same, so they tell most patients apart, but pick nobody out of a clinic's list."""
 
 
 def versioned(header: Header) -> dict[str, str]:
@@ -91,8 +92,8 @@ def dose_record(metadata: DoseMetadata) -> dict[str, object]:
 
 
 def dose_header(metadata: DoseMetadata) -> dict[str, str]:
-    is_plain = metadata == DoseMetadata()
-    return {} if is_plain else {DOSE_KEY: json.dumps(dose_record(metadata) | {"patient": metadata.patient})}
+    record = dose_record(metadata) | {"patient": metadata.patient[:_STORED_PATIENT_DIGITS]}
+    return {} if metadata == DoseMetadata() else {DOSE_KEY: json.dumps(record)}
 
 
 def fields_in_words(label: str) -> dict[str, Any]:
@@ -139,8 +140,8 @@ def dose_metadata_in(header: Header) -> DoseMetadata:
         found = _typed_fields(record) if is_typed else fields_in_words(record.get("bound") or record.get("derived", ""))
         scale = record.get("scale") or (Scale.EFFECTIVE if record.get("is_effective") else Scale.PHYSICAL)
         found |= {
-            "prescription_gy": PRESCRIPTION.checked(record.get("prescription_gy"), float | None),
-            "fractions": FRACTIONS.checked(record.get("fractions"), int | None),
+            "prescription_gy": record.get("prescription_gy"),
+            "fractions": record.get("fractions"),
             "scale": Scale(scale),
             "summation": Summation(record.get("part") or Summation.PLAN),
             "predicted_by": Predictor(record["predicted_by"]) if record.get("predicted_by") else None,

@@ -109,7 +109,7 @@ class _Courses(Sequence["Course"]):
                 return self._dose(number).grid
             first = self._read.transform(self._rows[0].transform, role="transform of dose 1")
         if not isinstance(first, DisplacementField):
-            raise InputError("no dose or transform of the table shows the reference's grid; give --reference")
+            raise InputError("no dose or transform of the table shows the reference's grid; give a reference")
         return first.grid
 
 
@@ -145,6 +145,7 @@ class AccumulateJob(DistributionJob, AccumulationSettings):
         courses = _Courses(rows, self.radius, read)
         if self.reference is not None:
             courses.reference = read.image(self.reference, "reference", geometry_only=True)
+        read.require_dicom_given("reference")
         grid = courses.reference.grid if courses.reference else courses.default_grid()
         structures, constraints = read.structures(self.structures, frame=grid.frame), read.constraints(self.constraints)
         courses.reference_frame = frame_of(grid, structures)

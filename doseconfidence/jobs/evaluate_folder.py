@@ -66,7 +66,8 @@ class EvaluateFolderJob(Job["FolderResult"], DvhSettings):
         if series := read.archive.backdrop(Path(self.folder), result.dose.grid.frame, read.entries.get("structures")):
             read.entries["CT"] = series
             try:
-                ct = scans.setdefault(series, read.image(self.folder, "CT"))
+                ct = scans[series] = scans.get(series) or read.image(self.folder, "CT")
+                read.files["CT"] = series.files
             except InputError:  # nobody asked for it, so it must not stop the report
                 read.findings["CT"].append(Code.CT_UNREADABLE())
         plan = read.entries.get("plan of the dose")

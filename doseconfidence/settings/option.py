@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import Field, dataclass, fields
+from enum import StrEnum
 from numbers import Real
 from typing import Any, TypeVar, get_args
 
@@ -19,6 +20,7 @@ ByName = tuple[tuple[str, float], ...]
 """A value for each of some structures. A dict is accepted too."""
 NamePairs = tuple[tuple[str, str], ...]
 Declaration = TypeVar("Declaration")
+Member = TypeVar("Member", bound=StrEnum)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Option:
             if self.choices and value not in self.choices:
                 raise InputError(f"{self.noun} must be one of {', '.join(self.choices)}, not '{value}'")
             return (os.fspath(value) if isinstance(value, os.PathLike) else str(value)) or None
-        several = self._several(value, kind)
+        several = self._several(() if value is None else value, kind)
         if self.most and len(several) > self.most:
             raise InputError(f"{self.noun} can be given at most {self.most} times")
         return several
@@ -125,6 +127,11 @@ class Option:
 def _each_of(value: Any) -> Iterable[Any]:
     """One value may stand for a list of one."""
     return [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+
+
+def member_of(kind: type[Member], value: str) -> Member:
+    """A script may give a member's text for it."""
+    return kind(str(Option(f"the {kind.__name__.lower()}", "", choices=tuple(kind)).checked(value, str)))
 
 
 def declared(owner: Any, kind: type[Declaration]) -> Iterator[tuple[Field[Any], Any, Declaration]]:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from doseconfidence.errors import InputError
 from doseconfidence.findings import Code, Finding
 from doseconfidence.settings.methods import FRACTIONS, PRESCRIPTION
-from doseconfidence.settings.option import ByName
+from doseconfidence.settings.option import ByName, member_of
 
 
 class Scale(StrEnum):
@@ -71,11 +72,21 @@ class DoseMetadata:
     predicted_by: Predictor | None = None
     """For a dose that no planning system made."""
     patient: str = ""
-    """A short digest of the patient's ID; empty if none is known."""
+    """A digest of the patient's ID, or its start; empty if none is known."""
 
     def __post_init__(self) -> None:
-        PRESCRIPTION.checked(self.prescription_gy, float | None)
-        FRACTIONS.checked(self.fractions, int | None)
+        kinds = {"scale": Scale, "summation": Summation, "statistic": Statistic}
+        typed: dict[str, object] = {name: member_of(kind, getattr(self, name)) for name, kind in kinds.items()}
+        typed["prescription_gy"] = PRESCRIPTION.checked(self.prescription_gy, float | None)
+        typed["fractions"] = FRACTIONS.checked(self.fractions, int | None)
+        vars(self).update(typed)
+
+    def require_same_scale(self, other: "DoseMetadata", both: str) -> None:
+        if self.scale is not other.scale:
+            raise InputError(f"{both} are not on one scale: one is {self.scale}, and the other {other.scale}")
+        own, others = ((each.alpha_beta_gy, dict(each.structure_alpha_beta_gy)) for each in (self, other))
+        if self.alpha_beta_gy and other.alpha_beta_gy and own != others:
+            raise InputError(f"{both} are not on one scale: they were converted with different α/β")
 
     @property
     def is_effective(self) -> bool:

@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 
 _TARGET = re.compile(r"[pcgi]tv|target|tumou?r|boost", re.IGNORECASE)
-_TG263_TARGET = re.compile(r"\s*[pcgi]tv", re.IGNORECASE)
+_STARTS_AS_TARGET = re.compile(rf"[\W\d_z]*((?:opti?|eval|mod)[\W_]*)?({_TARGET.pattern})", re.IGNORECASE)
 # "Lungs-GTV" and "Brain minus PTV" are OARs.
 _OAR_WITHOUT_TARGET = re.compile(r"(.{3,}?)(-|minus|sub|excl?|not|w/?o)[\s_]*[pcgi]tv", re.IGNORECASE)
 
@@ -18,10 +18,11 @@ class Role(StrEnum):
 
     @classmethod
     def of(cls, name: str, stated: "Role | None" = None) -> "Role":
-        """What a file states counts, except that a name such as PTV70 is never an OAR's."""
-        if stated and not (stated is cls.OAR and _TG263_TARGET.match(name)):
-            return stated
+        """What a file states decides, unless the name is plain: Boost is no OAR, and Lungs-GTV no target."""
         oar = _OAR_WITHOUT_TARGET.match(name)
-        if not _TARGET.search(oar[1] if oar else name):
+        if oar and not _TARGET.search(oar[1]):
             return cls.OAR
-        return cls.PTV if "ptv" in name.lower() else cls.TARGET
+        named = cls.OAR if not _TARGET.search(name) else cls.PTV if "ptv" in name.lower() else cls.TARGET
+        if _STARTS_AS_TARGET.match(name) and (stated is cls.OAR or named is cls.PTV):
+            return named
+        return stated or named

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from doseconfidence.settings.option import member_of
 from doseconfidence.space.contours import Contours, places_among
 from doseconfidence.space.grid import Array, Grid
 from doseconfidence.space.interpolation import nearest
@@ -43,6 +44,7 @@ class Structure:
     """By its file."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "stated_role", self.stated_role and member_of(Role, self.stated_role))
         if not isinstance(self.mask, Contours):
             mask = Volume(self.mask, self.grid).values.astype(bool, copy=False)
             box = bounding_box(mask)

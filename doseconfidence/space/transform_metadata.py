@@ -38,6 +38,15 @@ class TransformMetadata:
     def inverted(self) -> "TransformMetadata":
         return replace(self, fixed=self.moving, moving=self.fixed)
 
+    def followed_by(self, then: "TransformMetadata") -> "TransformMetadata":
+        """A step that names no images may change the frame, but cannot turn a registration round."""
+        return TransformMetadata(
+            ImageIdentity(self.fixed.frame, self.fixed.checksum or then.fixed.checksum),
+            ImageIdentity(then.moving.frame, then.moving.checksum or self.moving.checksum),
+            self.guided | then.guided,
+            failed_checks=self.failed_checks + then.failed_checks,
+        )
+
     @property
     def cautions(self) -> list[Finding]:
         return [Code.TRANSFORM_FAILED_CHECKS(checks=", ".join(self.failed_checks))] if self.failed_checks else []

@@ -81,8 +81,7 @@ def require_summable(terms: Sequence[Term]) -> None:
     for later, term in enumerate(terms):
         for earlier, other in enumerate(terms[:later]):
             both, first, second = f"doses {earlier + 1} and {later + 1}", other.metadata, term.metadata
-            if first.scale is not second.scale:
-                raise InputError(f"{both} are not on one scale, such as physical dose or one kind of EQD2")
+            first.require_same_scale(second, both)
             if first.is_of_beams != second.is_of_beams:
                 raise InputError(f"only one of {both} is that of single beams, which the other may already hold")
             is_same = all(map(partial(math.isclose, rel_tol=1e-6, abs_tol=1e-4), term.fingerprint, other.fingerprint))
@@ -92,13 +91,21 @@ def require_summable(terms: Sequence[Term]) -> None:
 
 def summed_metadata(terms: Sequence[Term], settings: AccumulationSettings) -> DoseMetadata:
     own = [each.metadata for each in terms]
-    patients = {each.patient for each in own} - {""}
-    summed = DoseMetadata(patient=patients.pop() if len(patients) == 1 else "")
+    patient = min(filter(None, (each.patient for each in own)), key=len, default="")
+    summed = DoseMetadata(
+        patient=patient if all(each.patient.startswith(patient) for each in own if each.patient) else ""
+    )
     if settings.scale != Scale.PHYSICAL:
-        alpha_betas = {(settings.alpha_beta_gy, settings.structure_alpha_beta_gy)}
-        summed = replace(summed, scale=Scale(settings.scale))
-    else:
-        alpha_betas = {(each.alpha_beta_gy or 0, each.structure_alpha_beta_gy) for each in own}
-        summed = replace(summed, scale=own[0].scale)
-    general_gy, by_structure = alpha_betas.pop() if len(alpha_betas) == 1 else (0, ())
-    return replace(summed, alpha_beta_gy=general_gy or None, structure_alpha_beta_gy=by_structure)
+        return replace(
+            summed,
+            scale=Scale(settings.scale),
+            alpha_beta_gy=settings.alpha_beta_gy,
+            structure_alpha_beta_gy=settings.structure_alpha_beta_gy,
+        )
+    least_known = min(own, key=lambda each: each.alpha_beta_gy is not None)
+    return replace(
+        summed,
+        scale=least_known.scale,
+        alpha_beta_gy=least_known.alpha_beta_gy,
+        structure_alpha_beta_gy=least_known.structure_alpha_beta_gy,
+    )

@@ -55,7 +55,7 @@ class Summed:
         return 2 if self.settings.systematic_share is None and len(self.terms) > 1 else 1
 
     @property
-    def _proportion(self) -> float:
+    def _systematic_proportion(self) -> float:
         proportion = self.settings.systematic_share
         return 1 if proportion is None or len(self.terms) == 1 else proportion
 
@@ -119,8 +119,8 @@ class Summed:
         self, number: int, model: ErrorModel, places: ReferencePoints, sums: SampleSums, found: Statistics
     ) -> None:
         pattern = model.pattern
-        if self._proportion < 1:
-            offsets = partly_shared(model.kernel, self._proportion, self._orders[number + 1])
+        if self._systematic_proportion < 1:
+            offsets = partly_shared(model.kernel, self._systematic_proportion, self._orders[number + 1])
             spares = np.roll(model.kernel.spares, 8 * int(self._orders[number + 1][0]), 0)
             pattern = Pattern.of(offsets, spares, model.voxels_per_mm)
 
@@ -166,7 +166,9 @@ class Summed:
         factors = self.terms[number].factors(self.settings.scale, places.alpha_beta_gy)
         plain = np.arange(sums_gy.shape[1])
         rows = np.stack([plain, np.random.default_rng(number).permutation(plain)]).reshape(2, -1, BATCH)
-        for done, gy in enumerate(realised_doses(model, self.settings, places, batches, self._proportion, number)):
+        for done, gy in enumerate(
+            realised_doses(model, self.settings, places, batches, self._systematic_proportion, number)
+        ):
 
             def add(start: int, stop: int, gy: Array = gy, done: int = done) -> None:
                 for coupling, summed_gy in enumerate(sums_gy):

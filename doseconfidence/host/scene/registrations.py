@@ -1,12 +1,13 @@
 """A DICOM registration as a transform node, in the direction that the standard gives it."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 from slicer.i18n import tr as _
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.host.scene import Node
+from doseconfidence.host.scene import Node, marks
 from doseconfidence.host.scene.geometry import FLIP, vtk_matrix
 from doseconfidence.host.scene.origins import store_header
 from doseconfidence.host.scene.transforms import grid_transform
@@ -33,6 +34,7 @@ def registration_node(scene: Node, file: FileName, reference: Node | None, dose:
     node = scene.AddNewNodeByClass(kind, scene.GenerateUniqueName(_("DICOM registration")))
     if isinstance(field, Affine):
         node.SetMatrixTransformToParent(vtk_matrix(FLIP @ np.linalg.inv(field.matrix) @ FLIP))
+        node.SetAttribute(marks.LOADED_MATRIX_ATTRIBUTE, json.dumps(field.matrix.tolist()))
     else:
         node.SetAndObserveTransformFromParent(grid_transform(field))
     if field is not transform:

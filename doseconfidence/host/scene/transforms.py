@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from operator import or_
 
 import numpy as np
 import slicer
@@ -59,8 +58,23 @@ def _refuse_slicer_rts_field(node: Node) -> None:
         )
 
 
-def _metadata_of(node: Node) -> TransformMetadata:
-    """As it was found, before any inversion."""
+def _metadata_of(node: Node, steps: Sequence[Transform]) -> TransformMetadata:
+    """Of the mapping that it holds now, which the user may have inverted or changed."""
+    stored = _stored_metadata(node)
+    match steps:
+        case [Inverse()]:
+            return stored.inverted
+        case [Affine(matrix=now)] if text := node.GetAttribute(marks.LOADED_MATRIX_ATTRIBUTE):
+            if np.allclose(now, loaded := np.array(json.loads(text)), atol=1e-3):
+                return stored
+            if np.allclose(now @ loaded, np.eye(4), atol=1e-3):
+                return stored.inverted
+        case [_]:
+            return stored
+    return replace(stored, fixed=ImageIdentity(), moving=ImageIdentity())
+
+
+def _stored_metadata(node: Node) -> TransformMetadata:
     header = header_of(node)
     if TRANSFORM_KEY in header or not (guided := node.GetAttribute(marks.GUIDED_ATTRIBUTE)):
         return transform_metadata_in(header)
@@ -81,15 +95,11 @@ def mapping_through(transform_nodes: Sequence[Node]) -> Transform:
         parts = vtk.vtkCollection()
         slicer.vtkMRMLTransformNode.FlattenGeneralTransform(parts, node.GetTransformFromParent())
         with concerning(node.GetName()):
-            steps += [_from_vtk(parts.GetItemAsObject(n)) for n in range(parts.GetNumberOfItems())]
-            stated.append(_metadata_of(node))
+            steps += (own := [_from_vtk(parts.GetItemAsObject(n)) for n in range(parts.GetNumberOfItems())])
+            stated.append(_metadata_of(node, own))
     if not steps:
         return IDENTITY
-    if len(steps) == len(stated) == 1:
-        metadata = stated[0].inverted if isinstance(steps[0], Inverse) else stated[0]
-    else:  # together they join other images than each does alone
-        guided = reduce(or_, (each.guided for each in stated))
-        metadata = TransformMetadata(guided=guided, failed_checks=sum((each.failed_checks for each in stated), ()))
+    metadata = reduce(TransformMetadata.followed_by, stated)
     matrices = [each.matrix for each in reversed(steps) if isinstance(each, Affine)]
     if len(matrices) == len(steps):
         return Affine(reduce(np.matmul, matrices), metadata=metadata)

@@ -14,7 +14,7 @@ from doseconfidence.host.scene.geometry import FLIP, filled_matrix, has_voxels, 
 from doseconfidence.host.scene.nodes import nodes_of_class, require_node
 from doseconfidence.host.scene.origins import dicom_files_of, frame_among, header_of, origins_in, store_header
 from doseconfidence.host.scene.transforms import placement_of
-from doseconfidence.io import metadata
+from doseconfidence.io import metadata, read_dose
 from doseconfidence.io.metadata import COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, Header
 from doseconfidence.io.volumes import backdrop_of, coverage_checksum, read_volume
 from doseconfidence.space import Affine, Array, CertaintyMap, Dose, Grid, Volume
@@ -79,6 +79,12 @@ def _coverage_of(node: Node, header: Header, shape: tuple[int, ...]) -> Array | 
     raise InputError(f"part of this dose is unknown, and no volume in the scene says where; load its {name}")
 
 
+def _coverage_in_rtdose(file: str, grid: Grid) -> Array | None:
+    if not (stored := read_dose(file)).grid.coincides_with(grid):
+        raise InputError("part of this dose is unknown, and it no longer lies where its file says; load it again")
+    return stored.coverage
+
+
 def _study_unit(node: Node) -> str:
     """SlicerRT loads a relative dose as it is stored, and notes on the study the unit of its first dose."""
     hierarchy = node.GetScene().GetSubjectHierarchyNode()
@@ -95,7 +101,10 @@ def placed_dose(node: Node) -> Placed[Dose]:
         if unit and unit.strip().upper() != "GY":
             raise InputError(f"its file or its study gives the unit {unit}, not Gy; export the dose in Gy")
         stated = metadata.dose_metadata_in((origin.header if origin else {}) | header)
-        local = Dose(gy.astype(np.float32), grid, _coverage_of(node, header, gy.shape), stated)
+        coverage = _coverage_of(node, header, gy.shape)
+        if origin and origin.is_partly_unknown:
+            coverage = _coverage_in_rtdose(dicom_files_of(node)[0], grid)
+        local = Dose(gy.astype(np.float32), grid, coverage, stated)
     return _placed(node, local, grid)
 
 

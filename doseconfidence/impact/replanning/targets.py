@@ -105,7 +105,8 @@ def planning_targets(dose_voxels: DoseVoxels, targets: Occupancies) -> list[Targ
             is_level = abs(levels_gy[each] / levels_gy[outer.structure] - 1) < _SAME_LEVEL
             if is_level and masks[outer.structure][mask].mean() >= _NESTED_PROPORTION:
                 # A PTV is a margin around what it holds. A CTV is anatomy, and stands as drawn.
-                outer.inner[each] = _gap_mm(mask, masks[outer.structure], spacing_mm, 50) * outer.structure.is_ptv
+                is_ptv = outer.structure.is_ptv
+                outer.inner[each] = _gap_mm(mask, masks[outer.structure], spacing_mm, 50) if is_ptv else 0.0
                 break
         else:
             if (each.stated_role or _WITHOUT_MARGIN.search(each.name)) and each.role is Role.TARGET:

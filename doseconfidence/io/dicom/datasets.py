@@ -89,9 +89,8 @@ def frame_of(dataset: Dataset, keyword: str = "FrameOfReferenceUID") -> str:
 
 
 def patient_of(dataset: Dataset) -> str:
-    """A digest that tells two patients apart, and is too short to tell who one is."""
     identifier = word(dataset, "PatientID")
-    return identifier and hashlib.sha256(identifier.encode()).hexdigest()[:4]
+    return identifier and hashlib.sha256(identifier.encode()).hexdigest()[:12]
 
 
 def private_bytes(dataset: Dataset, element: int) -> bytes | None:

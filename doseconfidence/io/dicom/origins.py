@@ -1,7 +1,7 @@
 """What a DICOM file says about a node that Slicer or SlicerRT has loaded from it."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -21,6 +21,7 @@ class Origin:
     dose_units: str = ""
     roles: dict[str, Role] = field(default_factory=dict)
     """By the structures' names."""
+    is_partly_unknown: bool = False
 
 
 @lru_cache(maxsize=64)
@@ -46,4 +47,5 @@ def origin_in(path: Path, modified_ns: int) -> Origin:
             plan = Archive().find_plan(path, entry, None)
         stated = rtdose.metadata_of(entry.header, read_dataset(plan.files[0]) if plan else None, [])
         header = origin.header | metadata.dose_header(stated)
-        return replace(origin, header=header, dose_units=word(entry.header, "DoseUnits"))
+        is_partly_unknown = rtdose.PARTLY_UNKNOWN in word(entry.header, "DoseComment")
+        return Origin(header, word(entry.header, "DoseUnits"), is_partly_unknown=is_partly_unknown)
