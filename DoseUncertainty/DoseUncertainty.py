@@ -43,6 +43,7 @@ from doseconfidence.host.panels.parameters import arguments_of, names_present, p
 from doseconfidence.host.panels.self_test import SelfTest
 from doseconfidence.host.panels.uncertainty_form import add_course, connect_tables, radius_arguments
 from doseconfidence.host.scene import Node, marks, suggestions
+from doseconfidence.host.scene.file_writer import VolumeWriter
 from doseconfidence.host.scene.nodes import named_in
 from doseconfidence.host.scene.runs import Run
 from doseconfidence.jobs.accumulate import AccumulateJob
@@ -71,6 +72,10 @@ class DoseUncertainty(Module):
             ),
             _("After Heldmann et al. (2026)."),
         )
+
+
+class DoseUncertaintyFileWriter(VolumeWriter):
+    """Slicer finds it by this name."""
 
 
 @parameters_of(

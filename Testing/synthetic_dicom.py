@@ -123,20 +123,53 @@ def write_rtstruct(path, rois, frame=FRAME, **elements):
     return save(path, uid.RTStructureSetStorage, "RTSTRUCT", FrameOfReferenceUID=None, **(own | elements))
 
 
-def write_rtplan(path, label="plan", targets=(("SITE", 50),), fractions=25, structures=None):
+def write_rtplan(
+    path, label="plan", targets=(("SITE", 50),), fractions=25, structures=None, storage=uid.RTPlanStorage, **elements
+):
     references = [
         item(DoseReferenceType="TARGET", DoseReferenceStructureType=kind, TargetPrescriptionDose=gy)
         for kind, gy in targets
     ]
-    return save(
-        path,
-        uid.RTPlanStorage,
-        "RTPLAN",
-        RTPlanLabel=label,
-        DoseReferenceSequence=references,
-        FractionGroupSequence=[item(NumberOfFractionsPlanned=fractions)],
-        ReferencedStructureSetSequence=structures and reference_to(structures, uid.RTStructureSetStorage),
+    own = {
+        "RTPlanLabel": label,
+        "DoseReferenceSequence": references,
+        "FractionGroupSequence": [item(NumberOfFractionsPlanned=fractions)],
+        "ReferencedStructureSetSequence": structures and reference_to(structures, uid.RTStructureSetStorage),
+    }
+    return save(path, storage, "RTPLAN", **(own | elements))
+
+
+def write_beams_plan(path, count):
+    """With a field for imaging after its `count` beams."""
+    kinds = ["TREATMENT"] * count + ["SETUP"]
+    beams = [item(BeamNumber=n, TreatmentDeliveryType=kind) for n, kind in enumerate(kinds, 1)]
+    listed = [item(ReferencedBeamNumber=each.BeamNumber) for each in beams]
+    group = item(NumberOfFractionsPlanned=10, NumberOfBeams=len(beams), ReferencedBeamSequence=listed)
+    return write_rtplan(path, targets=(), BeamSequence=beams, FractionGroupSequence=[group])
+
+
+def part_of(plan, beam):
+    """The elements of one beam's dose."""
+    (link,) = reference_to(plan, uid.RTPlanStorage)
+    beams = [item(ReferencedBeamNumber=beam)]
+    link.ReferencedFractionGroupSequence = [item(ReferencedFractionGroupNumber=1, ReferencedBeamSequence=beams)]
+    return {"DoseSummationType": "BEAM", "ReferencedRTPlanSequence": [link]}
+
+
+def write_frames(path, storage, modality, frames, heights_mm, groups, **elements):
+    """An enhanced object. `frames` are (n, 30, 36), and `groups` gives a frame's further functional groups."""
+    planes = [_plane(SUPINE, (2, 1.5), (30, 36), np.array([0, 0, height_mm]))[1] for height_mm in heights_mm]
+    per_frame = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=each.pop("ImagePositionPatient"))], **groups(n))
+        for n, each in enumerate(planes)
+    ]
+    shared = item(
+        PixelMeasuresSequence=[item(PixelSpacing=planes[0].pop("PixelSpacing"), SliceThickness=3)],
+        PlaneOrientationSequence=[item(ImageOrientationPatient=planes[0].pop("ImageOrientationPatient"))],
     )
+    own = {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": per_frame}
+    own |= planes[0] | _pixels(frames, frames.dtype.str) | {"NumberOfFrames": len(frames)}
+    return save(path, storage, modality, **(own | elements))
 
 
 def _matrices(*matrices):

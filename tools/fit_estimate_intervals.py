@@ -70,7 +70,7 @@ if __name__ == "__main__":
         for kind, row in errors_and_terms(folder, Path(sys.argv[2], folder.name)):
             by_kind[kind].append(row)
     mean, other, trimmed = (np.array(by_kind[kind]) for kind in ("mean", "other", "trimmed"))
-    fitted = {
+    fitted: dict[str, VoxelError | TrimmedMeanError] = {
         "mean": VoxelError(*quantile_weights(mean, CONFIDENCE)),
         "other": VoxelError(*np.maximum(quantile_weights(other, CONFIDENCE), (_LEAST_ERROR_OF_TARGET_DOSE, 0, 0))),
         "trimmed": TrimmedMeanError(*quantile_weights(trimmed, (1 + CONFIDENCE) / 2)),

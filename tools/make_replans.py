@@ -133,4 +133,7 @@ def replan(patient: Path, output: Path) -> None:
 
 if __name__ == "__main__":
     for folder in map(Path, sys.argv[2:]):
-        replan(folder, Path(sys.argv[1]) / folder.name)
+        try:
+            replan(folder, Path(sys.argv[1]) / folder.name)
+        except ValueError as error:  # pyRadPlan 0.5 fails where a beamlet misses the body
+            print(folder.name, "is left out:", error, flush=True)

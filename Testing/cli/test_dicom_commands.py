@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -154,9 +155,9 @@ def test_a_report_outlasts_an_unreadable_backdrop_a_stray_file_and_a_second_expo
 
 
 def test_a_name_that_outranks_the_plan_and_a_foreign_structure_set_are_pointed_out(command, capsys):
-    write_rtstruct("other", {"PTV_10": sphere(8), "A": sphere(5), "B": sphere(4)}, PatientID="7")
+    write_rtstruct("other", {"PTV_20": sphere(8), "A": sphere(5), "B": sphere(4)}, PatientID="7")
     assert command(*["dvh", "--dose", "plan", "--structures", "other", "--metric", "Mean[%]", "-o", "out"]) == 0
-    sentence, notes = "100% of dose is 10 Gy in PTV_10; 50 Gy elsewhere", capsys.readouterr().err
+    sentence, notes = "100% of dose is 20 Gy in PTV_20; 50 Gy elsewhere", capsys.readouterr().err
     assert all(each in notes for each in (sentence, "not the set that the dose was planned on", "patient ID"))
     assert sentence in report_in("out")[1]
 
@@ -221,7 +222,7 @@ def test_impact_takes_an_edit_from_an_rtstruct_and_compares_only_like_doses(comm
     assert report_in("out")[0]["verdict"] == "worse"
     for elements in ({"DoseType": "EFFECTIVE"}, {"DoseSummationType": "BEAM"}):
         assert command(*IMPACT.split(), "--replanned-dose", write_rtdose("replan", **elements)) == 2
-        assert "cannot be compared" in capsys.readouterr().err
+        assert re.search("cannot be compared|not on one scale", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize("reorientation", REORIENTATIONS[::7])

@@ -1,6 +1,7 @@
 """The Logic classes on real MRML, with Slicer's own readers, resampler and transforms as the reference."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,7 +22,7 @@ from doseconfidence.host.scene.segments import placed_structures
 from doseconfidence.host.scene.transforms import mapping_through
 from doseconfidence.host.scene.volumes import placed_dose, placed_volume
 from doseconfidence.space import Dose, DoseMetadata, Volume
-from doseconfidence.space.dose_metadata import Summation
+from doseconfidence.space.dose_metadata import Derivation, Summation
 
 GRID = oblique_grid()
 LIMITS = [Constraint.of("Cord", "Mean[Gy]", "<=", 40), Constraint.of("Eye", "Max[Gy]", "<=", 70)]
@@ -314,7 +315,7 @@ def test_what_a_dose_is_the_dose_of_follows_it_through_jobs_and_a_saved_scene(ap
     assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
     app.scene.Clear()
     assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
-    assert dose_of(app.scene.GetNodeByID(identifier)).metadata == metadata
+    assert dose_of(app.scene.GetNodeByID(identifier)).metadata == replace(metadata, derivation=Derivation.MAPPED)
 
 
 def test_a_dose_that_slicer_rt_loaded_as_relative_is_refused(app, load):

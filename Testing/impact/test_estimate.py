@@ -13,7 +13,7 @@ from doseconfidence.dvh import Constraint, named
 from doseconfidence.impact import DoseSource, Review, Verdict, assess, impact_map
 from doseconfidence.impact.beams.beamlets import Beamlets, Window
 from doseconfidence.impact.beams.rays import Rays
-from doseconfidence.impact.intervals import Spread
+from doseconfidence.impact.intervals import estimate_interval
 from doseconfidence.phantom.case import _BEAM_ANGLES_DEGREES
 from doseconfidence.space import Dose, Structure
 
@@ -151,7 +151,7 @@ def test_a_target_that_leaves_the_dose_grid_is_not_evaluated():
     ("relation", "limit", "p_violated"), [("<=", 13, 0.05), ("<=", 10, 0.5), ("<=", 9, 0.95), (">=", 9, 0.05)]
 )
 def test_the_probability_agrees_with_the_interval(relation, limit, p_violated):
-    spread = Spread.of(Constraint.of("a", "Max[Gy]", relation, limit), 10, [(0.6, 1.8), (0.8, 2.4)])
+    spread = estimate_interval(Constraint.of("a", "Max[Gy]", relation, limit), 10, (1, 3))
     assert (spread.lower, spread.upper, spread.p_violated) == pytest.approx((9, 13, p_violated))
 
 

@@ -12,6 +12,7 @@ from support import DATA, array_in, centred_grid, needs_data, positions_mm
 from synthetic_dicom import OTHER_FRAME, write_deformable_reg, write_rigid_reg, write_rtdose, write_series
 from test_patients import assert_same, reported
 
+from doseconfidence.errors import InputError
 from doseconfidence.host.scene.volumes import placed_dose
 from doseconfidence.io import read_dose
 
@@ -147,3 +148,30 @@ def test_our_own_rtdose_is_still_unknown_where_it_was(app, load, command, tmp_pa
     dose, known = placed_dose(only("vtkMRMLScalarVolumeNode")).in_world(), read_dose(tmp_path / "mapped/nominal.nrrd")
     assert 0 < known.coverage.mean() < 1
     np.testing.assert_array_equal(dose.coverage, known.coverage)
+
+
+def test_what_a_doses_own_file_says_counts_in_the_scene(app, load, tmp_path):
+    """SlicerRT keeps a study's first unit, and nothing of frames, patients or fractions."""
+    (folder := tmp_path / "export").mkdir()
+    write_series(folder, lambda points_mm: points_mm[..., 0].round())
+    kinds = {
+        "whole": {},
+        "relative": {"DoseUnits": "RELATIVE"},
+        "elsewhere": {"FrameOfReferenceUID": OTHER_FRAME},
+        "stranger": {"PatientID": "7", "StudyInstanceUID": "1.2.3.8"},
+        "beam": {"DoseSummationType": "BEAM"},
+    }
+    for number, (name, elements) in enumerate(kinds.items(), 1):
+        write_rtdose(folder / name, SeriesNumber=number, SeriesDescription=name, **elements)
+    load(folder)
+    doses = {name: only("vtkMRMLScalarVolumeNode", lambda node, name=name: name in node.GetName()) for name in kinds}
+    ct, logic = only("vtkMRMLScalarVolumeNode", lambda node: node not in doses.values()), app.logic("DoseUncertainty")
+    for name, cause in (
+        ("relative", "not Gy"),
+        ("elsewhere", "frames of reference"),
+        ("stranger", "different patients"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            logic.propagate(doses[name], ct, 1)
+    parts = [logic.propagate(doses[name], ct, 1).result.nominal.metadata.is_partial for name in ("whole", "beam")]
+    assert parts == [False, True]

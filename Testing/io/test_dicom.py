@@ -138,7 +138,7 @@ def test_a_plan_lends_its_prescription_only_to_its_whole_dose_and_a_nrrd_keeps_i
     write_rtplan("another plan", targets=[("SITE", 7)])
     dose = io.read_dose(write_rtdose("d", plan=write_rtplan("p", targets=targets), **elements))
     io.write_dose("d.nrrd", dose)
-    assert dose.metadata == io.read_dose("d.nrrd").metadata == replace(expected, patient=dose.metadata.patient)
+    assert [replace(each.metadata, patient="") for each in (dose, io.read_dose("d.nrrd"))] == [expected] * 2
     assert dose.grid.frame == io.read_dose("d.nrrd").grid.frame != ""
 
 

@@ -3,7 +3,7 @@
 import csv
 import json
 import math
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -221,23 +221,27 @@ def test_labels_of_any_type_and_size_keep_their_voxels(ranks, kind):
     assert found == {f"Label_{int(label)}": (labels == label).tolist() for label in np.unique(labels) if label}
 
 
-FILES = ["nominal.nrrd", "lower.nrrd", "upper.nrrd", "metrics.csv"]
+FILES = ["nominal.nrrd", "mean.nrrd", "std.nrrd"]
 
 
 @many
-@given(JSON | st.just("propagate"), JSON | st.just(FILES), st.lists(NUMERALS | CELLS, max_size=4))
-@example(None, FILES, [])
-@example("propagate", FILES, ["1", "nan", "2"])
-@example("propagate", FILES, ["x" * 200_000])
-def test_any_report_is_ignored_or_gives_true_intervals(job, files, cells):
+@given(JSON | st.just("propagate"), JSON | st.just(FILES), JSON)
+@example(None, FILES, 1)
+@example("propagate", FILES, 1)
+@example("propagate", FILES, "nan")
+def test_any_report_is_ignored_refused_or_gives_finite_intervals(job, files, lower):
     for name in FILES:
-        saved(name, "structure,metric,nominal,lower,upper\na,Max[Gy]," + ",".join(cells))
-    saved("report.json", json.dumps({"job": job, "files": files}))
+        saved(name, "")
+    row = dict.fromkeys(("structure", "metric", "relation", "limit", "nominal", "upper", "p_violated"), 1)
+    saved(
+        "report.json", json.dumps({"job": job, "files": files, "settings": {}, "constraints": [row | {"lower": lower}]})
+    )
     found_job, found_files = earlier_run(Path.cwd())
     assert isinstance(found_job, str) or not found_files
-    beside = bounds_beside("nominal.nrrd")
-    assert bool(beside) == ((job, files) == ("propagate", FILES))
-    assert all(-math.inf < lower <= upper < math.inf for _, lower, upper in (beside[2].values() if beside else ()))
+    with suppress(InputError) if lower != 1 else nullcontext():
+        beside = bounds_beside("nominal.nrrd")
+        assert bool(beside) == ((job, files) == ("propagate", FILES))
+        assert not beside or math.isfinite(beside.rows[0]["lower"] or 0)
 
 
 def test_a_report_nested_without_end_is_no_earlier_run():

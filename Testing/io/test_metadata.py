@@ -77,7 +77,7 @@ def test_a_script_may_state_metadata_as_text():
     stated = dc.DoseMetadata("60 Gy", "30", "physical")
     assert (stated, stated.physical_fractions) == (dc.DoseMetadata(60, 30), 30)
     assert not replace(ball("Rectum", GRID), stated_role="OAR").is_target
-    with pytest.raises(dc.InputError, match="the scale must be one of physical, EQD2"):
+    with pytest.raises(dc.InputError, match="the scale must be one of physical,"):
         dc.DoseMetadata(scale="eqd")
 
 
@@ -174,7 +174,7 @@ def test_a_volume_that_was_moved_has_left_its_frame(app, tmp_path):
     ("kinds", "expected"),
     [
         (["CTV", "ORGAN", "ORGAN", "CONTROL"], [Role.TARGET, Role.OAR, Role.PTV, Role.TARGET]),
-        (["ORGAN"] * 4, [Role.OAR, Role.PTV, Role.PTV, Role.TARGET]),
+        (["ORGAN"] * 4, [Role.OAR, Role.OAR, Role.PTV, Role.TARGET]),
     ],
 )
 def test_a_structures_role_is_its_files_unless_that_calls_everything_an_organ(app, tmp_path, kinds, expected):

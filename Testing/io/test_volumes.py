@@ -205,7 +205,7 @@ def test_a_sheared_nifti_file_is_not_called_damaged(tmp_path):
     [
         ("LPS", "measurement frame: (1.0,-0,0) (0,1,0) (0,0,1)\ndisplacement field type:=resampling", None),
         ("LPS", 'space units: "mm" "mm" "mm"', None),
-        ("LPS", "displacement field type:=modeling", "inverted"),
+        ("LPS", "# Complete NRRD file format specification at:\nmeasurement frame: (1,0,0) (0,1,0) (0,0,1)", "volume"),
         ("LPS", "measurement frame: (-1,0,0) (0,-1,0) (0,0,1)", "not LPS"),
         ("right-anterior-superior", "#", "not LPS"),
         ("LPS", 'space units: "cm" "cm" "cm"', "not in mm"),
@@ -222,7 +222,7 @@ def test_what_a_header_says_of_a_field_is_heeded(tmp_path, space, field, cause):
 
 
 @pytest.mark.parametrize("suffix", [".nrrd", ".nii.gz", ".h5"])
-def test_a_field_saved_by_slicer_is_read_unless_it_is_inverted(app, tmp_path, suffix):
+def test_a_field_saved_by_slicer_is_read_also_if_it_is_inverted(app, tmp_path, suffix):
     sitk.WriteImage(as_image(np.broadcast_to([1.0, 2, 3], (*GRID.shape, 3)), GRID), tmp_path / "a.nrrd")
     node, storage = (app.scene.AddNewNodeByClass(f"vtkMRMLTransform{kind}Node") for kind in ("", "Storage"))
     storage.SetFileName(str(tmp_path / "a.nrrd"))
@@ -233,8 +233,7 @@ def test_a_field_saved_by_slicer_is_read_unless_it_is_inverted(app, tmp_path, su
     if suffix != ".nii.gz":  # which cannot say so
         node.Inverse()
         assert storage.WriteData(node)
-        with pytest.raises(InputError, match="inverted"):
-            io.read_transform(path)
+        np.testing.assert_allclose(io.read_transform(path).map_points(np.zeros((1, 3))), [[-1, -2, -3]], atol=1e-3)
 
 
 def test_three_layers_of_labels_are_no_field(tmp_path):

@@ -52,13 +52,14 @@ def test_one_dose_with_half_the_weight_is_its_propagation_halved():
         [Course(dose, RADIUS, moved, organs, weight=0.5)], wide, organs, [limit], AccumulationSettings(**chosen)
     )
     assert 0 < whole.coverage.values.mean() < 1
-    np.testing.assert_allclose(half.coverage.values, whole.coverage.values, atol=1e-6)
+    known, reached = whole.coverage.values == 1, whole.nominal.coverage > 0
+    np.testing.assert_allclose(half.coverage.values, whole.coverage.values * reached, atol=1e-6)
     for name, each in half.doses.items():
-        np.testing.assert_allclose(each.gy, whole.doses[name].gy / 2, atol=0.002)
+        np.testing.assert_allclose(each.gy[known], whole.doses[name].gy[known] / 2, atol=0.002)
     assert half.constraints[0].interval.lower == pytest.approx(whole.constraints[0].interval.lower / 2, abs=1e-3)
 
 
-@pytest.mark.parametrize(("share", "correlation"), [(None, 1), (1, 1), (0.5, 0.47), (0, 0)])
+@pytest.mark.parametrize(("proportion", "correlation"), [(None, 1), (1, 1), (0.5, 0.47), (0, 0)])
 def test_random_errors_average_out_over_fractions_and_systematic_ones_do_not(proportion, correlation):
     courses, organ = [Course(ramp_dose(GRID), RADIUS, weight=1 / 16)] * 16, ball("a", POINT)
     settings = AccumulationSettings(systematic_share=proportion)
@@ -92,7 +93,7 @@ def test_each_course_is_converted_with_the_alpha_beta_of_each_structure(scale, c
     result = accumulate([Course(flat(50, 25), RADIUS), Course(flat(24, 3), RADIUS)], INNER, organs, limits, settings)
     np.testing.assert_allclose(result.upper.gy, np.where(organs[0].mask_on(INNER), cord_gy, other_gy), rtol=1e-6)
     assert [each.interval.upper for each in result.constraints] == pytest.approx([cord_gy, other_gy])
-    assert list(map(str, result.nominal.metadata.cautions)) == [f"the dose is {scale}, not physical"]
+    assert list(map(str, result.nominal.metadata.cautions[1:])) == [f"the dose is {scale}, not physical"]
 
 
 def test_an_organ_does_not_borrow_the_alpha_beta_of_a_target_that_it_overlaps():
@@ -132,13 +133,13 @@ def test_eqd2_is_taken_before_the_mean_and_a_weight_keeps_the_dose_per_fraction(
     assert (result.mean.gy - result.nominal.gy).item() == pytest.approx(0.2 * (10**2 / 5) / 5 / 5, abs=0.003)
 
 
-def test_a_sum_is_unknown_where_any_of_its_doses_is():
+def test_a_sum_holds_the_doses_that_reach_a_voxel_and_knows_that_they_are_not_all():
     small, line = centred_grid((9, 9, 4), 3), centred_grid((1, 1, 7), 4)
     courses = [Course(flat(10), CertaintyMap(1)), Course(Dose(np.full(small.shape, 5), small), CertaintyMap(1))]
     result = accumulate(courses, line, [ball("a", line)], [Constraint.of("a", "Max[Gy]", "<", 20)])
     known = np.abs(positions_mm(line)[..., 0]) < 6
     for each in (result.nominal, result.upper):
-        np.testing.assert_array_equal([each.coverage, each.gy], [known, 15 * known])
+        np.testing.assert_array_equal([each.coverage, each.gy], [known, 10 + 5 * known])
     assert result.constraints[0].status == "not evaluated"
 
 

@@ -42,6 +42,8 @@ def _show_progress(completion: float, stage: str) -> None:
 def _run_command(given: dict[str, Any], progress: Progress) -> None:
     job_type: type[Job[Any]] = given.pop("job")
     folder = given.pop("output") if saves(job_type) else None
+    if folder == "":
+        raise InputError("the output folder has no name")
     dicom, identify = given.pop("dicom", False), given.pop("identify", False)
     if not folder and (identify or given.keys() & job_type.only_for_report):
         flags = ", ".join(map(flag_of, job_type.only_for_report))
@@ -84,7 +86,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a terminated job removes its scratch folder too
+    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):  # so that a terminated job removes its scratch folder too
+        if signal.getsignal(number := getattr(signal, name)) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # as our files are, whatever the locale
     # Importing torch and numba makes a million objects; collecting among them, and again at exit, took a second.

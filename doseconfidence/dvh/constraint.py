@@ -2,13 +2,15 @@
 
 import math
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from doseconfidence.dvh.metric import GY_PER_UNIT, Measurement, Metric
 from doseconfidence.errors import InputError
+from doseconfidence.findings import Code, Finding
 from doseconfidence.settings.limits import MAX_DOSE_GY
 
+LIKELY_FROM = 0.5
 _RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 
 
@@ -39,7 +41,7 @@ class Constraint:
             )
 
     @classmethod
-    def of(cls, structure: str, metric: str, relation: str, limit: float) -> "Constraint":
+    def of(cls, structure: str, metric: str | Metric, relation: str, limit: float) -> "Constraint":
         return cls(structure, Metric.parse(metric), relation, float(limit))
 
     def __str__(self) -> str:
@@ -68,9 +70,33 @@ class Judgement:
     status: Status
 
 
-def judge(constraint: Constraint, measurement: Measurement) -> Judgement:
-    """Met or violated only if that holds whatever the unknown dose is."""
+def judge(constraint: Constraint, measurement: Measurement, reservation: Finding | None = None) -> Judgement:
+    """Met or violated only if that holds whatever the unknown dose is, and whatever the `reservation` leaves open."""
     outcomes = {constraint.allows(measurement.lowest), constraint.allows(measurement.highest)}
     if len(outcomes) > 1:
         return Judgement(measurement, Status.NOT_EVALUATED)
-    return Judgement(measurement, Status.MET if outcomes.pop() else Status.VIOLATED)
+    is_met = outcomes.pop()
+    if reservation and constraint.metric.kind != "Volume":
+        could_be_cured = reservation.code is Code.PART_OF_COURSE and constraint.demands_dose
+        if is_met or could_be_cured or reservation.code is Code.MIXED_FRACTION_SIZES:
+            return Judgement(replace(measurement, reason=str(reservation)), Status.NOT_EVALUATED)
+    return Judgement(measurement, Status.MET if is_met else Status.VIOLATED)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Of a constraint's metric under uncertainty."""
+
+    lower: float | None = None
+    upper: float | None = None
+    p_violated: float | None = None
+
+    def applied_to(self, nominal: Judgement) -> Judgement:
+        """A limit is not met if a violation is likelier, or if the error could carry tissue into unknown dose."""
+        if nominal.status is not Status.MET or (self.p_violated is not None and self.p_violated < LIKELY_FROM):
+            return nominal
+        if self.p_violated is None:
+            reason, status = "within the radius, part of the structure may lie in unknown dose", Status.NOT_EVALUATED
+        else:
+            reason, status = "the nominal value meets the limit, but a violation is likelier", Status.VIOLATED
+        return Judgement(replace(nominal.measurement, reason=reason), status)

@@ -15,7 +15,7 @@ from doseconfidence.space.grid import require_same_frame
 
 
 def curve_levels_gy(*doses: Dose) -> Array:
-    return levels_up_to(max(float(dose.gy.max()) for dose in doses))
+    return levels_up_to(max(dose.top_gy for dose in doses))
 
 
 def levels_up_to(top_gy: float) -> Array:
@@ -26,9 +26,9 @@ def levels_up_to(top_gy: float) -> Array:
     return np.round(np.arange(top_gy // step_gy + 3) * step_gy, 9)
 
 
-def require_overlap(uncovered_proportions: Sequence[float]) -> None:
-    """`uncovered_proportions` are those of the structures that are not empty."""
-    if uncovered_proportions and min(uncovered_proportions) == 1:
+def require_overlap(are_reached: Sequence[bool]) -> None:
+    """By any known dose, for the structures that are not empty."""
+    if are_reached and not any(are_reached):
         raise InputError("the structures do not overlap the dose")
 
 
@@ -39,8 +39,10 @@ class Curve:
     structure: Structure
     levels_gy: Array
     percent: Array
-    """Of the whole structure, known to receive at least each level. Tissue whose dose is unknown is not counted."""
+    """Of the whole structure, known to receive at least each level. Tissue that no known dose reaches is left out."""
     uncovered_proportion: float
+    most_percent: Array
+    """That may receive each level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +50,16 @@ class Dvh:
     """Unbinned: one dose for each of many small volumes."""
 
     gy: Array
-    """Meaningless where the coverage is 0."""
     coverage: Array
+    """These two are as in a `Dose`."""
     sample_cc: float
     fractions: int | None = None
     """Over which the dose may be converted to EQD2."""
     strata: Strata = ()
     fault: str = ""
     """Of its structure."""
+    missing_gy: Array | float = np.inf
+    """The most that may be missing from each sample that is not wholly known."""
 
     @classmethod
     def of(cls, dose: Dose, structure: Structure) -> "Dvh":
@@ -66,7 +70,11 @@ class Dvh:
         else:
             samples = mask_samples(structure, dose.grid)
             gy, coverage = read_at(samples.points_mm, dose.at)
-        return cls(gy, coverage, samples.sample_cc, dose.metadata.physical_fractions, samples.strata, structure.fault)
+        missing_gy, unknown = np.zeros_like(gy), coverage < 1
+        if unknown.any():
+            gy[unknown], missing_gy[unknown] = dose.range_at(samples.points_mm[unknown])
+        fractions = dose.metadata.physical_fractions
+        return cls(gy, coverage, samples.sample_cc, fractions, samples.strata, structure.fault, missing_gy)
 
     @cached_property
     def _runs(self) -> list[tuple[slice, int]]:
@@ -87,25 +95,36 @@ class Dvh:
         covered = sum(float(self.coverage[run].sum(dtype=np.float64)) * repeats for run, repeats in self._runs)
         return 1 - covered / self.count if self.count else 0.0
 
-    def _ranking(self, chosen: Array | None) -> Ranking:
-        runs = [(self.gy[run] if chosen is None else self.gy[run][chosen[run]], repeats) for run, repeats in self._runs]
-        return Ranking([(np.sort(gy), repeats) for gy, repeats in runs])
+    def _ranking(self, gy: Array, chosen: Array | None = None) -> Ranking:
+        runs = [(gy[run] if chosen is None else gy[run][chosen[run]], repeats) for run, repeats in self._runs]
+        return Ranking([(np.sort(own_gy), repeats) for own_gy, repeats in runs])
 
     @cached_property
     def covered(self) -> Ranking:
-        return self._ranking(self.coverage > 0 if self.uncovered_proportion else None)
+        return self._ranking(self.gy, self.coverage > 0 if self.uncovered_proportion else None)
 
     @cached_property
     def bounding(self) -> tuple[Ranking, Ranking]:
-        """All samples, had the unknown part received nothing, and had it received any dose."""
-        known = self.coverage == 1
-        ranking = self.covered if np.array_equal(known, self.coverage > 0) else self._ranking(known)
-        return ranking.with_more(0, self.count - ranking.count), ranking.with_more(np.inf, self.count - ranking.count)
+        """All samples, each with the least and with the most dose that it may have."""
+        if not self.uncovered_proportion:
+            return self.covered, self.covered
+        missing_gy = np.where(self.coverage < 1, self.missing_gy, 0).astype(np.float32)
+        least_gy = np.where(self.coverage == 0, self.gy, np.maximum(self.gy - missing_gy, 0))
+        return self._ranking(least_gy), self._ranking(self.gy + missing_gy)
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.bounding[1].count_below(np.float32(np.inf)) == self.count
 
     def percent_receiving(self, levels_gy: Array) -> tuple[Array, Array]:
-        """The least and the most of the structure that may receive each level. They differ by the uncovered part."""
-        below, whole = self.covered.count_below(levels_gy.astype(np.float32)), max(self.count, 1)
-        return 100 * (self.covered.count - below) / whole, 100 * (self.count - below) / whole
+        """The least and the most of the structure that may receive each level."""
+        reached = self._ranking(self.gy, (self.coverage > 0) | (self.gy > 0)) if self.uncovered_proportion else None
+        least, most = (
+            100 * (each.count - each.count_below(levels_gy.astype(np.float32))) / max(self.count, 1)
+            for each in (reached or self.covered, self.bounding[1])
+        )
+        return least, most
 
     def curve(self, structure: Structure, levels_gy: Array) -> Curve:
-        return Curve(structure, levels_gy, self.percent_receiving(levels_gy)[0], self.uncovered_proportion)
+        least, most = self.percent_receiving(levels_gy)
+        return Curve(structure, levels_gy, least, self.uncovered_proportion, most)

@@ -65,6 +65,13 @@ class Measurement:
     lowest: float = -math.inf
     highest: float = math.inf
     """`lowest` and `highest` bound the metric whatever the unknown dose is."""
+    known_value: float | None = None
+    """That of the known dose alone, where all the unknown dose has a bound."""
+
+    @property
+    def central(self) -> float | None:
+        """What is shown beside an interval that spans `lowest` and `highest`."""
+        return self.known_value if self.value is None else self.value
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,8 @@ class Metric:
     """Of a metric in EQD2."""
 
     @classmethod
-    def parse(cls, text: str) -> "Metric":
+    def parse(cls, text: "str | Metric") -> "Metric":
+        text = str(text)
         plain = "".join(text.split()).lower().replace(",", ".")
         alpha_beta = _ALPHA_BETA.search(plain)
         found = _SYNTAX.fullmatch(_ALPHA_BETA.sub("", plain, 1))
@@ -147,9 +155,18 @@ class Metric:
         if first is None or second is None:
             return Measurement(None, f"the structure has only {figures(dvh.volume_cc, 3)} cc", dvh.uncovered_proportion)
         if first == second and math.isfinite(first):
-            return Measurement(first, "", dvh.uncovered_proportion, first, first, first)
+            known = first if dvh.uncovered_proportion and dvh.is_bounded else None
+            return Measurement(first, "", dvh.uncovered_proportion, first, first, first, known)
         reason = f"the dose is unknown in {figures(100 * dvh.uncovered_proportion, 3)}% of the structure"
-        return Measurement(None, reason, dvh.uncovered_proportion, covered, min(first, second), max(first, second))
+        reason = reason if covered is not None or not first else f"part of {reason}"
+        lowest, highest = sorted((first, second))
+        if is_bounded := dvh.is_bounded:
+            reason += f", which leaves from {figures(lowest, 4)} to {figures(highest, 4)}"
+        elif lowest and covered is None:
+            reason += f", which leaves at least {figures(lowest, 4)}"
+        return Measurement(
+            None, reason, dvh.uncovered_proportion, covered, lowest, highest, first if is_bounded else None
+        )
 
     def _value(self, doses: Ranking, sample_cc: float, gy_per_unit: float) -> float | None:
         count = doses.count

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from doseconfidence.errors import InputError
 from doseconfidence.settings.limits import MAX_DOSE_GY
-from doseconfidence.space import Structure
+from doseconfidence.settings.methods import BIOLOGICAL_SCALES
+from doseconfidence.space import DoseMetadata, Structure
 
 _SIDES = {"l": "left", "lt": "left", "left": "left", "r": "right", "rt": "right", "right": "right"}
 # TG-263 marks a partial structure with ~, a cropped one with !, and a helper with a leading _.
@@ -25,9 +26,16 @@ _SPELLINGS = {
 }
 _ORGANS = {spelling: organ for organ, spellings in _SPELLINGS.items() for spelling in spellings}
 _HELPER = re.compile(r"^[z_]|ring|shell|avoid|\+\s*\d", re.IGNORECASE)
-_PRESCRIBED = re.compile(r"ptv[\s_-]*(\d+(?:[.,]\d+)?)[\s_]*(c?gy)?", re.IGNORECASE)
-# PTV1 and PTV2 count targets; they prescribe nothing.
-_LEAST_PRESCRIPTION_IN_A_NAME_GY = 10
+# TG-263, section 8.2: the kind of target, its classifier, and then parts such as _Liver, _5040, _2000x3 or -03.
+_TARGET = re.compile(r"(?:i?[gc]tv|[pi]tv)!?(?:par|vas|sb|[npv])?(?P<rest>[^^+]*)(?:\^.*)?", re.IGNORECASE)
+_DOSE = re.compile(
+    r"(?:^|(?P<dash>^\s*-)|[\s_])\s*(?P<number>\d+(?:[.,]\d+)?)[\s_]?(?P<unit>c?gy)?(?:x(?P<fractions>\d+))?"
+    r"(?![a-z\d%.,]|[\s_]*[cm]m)",
+    re.IGNORECASE,
+)
+_LOWER_LEVEL = re.compile(r"[\s_-](low|mid|int)", re.IGNORECASE)
+# PTV2 counts targets, PTV_10 has a margin, and PTV-20 is cropped: they prescribe nothing.
+_LEAST_PRESCRIPTION_IN_A_NAME_GY, _LEAST_AFTER_A_DASH_GY = 16, 30
 # Nor does the date in PTV_20240115.
 _GREATEST_PRESCRIPTION_IN_A_NAME_GY = 150
 
@@ -79,20 +87,27 @@ def is_helper(name: str) -> bool:
     return bool(_HELPER.search(name))
 
 
-def _prescription_in(name: str) -> float | None:
-    found = _PRESCRIBED.fullmatch(name.strip())
-    if not found:
-        return None
-    number, unit = float(found[1].replace(",", ".")), (found[2] or "").lower()
-    gy = number / 100 if unit == "cgy" or (not unit and number >= 500) else number  # TG-263 writes PTV_5040
-    least_gy = 0 if unit or number >= 500 else _LEAST_PRESCRIPTION_IN_A_NAME_GY
-    return gy if gy and least_gy <= gy <= (MAX_DOSE_GY if unit else _GREATEST_PRESCRIPTION_IN_A_NAME_GY) else None
+def prescription_in(name: str) -> float | None:
+    target = _TARGET.fullmatch(name.strip())
+    uncropped = re.sub(r"(?<=\w)\s*-.*", "", target["rest"]) if target else ""
+    for found in _DOSE.finditer(uncropped):
+        number, unit = float(found["number"].replace(",", ".")), (found["unit"] or "").lower()
+        is_cgy = unit == "cgy" or (not unit and number >= (100 if found["fractions"] else 500))
+        gy = number * int(found["fractions"] or 1) / (100 if is_cgy else 1)
+        least_gy = _LEAST_AFTER_A_DASH_GY if found["dash"] else _LEAST_PRESCRIPTION_IN_A_NAME_GY
+        is_plain = bool(unit or is_cgy or found["fractions"]) or gy >= least_gy
+        if is_plain and 0 < gy <= (MAX_DOSE_GY if unit else _GREATEST_PRESCRIPTION_IN_A_NAME_GY):
+            return gy
+    return None
 
 
 def prescriptions_gy_of(
-    structures: Sequence[Structure], stated_gy: float | None = None, planned_gy: float | None = None
+    structures: Sequence[Structure], stated_gy: float | None = None, dose: DoseMetadata = DoseMetadata()
 ) -> dict[Structure, float | None]:
     """What 100% means for each: as stated, as in its name, as planned, or as all PTVs' names agree."""
-    ptvs_gy = {_prescription_in(each.name) for each in structures if each.name.lower().startswith("ptv")}
-    shared_gy = planned_gy or (ptvs_gy.pop() if len(ptvs_gy) == 1 else None)
-    return {each: stated_gy or _prescription_in(each.name) or shared_gy for each in structures}
+    if stated_gy or dose.scale in BIOLOGICAL_SCALES:  # names and plans give a physical dose
+        return dict.fromkeys(structures, stated_gy)
+    ptvs_gy = {prescription_in(each.name) for each in structures if each.name.lower().startswith("ptv")}
+    shared_gy = dose.prescription_gy or (ptvs_gy.pop() if len(ptvs_gy) == 1 else None)
+    lower = [each for each in structures if each.is_target and _LOWER_LEVEL.search(each.name)]
+    return {each: prescription_in(each.name) or (None if each in lower else shared_gy) for each in structures}

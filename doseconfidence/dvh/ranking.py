@@ -34,9 +34,6 @@ class Ranking:
         low, high = self._at(math.floor(position)), self._at(math.ceil(position))
         return low if low == high else low + (high - low) * (position % 1)  # safe beside infinity
 
-    def with_more(self, gy: float, count: int) -> "Ranking":
-        return Ranking([*self.runs, (np.full(1, gy, np.float32), count)]) if count else self
-
     def converted(self, rising: Callable[[Array], Array]) -> "Ranking":
         return Ranking([(rising(gy.astype(np.float64)).astype(np.float32), repeats) for gy, repeats in self.runs])
 

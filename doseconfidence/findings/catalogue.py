@@ -7,6 +7,7 @@ from doseconfidence.findings.outcomes import Severity
 
 _ALARM, _WARNING, _UNKNOWN, _NOTE = Severity.ALARM, Severity.WARNING, Severity.UNKNOWN, Severity.NEUTRAL
 _TRIMMED = "{volume} cc are taken out of {structure}; "
+_IF_WHOLE = "; if the limits are for this dose alone, state that it is the whole course"
 _IF_TUMOUR = _TRIMMED + "if that is tumour, it would get "
 
 
@@ -33,6 +34,9 @@ class Code(Enum):
     PROTOCOL = _NOTE, "the protocol {name} is for {use}"
     CT_UNREADABLE = _NOTE, "it cannot be read, so the pictures lack it; give it as --ct to dvh to learn why"
     DOSE_LEFT_OUT = _UNKNOWN, "{dose} is left out: no structure set shares its frame"
+    PARTS_SUMMED = _NOTE, "it is the sum of {count} files, each with part of the plan"
+    FEWER_FRACTIONS = _WARNING, "it is stored as the plan's, but holds about {held:.1f} of its {fractions} fractions"
+    FRACTIONS_UNCLEAR = _WARNING, "nothing shows whether it holds one or all of its plan's {fractions} fractions"
 
     # Of a dose
     PARTIAL_DOSE = _WARNING, "the dose is that of {part}, which may be less than the whole plan's"
@@ -45,7 +49,26 @@ class Code(Enum):
     PREDICTION_METHOD = _NOTE, "{reason}"
     ZERO_IN_DICOM = _WARNING, "part of the dose is unknown; other software will take the RTDOSE's 0 there for a dose"
 
+    # Why limits are not judged
+    PART_OF_COURSE = _WARNING, "the dose is that of {part}, so it meets no limit" + _IF_WHOLE
+    BELOW_PRESCRIPTION = (
+        _WARNING,
+        "the dose reaches only {level_gy:.3g} Gy of {prescribed_gy:g} prescribed, so it meets no limit" + _IF_WHOLE,
+    )
+    BELOW_OTHER_PLAN = (
+        _WARNING,
+        "this dose reaches only {level_gy:.3g} Gy, and the other {other_gy:.3g}, so it meets no limit" + _IF_WHOLE,
+    )
+    MIXED_FRACTION_SIZES = (
+        _WARNING,
+        "the summed doses have fractions of different sizes; to judge the sum, choose its scale: EQD2, BED or physical",
+    )
+
     # Of DVH metrics and constraints
+    UNKNOWN_DOSE_BOUNDED = (
+        _NOTE,
+        "{structures} may lie beyond a dose grid, where that dose is taken as from 0 to its maximum on the grid's face",
+    )
     METRIC_NOT_EVALUATED = _UNKNOWN, "{structure} {metric} is not evaluated: {reason}"
     METRIC_PARTLY_COVERED = (
         _UNKNOWN,
@@ -71,10 +94,8 @@ class Code(Enum):
     )
     NO_ESTIMATE = _UNKNOWN, "the dose after the edit cannot be estimated: {reason}"
     TARGET_DELETED = _WARNING, "the edit deletes {structure}"
-    BELOW_PRESCRIPTION = (
-        _WARNING,
-        "the dose reaches only {top_gy:.3g} Gy of {prescribed_gy:g} prescribed, so it is not the whole plan's",
-    )
+    EDIT_WITHOUT_LIMIT = _UNKNOWN, "no limit names {structures}, so that edit cannot be judged"
+    NO_DOSE_UNCERTAINTY = _WARNING, "the dose's uncertainty is not with it, so the limits are judged without any"
     TRIMMED_IN_UNKNOWN_DOSE = _WARNING, _TRIMMED + "the dose that this tissue would get is unknown"
     TRIMMED_BY_ESTIMATE = (
         _WARNING,

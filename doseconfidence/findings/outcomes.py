@@ -79,7 +79,7 @@ def probability_text(probability: float | None) -> str:
     return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{percent}%"
 
 
-def value_text(value: float | None, limit: float | None = None) -> str:
+def value_text(value: float | None, limit: float | None = None, least_decimals: int = 1) -> str:
     """One decimal from 10 up and else two, or as many more as keep it on its own side of the limit."""
     if value is None:
         return "–"
@@ -87,8 +87,10 @@ def value_text(value: float | None, limit: float | None = None) -> str:
     def side(number: float) -> int:
         return 0 if limit is None else (number > limit) - (number < limit)
 
-    fitting = (each for each in range(1 if abs(value) >= 10 else 2, 6) if side(round(value, each)) == side(value))
-    decimals = next(fitting, 6)
+    fitting = (
+        each for each in range(least_decimals if abs(value) >= 10 else 2, 7) if side(round(value, each)) == side(value)
+    )
+    decimals = next(fitting, 7)
     return f"{round(value, decimals) + 0:.{decimals}f}"
 
 

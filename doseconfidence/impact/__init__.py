@@ -2,7 +2,6 @@
 
 from doseconfidence.impact.edits import Edit
 from doseconfidence.impact.expansion import ImpactMap, impact_map
-from doseconfidence.impact.intervals import DoseBounds
 from doseconfidence.impact.job import Impact, RankedPiece, assess, assess_edits
 from doseconfidence.impact.prediction.job import Prediction, predict
 from doseconfidence.impact.review import DoseSource, Review
@@ -12,7 +11,6 @@ from doseconfidence.settings import ImpactSettings, PredictionSettings
 __all__ = [
     "Change",
     "ConstraintChange",
-    "DoseBounds",
     "DoseSource",
     "Edit",
     "Impact",

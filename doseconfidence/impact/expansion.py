@@ -93,6 +93,8 @@ def _spread_over(points_mm: Array, most: int) -> list[Array]:
 
 def _watched(review: Review) -> tuple[list[tuple[Constraint, float, Probe]], list[Constraint]]:
     """The OARs' limits that the plan meets, with their values, and the others."""
+    if review.reservation:
+        raise InputError(str(review.reservation))
     met, ignored = [], []
     for constraint, match in review.matches:
         if isinstance(match, str):

@@ -1,17 +1,20 @@
 """How far a metric after the edit may lie from its stated value, and how likely it is past its limit."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from scipy import special
 
-from doseconfidence.dvh import Constraint, Dvh, Metric
+from doseconfidence.dvh import Constraint, Dvh, Interval, Metric
 from doseconfidence.impact.fitted import MEAN_ERROR, OTHER_METRICS_ERROR
 from doseconfidence.impact.replanning.replanner import Estimate
+from doseconfidence.settings.limits import REALISATIONS
 from doseconfidence.space import Array, Dose, Structure
 
 CONFIDENCE = 0.9
+TAILS = (1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2
 _DEGREES_OF_FREEDOM = 3
 """Of the Student distribution that errors follow: large ones are much commoner than in a normal one."""
 _MOST_POINTS = 20_000
@@ -33,7 +36,7 @@ class Probe:
         points_mm = structure.points_mm()
         if len(points_mm) > _MOST_POINTS:
             points_mm = points_mm[np.sort(np.random.default_rng(0).permutation(len(points_mm))[:_MOST_POINTS])]
-        gy, coverage = dose.at(points_mm)
+        gy, coverage, _ = dose.bounded_at(points_mm)
         sample_cc = structure.volume_cc / max(len(points_mm), 1)
         return cls(points_mm, Dvh(gy, coverage, sample_cc, dose.metadata.physical_fractions), prescription_gy)
 
@@ -60,46 +63,31 @@ def estimate_reach(probe: Probe, metric: Metric, estimate: Estimate) -> Reach:
     return probe.reach(metric, error_gy, error_gy)
 
 
-@dataclass(frozen=True, eq=False)
-class DoseBounds:
-    """What Dose Uncertainty found for the dose that is being judged."""
+class DoseUncertainty(Protocol):
+    """What Dose Uncertainty found for the dose that is being judged. See `StoredUncertainty`."""
 
-    lower: Dose
-    upper: Dose
-    intervals: Mapping[tuple[str, str], tuple[float, float, float]] = field(default_factory=dict)
-    """The nominal, lower and upper value, by structure name and metric."""
-
-    def _envelope(self, probe: Probe, metric: Metric, dose: Dose) -> Reach:
-        lower_gy, gy, upper_gy = (each.at(probe.points_mm)[0] for each in (self.lower, dose, self.upper))
-        return probe.reach(metric, np.nan_to_num(gy - lower_gy).clip(min=0), np.nan_to_num(upper_gy - gy).clip(min=0))
-
-    def reach(self, constraint: Constraint, value: float, before: Probe, after: Probe, dose: Dose) -> Reach:
-        """Its interval if it has one for this `value` before the edit, else the wider one of its voxelwise bounds."""
-        old, new = (np.array(self._envelope(each, constraint.metric, dose)) for each in (before, after))
-        nominal, lower, upper = self.intervals.get((constraint.structure, str(constraint.metric)), (np.nan,) * 3)
-        if abs(nominal - value) <= 0.02 * abs(value) and old.sum():
-            new = np.array([nominal - lower, upper - nominal]).clip(min=0) * new.sum() / old.sum()
-        if quantile := self.upper.metadata.quantile:
-            new *= special.ndtri((1 + CONFIDENCE) / 2) / special.ndtri(quantile)
-        return float(new[0]), float(new[1])
+    def intervals(
+        self,
+        constraints: Sequence[Constraint],
+        structure: Structure,
+        prescription_gy: float | None,
+        tails: tuple[float, float],
+        edited: Structure | None = None,
+        change_gy: Array | float = 0,
+        shifts: Mapping[Constraint, Array] = {},
+    ) -> list[Interval]: ...
 
 
-@dataclass(frozen=True)
-class Spread:
-    lower: float
-    upper: float
-    """These two hold `CONFIDENCE` between them."""
-    p_violated: float
+def drawn_errors(reach: Reach) -> Array:
+    """Of an estimate: one for each realisation of a dose's uncertainty, in an order that is unrelated to those."""
+    proportions = (np.random.default_rng(0).permutation(REALISATIONS) + 0.5) / REALISATIONS
+    errors = special.stdtrit(_DEGREES_OF_FREEDOM, proportions) / special.stdtrit(_DEGREES_OF_FREEDOM, TAILS[1])
+    return errors * np.where(errors < 0, *reach)
 
-    @classmethod
-    def of(cls, constraint: Constraint, value: float, reaches: list[Reach]) -> "Spread":
-        """From independent sources of error."""
-        down, up = map(float, np.linalg.norm(reaches, axis=0))
-        toward, is_met = up if constraint.limit > value else down, constraint.allows(value)
-        distance = (
-            abs(constraint.limit - value)
-            / max(toward, 1e-12)
-            * special.stdtrit(_DEGREES_OF_FREEDOM, (1 + CONFIDENCE) / 2)
-        )
-        p_other_side = float(special.stdtr(_DEGREES_OF_FREEDOM, -distance)) if toward else 0.0
-        return cls(max(value - down, 0), value + up, p_other_side if is_met else 1 - p_other_side)
+
+def estimate_interval(constraint: Constraint, value: float, reach: Reach) -> Interval:
+    down, up = reach
+    toward = up if constraint.limit > value else down
+    distance = abs(constraint.limit - value) / max(toward, 1e-12) * special.stdtrit(_DEGREES_OF_FREEDOM, TAILS[1])
+    p_other_side = float(special.stdtr(_DEGREES_OF_FREEDOM, -distance)) if toward else 0.0
+    return Interval(max(value - down, 0), value + up, p_other_side if constraint.allows(value) else 1 - p_other_side)

@@ -1,15 +1,17 @@
 """The contour-impact job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from doseconfidence.dvh import Constraint, Curve, Metric, as_capped, as_fractionated, curve_levels_gy
+from doseconfidence.dvh.completeness import reservation_about
+from doseconfidence.dvh.job import bounds_assumed
 from doseconfidence.errors import InputError
 from doseconfidence.findings import Code, Finding
 from doseconfidence.impact.edits import Edit, Piece, Trimming, paired_edits, pieces_of, sliced_like_originals
-from doseconfidence.impact.intervals import DoseBounds
+from doseconfidence.impact.intervals import DoseUncertainty
 from doseconfidence.impact.overwriting import Overwritten, overwritten_among
 from doseconfidence.impact.review import DoseSource, Outcome, Review
 from doseconfidence.impact.verdict import ConstraintChange, Verdict, constraint_rule, relative_rule, verdict_of
@@ -19,7 +21,9 @@ from doseconfidence.space import Dose, DoseMetadata, Structure, Volume
 from doseconfidence.space.grid import require_same_frame
 
 MOST_PIECES = 12
-_LEAST_DELIVERED_PROPORTION = 0.5
+_ALIKE_PROPORTION = 0.85
+_COMPARABLE_PROPORTION = 0.7
+"""Of a plan's maximum. Its re-plan reaches at least this, unless it holds fewer fractions."""
 _MAXIMUM = Metric.parse("Max[Gy]")
 _URGENCY = (Verdict.WORSE, Verdict.MIXED, Verdict.BETTER, Verdict.NOT_EVALUATED, Verdict.NO_CHANGE)
 
@@ -118,6 +122,19 @@ def _require_comparable(dose: Dose, replanned_dose: Dose) -> None:
         raise InputError("a re-plan must be compared with the plan itself, not with a predicted dose")
 
 
+def _below(dose: Dose, other: Dose, settings: ImpactSettings) -> Finding | None:
+    is_below = dose.top_gy < _COMPARABLE_PROPORTION * other.top_gy and not settings.whole_course
+    return Code.BELOW_OTHER_PLAN(level_gy=dose.top_gy, other_gy=other.top_gy) if is_below else None
+
+
+def _replan_reservation(review: Review, replanned: Dose, structures: Sequence[Structure]) -> Finding | None:
+    """One that is as hot as the plan holds all fractions, however it covers the targets."""
+    own = reservation_about(replanned, structures, review.settings)
+    if own and own.code is Code.BELOW_PRESCRIPTION and replanned.top_gy >= _ALIKE_PROPORTION * review.dose.top_gy:
+        return review.reservation
+    return own or _below(replanned, review.dose, review.settings)
+
+
 def _verdict(
     review: Review, edits: Sequence[Edit], outcome: Outcome, changes: Sequence[ConstraintChange]
 ) -> tuple[Verdict, str, list[Trimming], list[Finding]]:
@@ -127,9 +144,11 @@ def _verdict(
         return Verdict.NOT_EVALUATED, outcome.obstacle.sentence, [], [outcome.obstacle]
     deleted = (each.before.name for each in edits if each.is_target and not each.after.volume_cc)
     objections = [Code.TARGET_DELETED(structure=name) for name in deleted]
-    prescribed_gy = max(review.prescriptions_gy[each] or 0 for each in review.structures)
-    if (top_gy := float(review.dose.gy.max())) < _LEAST_DELIVERED_PROPORTION * prescribed_gy:
-        objections.append(Code.BELOW_PRESCRIPTION(top_gy=top_gy, prescribed_gy=prescribed_gy))
+    objections += dict.fromkeys(filter(None, (review.reservation, outcome.reservation)))
+    if unlimited := [
+        each.before.name for each in edits if not each.is_target and each.original not in review.constrained
+    ]:
+        objections.append(Code.EDIT_WITHOUT_LIMIT(structures=", ".join(unlimited)))
     if objections and verdict in (Verdict.BETTER, Verdict.NO_CHANGE):
         verdict = Verdict.NOT_EVALUATED
     trimmings = list(
@@ -169,7 +188,9 @@ def assess(
         source = DoseSource.REPLAN if replanned_dose else DoseSource.ESTIMATE
         outcome = Outcome.blocked(source, dose, Code.OVERWRITTEN(losses="; ".join(map(str, overwritten))))
     elif replanned_dose:
-        outcome = Outcome(DoseSource.REPLAN, as_fractionated(replanned_dose, settings))
+        shapes = {each.before: replace(each.after, name=each.before.name) for each in edits}
+        own = _replan_reservation(review, replanned_dose, [shapes.get(each, each) for each in review.structures])
+        outcome = Outcome(DoseSource.REPLAN, as_fractionated(replanned_dose, settings), reservation=own)
     else:
         outcome = review.outcome(edits, span(progress, 0, 0.6))
     dose_after = outcome.dose.resampled(dose.grid)
@@ -177,7 +198,7 @@ def assess(
         raise InputError("the re-planned dose does not overlap the plan's dose")
     progress(0.6, "Measuring structures")
     dvhs = review.dvh_pairs(edits, outcome)
-    changes = review.changes(edits, outcome, dvhs)
+    changes = review.changes(edits, outcome, dvhs, _below(dose, replanned_dose or dose, settings))
     verdict, reason, trimmings, caveats = _verdict(review, edits, outcome, changes)
 
     split = [pieces_of(each, MOST_PIECES) for each in edits if settings.ranks_pieces and not overwritten]
@@ -227,7 +248,7 @@ def assess(
         else [],
         review.has_bounds(outcome),
         overwritten,
-        caveats + absent,
+        caveats + absent + bounds_assumed((each.structure, each.after.measurement) for each in changes),
         None if outcome.source is DoseSource.SAME else _dose_change(dose, dose_after),
     )
 
@@ -242,7 +263,7 @@ def assess_edits(
     progress: Progress = silent,
     *,
     ct: Volume | None = None,
-    bounds: DoseBounds | None = None,
+    bounds: DoseUncertainty | None = None,
 ) -> Impact:
     """`assess` for a patient with only one set of edits."""
     return assess(Review(dose, structures, constraints, settings, ct, bounds), edited, replanned_dose, progress)

@@ -17,22 +17,32 @@ from doseconfidence.dvh import (
     prescriptions_gy_of,
     sole_match,
 )
+from doseconfidence.dvh.completeness import reservation_about
 from doseconfidence.dvh.naming import is_helper
 from doseconfidence.errors import InputError
 from doseconfidence.findings import Code, Finding
 from doseconfidence.findings.outcomes import figures
 from doseconfidence.impact.beams.lattice import occupancy, require_hounsfield
 from doseconfidence.impact.edits import Edit
-from doseconfidence.impact.intervals import DoseBounds, Probe, Reach, Spread, estimate_reach
+from doseconfidence.impact.intervals import (
+    TAILS,
+    DoseUncertainty,
+    Probe,
+    drawn_errors,
+    estimate_interval,
+    estimate_reach,
+)
 from doseconfidence.impact.replanning.replanner import Estimate, Replanner
 from doseconfidence.impact.verdict import ConstraintChange
 from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import ImpactSettings
 from doseconfidence.space import Dose, Structure, Volume
 from doseconfidence.space.grid import require_same_frame
+from doseconfidence.space.roles import may_be_oar
 
 _CALIBRATED_UP_TO_CC = 30.0
 _NOTABLE_PROPORTION = 0.1
+_COVERED_PROPORTION = 0.5
 _MOST_UNKNOWN_PROPORTION = 0.05
 """Of an edited target."""
 
@@ -55,21 +65,36 @@ class Outcome:
     """PTVs that moved with the CTV in them, in the beam model's voxels."""
     obstacle: Finding | None = None
     """Why there is no such dose. `dose` is then unknown everywhere."""
+    reservation: Finding | None = None
+    """Why a re-plan cannot be said to meet a limit."""
 
     @classmethod
     def blocked(cls, source: DoseSource, plan: Dose, obstacle: Finding) -> "Outcome":
         nothing = np.zeros(plan.grid.shape, np.float32)
-        return cls(source, Dose(nothing, plan.grid, nothing, plan.metadata), obstacle=obstacle)
+        return cls(
+            source,
+            Dose(nothing, plan.grid, nothing, replace(plan.metadata, unknown_at_most_gy=None)),
+            obstacle=obstacle,
+        )
+
+
+def _is_covered(structure: Structure, dose: Dose) -> bool:
+    gy = np.nan_to_num(dose.at(structure.points_mm())[0])
+    return bool(len(gy) and np.percentile(gy, 10) >= _COVERED_PROPORTION * dose.top_gy)
 
 
 def _targets_among(
-    structures: Sequence[Structure], constraints: Sequence[Constraint], named: Sequence[str]
+    dose: Dose, structures: Sequence[Structure], constraints: Sequence[Constraint], named: Sequence[str]
 ) -> list[Structure]:
     if unknown := [name for name in named if not matching(name, structures)]:
         raise InputError(f"no structure is named '{unknown[0]}', so it cannot be a target")
     names = [*named, *(constraint.structure for constraint in constraints if constraint.demands_dose)]
     stated = {each for name in names for each in matching(name, structures)}
-    return [each for each in structures if each in stated or each.is_target]
+    unclear = [each for each in structures if may_be_oar(each.name) and not each.stated_role and each not in stated]
+    targets = [each for each in structures if each not in unclear and (each in stated or each.is_target)]
+    # The dose tells a target in an organ from an organ less its target.
+    treated = [each for each in unclear if (each.is_target or not targets) and _is_covered(each, dose)]
+    return [each for each in structures if each in targets or each in treated]
 
 
 class Review:
@@ -82,7 +107,7 @@ class Review:
         constraints: Sequence[Constraint],
         settings: ImpactSettings = ImpactSettings(),
         ct: Volume | None = None,
-        bounds: DoseBounds | None = None,
+        bounds: DoseUncertainty | None = None,
     ) -> None:
         if not constraints:
             raise InputError("there are no constraints to judge the edit by")
@@ -92,7 +117,7 @@ class Review:
             require_same_frame(dose.grid, each.grid, f"the dose and {each.name}")
         if not any(map(self.reaches, self.structures)):
             raise InputError("the structures do not overlap the dose")
-        self.targets = _targets_among(self.structures, constraints, settings.targets)
+        self.targets = _targets_among(self.dose, self.structures, constraints, settings.targets)
         names = [dict(settings.matches).get(each.structure, each.structure) for each in constraints]
         for wanted, name in settings.matches:
             if wanted not in (each.structure for each in constraints) or not matching(name, self.structures):
@@ -102,15 +127,14 @@ class Review:
             (each, sole_match(name, self.structures)) for each, name in pairs if matching(name, self.structures)
         ]
         self.absent = list(dict.fromkeys(name for name in names if not matching(name, self.structures)))
-        self.prescriptions_gy = prescriptions_gy_of(
-            self.structures, settings.prescription_gy, self.dose.metadata.prescription_gy
-        )
+        self.prescriptions_gy = prescriptions_gy_of(self.structures, settings.prescription_gy, self.dose.metadata)
         self.constrained = list(dict.fromkeys(match for _, match in self.matches if isinstance(match, Structure)))
         self.dvhs = {each: Dvh.of(self.dose, each) for each in self.constrained}
+        self.reservation = reservation_about(self.dose, self.structures, settings)
         self._replanner: Replanner | None = None
 
     def reaches(self, structure: Structure) -> bool:
-        return bool(self.dose.at(structure.points_mm())[1].any())
+        return bool(self.dose.known_part.at(structure.points_mm())[1].any())
 
     def replanner(self, progress: Progress = silent) -> Replanner:
         if self.dose.metadata.is_effective or self.dose.metadata.is_bound or self.dose.metadata.is_of_beams:
@@ -192,33 +216,58 @@ class Review:
         return self._bounds is not None and outcome.source is not DoseSource.REPLAN
 
     def changes(
-        self, edits: Sequence[Edit], outcome: Outcome, dvhs: dict[Structure, tuple[Dvh, Dvh]]
+        self,
+        edits: Sequence[Edit],
+        outcome: Outcome,
+        dvhs: dict[Structure, tuple[Dvh, Dvh]],
+        reservation: Finding | None = None,
     ) -> list[ConstraintChange]:
-        after_edit = {each.original: each.after for each in (*edits, *outcome.followers)}
-        changes, probes = [], {}
-        # A predicted plan is off by more than either interval says.
-        has_spread = (outcome.estimate or self.has_bounds(outcome)) and not self.dose.metadata.predicted_by
-        for constraint, match in self.matches:
-            if isinstance(match, str):
-                unjudged = judge(constraint, Measurement(None, match))
-                changes.append(ConstraintChange(constraint, constraint.structure, False, unjudged, unjudged))
-                continue
-            prescription_gy = self.prescriptions_gy[match]
-            before, after = (constraint.metric.measure(each, prescription_gy) for each in dvhs[match])
-            if outcome.obstacle:
-                after = Measurement(None, "there is no dose")
-            change = ConstraintChange(
-                constraint, match.name, match in self.targets, judge(constraint, before), judge(constraint, after)
-            )
-            if has_spread and after.value is not None:
-                if match not in probes:
-                    probes[match] = Probe.of(after_edit.get(match, match), outcome.dose, prescription_gy)
-                reaches: list[Reach] = []
-                if outcome.estimate:
-                    reaches.append(estimate_reach(probes[match], constraint.metric, outcome.estimate))
-                if self._bounds:
-                    planned = Probe.of(match, self.dose, prescription_gy)
-                    reaches.append(self._bounds.reach(constraint, before.value or 0, planned, probes[match], self.dose))
-                change = replace(change, spread=Spread.of(constraint, after.value, reaches))
-            changes.append(change)
-        return changes
+        """`reservation` is any further one about the plan."""
+        by_original = {each.original: each for each in (*edits, *outcome.followers)}
+        found: dict[Constraint, ConstraintChange] = {}
+        reservations = (
+            reservation or self.reservation,
+            outcome.reservation if outcome.source is DoseSource.REPLAN else self.reservation,
+        )
+        for match, pair in dvhs.items():
+            changes = []
+            for constraint in dict.fromkeys(each for each, own in self.matches if own is match):
+                before, after = (constraint.metric.measure(each, self.prescriptions_gy[match]) for each in pair)
+                after = Measurement(None, "there is no dose") if outcome.obstacle else after
+                judged = judge(constraint, before, reservations[0]), judge(constraint, after, reservations[1])
+                changes.append(ConstraintChange(constraint, match.name, match in self.targets, *judged))
+            found |= {each.constraint: each for each in self._spread(changes, match, by_original.get(match), outcome)}
+        for constraint, reason in self.matches:
+            if isinstance(reason, str):
+                unjudged = judge(constraint, Measurement(None, reason))
+                found[constraint] = ConstraintChange(constraint, constraint.structure, False, unjudged, unjudged)
+        return [found[constraint] for constraint, _ in self.matches]
+
+    def _spread(
+        self, changes: list[ConstraintChange], structure: Structure, edit: Edit | None, outcome: Outcome
+    ) -> list[ConstraintChange]:
+        """Those of one structure, under the error of an estimate and the uncertainty of a mapped dose."""
+        if self.dose.metadata.predicted_by or outcome.obstacle:  # a predicted plan is off by more than either says
+            return changes
+        prescription_gy, reaches = self.prescriptions_gy[structure], {}
+        if estimate := outcome.estimate:
+            probe = Probe.of(edit.after if edit else structure, outcome.dose, prescription_gy)
+            reaches = {each.constraint: estimate_reach(probe, each.constraint.metric, estimate) for each in changes}
+        if not (self._bounds and self.has_bounds(outcome)):
+            return [
+                each.with_spread(estimate_interval(each.constraint, value, reaches[each.constraint]))
+                if reaches and (value := each.after.measurement.value) is not None
+                else each
+                for each in changes
+            ]
+        shifts = {
+            each.constraint: drawn_errors(reaches[each.constraint]) + (0 if edit else each.shift)
+            for each in changes
+            if reaches
+        }
+        of_structure = [each.constraint for each in changes], structure, prescription_gy, TAILS
+        before = after = self._bounds.intervals(*of_structure)
+        if edit or estimate:
+            change_gy = outcome.dose.gy - self.dose.gy if edit and estimate else 0
+            after = self._bounds.intervals(*of_structure, edit.measured if edit else None, change_gy, shifts)
+        return list(map(ConstraintChange.under_uncertainty, changes, before, after))

@@ -1,12 +1,11 @@
 """From each constraint's fate to one verdict, and to the two rules of the contour-edit study."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from doseconfidence.dvh import Constraint, Judgement, Status
-from doseconfidence.findings.outcomes import AT_RISK_FROM
-from doseconfidence.impact.intervals import Spread
+from doseconfidence.dvh import Constraint, Interval, Judgement, Status
+from doseconfidence.findings.outcomes import AT_RISK_FROM, value_text
 
 RELATIVE_CHANGE = 0.1
 _NOTICEABLE = 0.005
@@ -45,8 +44,28 @@ class ConstraintChange:
     is_target: bool
     before: Judgement
     after: Judgement
-    spread: Spread | None = None
+    spread: Interval | None = None
     """Of the value after the edit, if that is an estimate or its dose is uncertain."""
+    is_nominal_breach: bool = False
+    """Its nominal value crosses the limit, whatever the dose's uncertainty made of the one before."""
+
+    def with_spread(self, interval: Interval) -> "ConstraintChange":
+        """A limit that cannot be judged has no probability."""
+        is_open = self.after.status is Status.NOT_EVALUATED
+        return replace(self, spread=replace(interval, p_violated=None) if is_open else interval)
+
+    def under_uncertainty(self, before: Interval, after: Interval) -> "ConstraintChange":
+        judged = replace(self, before=before.applied_to(self.before), after=after.applied_to(self.after))
+        return replace(judged, is_nominal_breach=self.change is Change.BREACHED).with_spread(after)
+
+    @property
+    def shift(self) -> float:
+        before, after = self.before.measurement.central, self.after.measurement.central
+        return 0.0 if before is None or after is None else after - before
+
+    @property
+    def p_violated(self) -> float | None:
+        return self.spread.p_violated if self.spread else None
 
     @property
     def crosses(self) -> bool:
@@ -55,16 +74,17 @@ class ConstraintChange:
     @property
     def is_near(self) -> bool:
         """Met, but not safely."""
-        return self.after.status is Status.MET and self.spread is not None and self.spread.p_violated >= AT_RISK_FROM
+        return self.after.status is Status.MET and (self.p_violated or 0) >= AT_RISK_FROM
 
     @property
     def relative_shift(self) -> float:
         """The size of the change, as a proportion of the limit."""
-        before, after = self.before.measurement.value, self.after.measurement.value
-        return 0.0 if before is None or after is None else abs(after - before) / (self.constraint.limit or 1)
+        return abs(self.shift) / (self.constraint.limit or 1)
 
     @property
     def change(self) -> Change:
+        if self.is_nominal_breach:
+            return Change.BREACHED
         return _CHANGES.get((self.before.status, self.after.status), Change.NOT_EVALUATED)
 
     @property
@@ -91,8 +111,12 @@ class ConstraintChange:
 
     def __str__(self) -> str:
         before, after = self.before.measurement.value, self.after.measurement.value
-        values = self.note if before is None or after is None else f"{before:.2f} to {after:.2f}"
-        chance = f"; past it with probability {self.spread.p_violated:.2f}" if self.spread else ""
+        values = (
+            self.note
+            if before is None or after is None
+            else " to ".join(value_text(each, self.constraint.limit, 2) for each in (before, after))
+        )
+        chance = "" if self.p_violated is None else f"; past it with probability {self.p_violated:.2f}"
         return f"{self.structure} {self.constraint.metric} ({values}; limit {self.constraint.limit:g}{chance})"
 
 

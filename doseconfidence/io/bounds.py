@@ -1,42 +1,55 @@
 """The uncertainty that `propagate` or `accumulate` left beside a dose."""
 
-import csv
+import json
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from doseconfidence.errors import InputError
 from doseconfidence.io.files import FileName
-from doseconfidence.io.folder import earlier_run
-from doseconfidence.io.tables import as_typed
+from doseconfidence.io.folder import REPORT_NAME, earlier_run
+from doseconfidence.settings import PropagationSettings
+from doseconfidence.space import Dose, Volume
+from doseconfidence.space.placement import Placed
 
-Intervals = dict[tuple[str, str], tuple[float, float, float]]
-"""The nominal, lower and upper value, by structure name and metric."""
-
-
-def intervals_in(rows: Iterable[Mapping[str, Any]]) -> Intervals:
-    """From the cells of a table of metrics."""
-    intervals = {
-        (as_typed(row["structure"]), row["metric"]): (float(row["nominal"]), float(row["lower"]), float(row["upper"]))
-        for row in rows
-        if all(row.get(name) not in (None, "") for name in ("structure", "metric", "nominal", "lower", "upper"))
-    }
-    return {key: values for key, values in intervals.items() if math.isfinite(sum(values)) and values[1] <= values[2]}
+ERROR_MODEL = ("kernel", "confidence", "correlation_length_mm", "seed")
+"""The settings with which error fields are drawn again."""
+_TEXTS, _NUMBERS = ("structure", "metric", "relation"), ("limit", "nominal", "lower", "upper", "p_violated")
 
 
-def bounds_beside(dose: FileName) -> tuple[Path, Path, Intervals] | None:
-    """The files of the lower and the upper dose, and the metrics' intervals."""
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    nominal: Path | Dose | Placed[Dose]
+    mean: Path | Dose | Placed[Dose]
+    std: Path | Volume | Placed[Volume]
+    settings: PropagationSettings
+    rows: list[dict[str, Any]]
+    """Its judged constraints."""
+
+    @classmethod
+    def of(cls, volumes: Iterable[Any], settings: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> "Bounds":
+        nominal, mean, std = volumes
+        typed: list[dict[str, Any]] = [
+            {name: str(row[name]) for name in _TEXTS}
+            | {name: None if row[name] in (None, "") else float(row[name]) for name in _NUMBERS}
+            for row in rows
+        ]
+        if not all(math.isfinite(row[name] or 0) for row in typed for name in _NUMBERS):
+            raise InputError("a constraint's figures are not finite")
+        stated = PropagationSettings(**{name: settings[name] for name in ERROR_MODEL if name in settings})
+        return cls(nominal, mean, std, stated, typed)
+
+
+def bounds_beside(dose: FileName) -> Bounds | None:
     path = Path(dose).resolve()
     job, files = earlier_run(path.parent)
-    lower, upper, metrics = (path.with_name(name) for name in ("lower.nrrd", "upper.nrrd", "metrics.csv"))
-    if (
-        job not in ("propagate", "accumulate")
-        or path.stem not in ("nominal", "mean")
-        or not files >= {path, lower, upper}
-    ):
+    volumes = [path.with_name(f"{name}.nrrd") for name in ("nominal", "mean", "std")]
+    if job not in ("propagate", "accumulate") or path not in volumes[:2] or not files >= {*volumes}:
         return None
-    lines = metrics.read_text(encoding="utf-8", errors="replace").splitlines() if metrics in files else []
     try:
-        return lower, upper, intervals_in(csv.DictReader(lines))
-    except (ValueError, csv.Error):  # saved again by a spreadsheet; the bounds alone give a wider interval
-        return lower, upper, {}
+        report = json.loads(path.with_name(REPORT_NAME).read_text(encoding="utf-8"))
+        return Bounds.of(volumes, report["settings"], report["constraints"])
+    except (ValueError, KeyError, TypeError, OverflowError):
+        raise InputError(f"the {REPORT_NAME} beside the dose is damaged, so its uncertainty is unknown") from None

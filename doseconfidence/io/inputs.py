@@ -21,6 +21,7 @@ from doseconfidence.io.search import dicom_files_in, is_dicom
 from doseconfidence.settings import DvhSettings
 from doseconfidence.settings.limits import PROTOCOLS
 from doseconfidence.space import IDENTITY, CertaintyMap, Dose, LandmarkPairs, Landmarks, Structure, Transform, Volume
+from doseconfidence.space.dose_metadata import are_one_patient
 from doseconfidence.space.grid import require_same_frame
 from doseconfidence.space.overlap import united
 from doseconfidence.space.placement import Placed
@@ -41,11 +42,14 @@ def _require(found: object, kind: type[Content], role: str) -> Content:
 class Inputs:
     """Each input is read under a role, such as "dose". Folders are searched once."""
 
-    def __init__(self, archive: "Archive | None" = None, needs_dicom: Collection[str] = ()) -> None:
+    def __init__(
+        self, archive: "Archive | None" = None, needs_dicom: Collection[str] = (), checks_patient: bool = False
+    ) -> None:
         """The roles in `needs_dicom` are refused at once unless DICOM output can refer to them."""
         self.entries: dict[str, Entry] = {}
         """Of the inputs that are DICOM. One that is put here beforehand is read in place of a search."""
         self.files: dict[str, list[Path]] = {}
+        self._patients: dict[str, str] | None = {} if checks_patient else None
         self._record, self._archive, self._needs_dicom = Provenance(), archive, needs_dicom
         self.findings, self.in_memory, self.paths = self._record.findings, self._record.in_memory, self._record.paths
 
@@ -102,7 +106,26 @@ class Inputs:
                 if given.dicom_files and given.placement.is_unmoved:
                     self._record.dicom_files[role] = list(given.dicom_files)
         self.require_dicom_given(role)
+        stated = given.patient if isinstance(given, Placed) else ""
+        stated = stated or (found.metadata.patient if isinstance(found, Dose) else "")
+        self._require_one_patient(role, self.entries[role].identity if role in self.entries else stated)
         return found
+
+    def _require_one_patient(self, role: str, patient: str) -> None:
+        if self._patients is None:
+            return
+        for other, other_role in self._patients.items():
+            if not are_one_patient(patient, other):
+                raise InputError(
+                    f"the inputs name different patients ({other_role}; {role}); "
+                    "if they are one, state that it is the same patient (--same-patient)"
+                )
+        self._patients.setdefault(patient, role)
+
+    def stand_in(self, role: str, source_role: str) -> None:
+        """The input of another role serves for this one's DICOM output, if it is DICOM."""
+        if files := self._record.dicom_files.get(source_role):
+            self._record.dicom_files[role] = files
 
     def require_dicom_given(self, role: str) -> None:
         """If DICOM output is to refer to it."""
@@ -133,18 +156,18 @@ class Inputs:
         self, given: Any, role: str = "dose", plan: FileName | None = None, stated: DvhSettings = DvhSettings()
     ) -> Dose:
         """`plan` is an RTPLAN file, or the label of one that lies with the dose. What is `stated` outranks the plan."""
-        known = {key: value for key in ("prescription_gy", "fractions") if (value := getattr(stated, key))}
 
         def from_dicom(entry: "Entry", findings: list[Finding]) -> Dose:
             if found := self.archive.find_plan(Path(given), entry, plan):
                 self._keep(f"plan of the {role}", found)
-            return self.archive.dose(entry, found, known, findings)
+            return self.archive.dose(entry, found, stated.prescription_gy, findings)
 
         found = self._read(given, role, lambda path: self.archive.find_dose(path, plan), from_dicom, volumes.read_dose)
         dose = _require(found, Dose, role)
         if plan and role not in self.entries:
             raise InputError("a plan belongs to an RTDOSE file; state the prescription and the fractions instead")
-        wanted = replace(dose.metadata, **known)
+        wanted = dose.metadata.with_fractions(stated.fractions, stated.whole_course)
+        wanted = replace(wanted, prescription_gy=stated.prescription_gy or wanted.prescription_gy)
         return dose if wanted == dose.metadata else replace(dose, metadata=wanted)
 
     def structures(self, given: Any, role: str = "structures", frame: str = "", of: str = "") -> list[Structure]:
@@ -152,7 +175,7 @@ class Inputs:
         if given is None:
             return []
         if isinstance(given, Mapping):
-            return [self.mask(each, name, frame, f"{name} of the {role}") for name, each in given.items()]
+            return [self.mask(each, str(name), frame, f"{name} of the {role}") for name, each in given.items()]
         if masks := isinstance(given, str | os.PathLike) and structures.mask_files_in(Path(given)):
             with reading(given) as path:
                 if dicom_files_in(path, deep=False) and self.archive.has_structures(path):
@@ -214,6 +237,8 @@ class Inputs:
             lambda entry, findings: self.archive.image(entry, False, findings),
             volumes.read_certainty,
         )
+        if role in self.entries and self.entries[role].kind == "RTDOSE":
+            raise InputError(f"the {role} is an RTDOSE, not a volume of radii in mm")
         return CertaintyMap(found) if isinstance(found, Volume) else _require(found, CertaintyMap, role)
 
     def constraints(self, given: object) -> list[Constraint]:

@@ -58,3 +58,10 @@ def for_writing(path: Path) -> Iterator[str]:
     with _ascii_folder() as folder:
         yield str(folder / _ascii_name(path))
         shutil.copyfile(folder / _ascii_name(path), path)  # a move would bring the scratch folder's rights along
+
+
+@contextmanager
+def holding(content: bytes, suffix: str) -> Iterator[str]:
+    with _ascii_folder() as folder:
+        (path := folder / f"content{suffix}").write_bytes(content)
+        yield str(path)

@@ -76,7 +76,7 @@ def frame_in(header: Header, grid: Grid, is_cropped: bool = False) -> str:
 
 def dose_record(metadata: DoseMetadata) -> dict[str, object]:
     """As report.json has it: its fields but the patient, and the same in words."""
-    has_named_scale = metadata.scale in (Scale.EQD2, Scale.BED)
+    has_named_scale = metadata.scale in (Scale.EQD2, Scale.BED, Scale.RBE)
     record = asdict(metadata) | {
         "summation": metadata.summation.name,
         "derivation": metadata.derivation and metadata.derivation.name,
@@ -92,7 +92,7 @@ def dose_record(metadata: DoseMetadata) -> dict[str, object]:
 
 
 def dose_header(metadata: DoseMetadata) -> dict[str, str]:
-    record = dose_record(metadata) | {"patient": metadata.patient[:_STORED_PATIENT_DIGITS]}
+    record = dose_record(metadata) | {"patient": metadata.patient.partition("/")[0][:_STORED_PATIENT_DIGITS]}
     return {} if metadata == DoseMetadata() else {DOSE_KEY: json.dumps(record)}
 
 
@@ -125,6 +125,8 @@ def _typed_fields(record: dict[str, Any]) -> dict[str, Any]:
         "quantile": quantile if statistic is Statistic.QUANTILE else None,
         "derivation": Derivation[record["derivation"]] if record["derivation"] else None,
         "patient": str(record["patient"]),
+        **{key: record.get(key) for key in ("course_proportion", "unknown_at_most_gy")},
+        **{key: bool(record.get(key)) for key in ("mixes_fraction_sizes", "has_source_peaks")},
     }
 
 
@@ -152,7 +154,8 @@ def dose_metadata_in(header: Header) -> DoseMetadata:
 def transform_header(metadata: TransformMetadata) -> dict[str, str]:
     frames = {FRAME_KEY: metadata.fixed.frame, MOVING_FRAME_KEY: metadata.moving.frame}
     record = {"fixed": metadata.fixed.checksum, "moving": metadata.moving.checksum, **asdict(metadata.guided)}
-    record |= {"passed_checks": metadata.passed_checks, "failed_checks": metadata.failed_checks}
+    record |= {"fixed_grid": metadata.fixed.grid, "moving_grid": metadata.moving.grid}
+    record |= {name: getattr(metadata, name) for name in ("passed_checks", "failed_checks", "is_inverse")}
     return versioned(frames | {TRANSFORM_KEY: json.dumps(record) if any(record.values()) else ""})
 
 
@@ -160,12 +163,13 @@ def transform_metadata_in(header: Header) -> TransformMetadata:
     require_known_version(header)
     with _decoding(TRANSFORM_KEY):
         record = json.loads(header.get(TRANSFORM_KEY) or "{}")
-        return TransformMetadata(
-            ImageIdentity(header.get(FRAME_KEY, ""), str(record.get("fixed", ""))),
-            ImageIdentity(header.get(MOVING_FRAME_KEY, ""), str(record.get("moving", ""))),
-            Guided(**{each.name: record[each.name] for each in fields(Guided) if each.name in record}),
-            *(tuple(map(str, record.get(key, ()))) for key in ("passed_checks", "failed_checks")),
+        fixed, moving = (
+            ImageIdentity(header.get(key, ""), str(record.get(side, "")), str(record.get(f"{side}_grid", "")))
+            for key, side in ((FRAME_KEY, "fixed"), (MOVING_FRAME_KEY, "moving"))
         )
+        passed, failed = (tuple(map(str, record.get(key, ()))) for key in ("passed_checks", "failed_checks"))
+        guided = Guided(**{each.name: record[each.name] for each in fields(Guided) if each.name in record})
+        return TransformMetadata(fixed, moving, guided, passed, failed, bool(record.get("is_inverse")))
 
 
 def header_in(text: str | bytes) -> dict[str, str]:
@@ -175,6 +179,8 @@ def header_in(text: str | bytes) -> dict[str, str]:
 
 
 def containment_in(header: Header) -> float:
+    if (quantity := header.get(QUANTITY_KEY) or ("dose" if DOSE_KEY in header else "radius")) != "radius":
+        raise InputError(f"not a radius, but a result's {quantity}")
     try:
         return float(header.get(CONTAINMENT_KEY) or 1)
     except ValueError:

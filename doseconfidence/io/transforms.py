@@ -12,18 +12,32 @@ import SimpleITK as sitk
 from doseconfidence.errors import InputError
 from doseconfidence.io.files import FileName, reading, require_bytes
 from doseconfidence.io.folder import REPORT_NAME, earlier_run
+from doseconfidence.io.foreign_transforms import read_foreign
 from doseconfidence.io.images import Image, as_image, grid_of, image_suffix, opened, require_size, write_image
-from doseconfidence.io.itk_paths import for_reading
+from doseconfidence.io.itk_paths import for_reading, holding
 from doseconfidence.io.metadata import transform_header, transform_metadata_in, versioned
 from doseconfidence.io.raw_nrrd import replace_vectors
 from doseconfidence.io.volumes import coverage_header, named_coverage
 from doseconfidence.settings import Guided
-from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Grid, Transform
+from doseconfidence.space import Affine, Array, BSpline, Composite, DisplacementField, Grid, Inverse, Transform
 from doseconfidence.space.partial_field import PartialDvf
 
 _GRID_PARAMETERS = 18
-_ITK_SUFFIXES = (".tfm", ".txt", ".h5", ".hdf5", ".mat")
-_INVERTED = "it holds one of Slicer's inverted transforms; use it in Slicer, or convert it to a grid there"
+_LINEAR_PARAMETERS = {
+    **dict.fromkeys(("Translation", "Scale", "Versor"), 3),
+    **dict.fromkeys(("Euler3D", "VersorRigid3D"), 6),
+    **dict.fromkeys(("Similarity3D", "QuaternionRigid"), 7),
+    **dict.fromkeys(("ScaleVersor3D", "CenteredEuler3D"), 9),
+    **dict.fromkeys(("Affine", "MatrixOffset", "Rigid3D", "ComposeScaleSkewVersor3D"), 12),
+    **dict.fromkeys(("ScaleSkewVersor3D", "CenteredAffine"), 15),
+}
+_TEXT_SUFFIXES = (".tfm", ".txt")
+_ITK_SUFFIXES = (*_TEXT_SUFFIXES, ".h5", ".hdf5", ".mat")
+_DIRECTION_KEY = "displacement field type"
+_AS_TRANSFORM = {"intent_code": "1006", _DIRECTION_KEY: "resampling"}
+"""With these, Slicer loads a NRRD file as a transform, not as a volume."""
+_CLASS_NAME = re.compile(rb"(Inverse)?([A-Z]\w{1,40}?Transform(?:Base)?)(_(?:double|float)_\d_\d)")
+_INVERTED = "it chains one of Slicer's inverted transforms; use it in Slicer, or convert it to a grid there"
 _DAMAGED = "not a readable ITK transform: it is truncated, damaged or not finite"
 
 
@@ -39,13 +53,13 @@ def read_transform(given: FileName | sitk.Image | sitk.Transform) -> Transform:
     if image_suffix(Path(given)):
         return _with_reported_guidance(_read_dvf(given), Path(given))
     with reading(given) as path:
+        require_bytes(path.stat().st_size)
+        if foreign := read_foreign(path):
+            return foreign
         if path.suffix not in _ITK_SUFFIXES:
             raise InputError(f"expected a REG, a displacement field or an ITK transform ({', '.join(_ITK_SUFFIXES)})")
-        require_bytes(path.stat().st_size)
         try:
-            _check_listing(path)
-            with for_reading(path) as readable:
-                return _from_itk(sitk.ReadTransform(readable))
+            return _read_listed(path)
         except InputError:
             raise
         except (RuntimeError, ValueError, OverflowError, struct.error):
@@ -57,6 +71,8 @@ def _read_dvf(given: FileName | sitk.Image) -> Transform:
         _require_lps_offsets(image)
         stated = transform_metadata_in(image.header)
         dvf, known = DisplacementField(image.vectors(), image.grid, metadata=stated), named_coverage(image)
+        if image.header.get(_DIRECTION_KEY, "resampling") != "resampling":  # as Slicer marks an inverted one
+            return Inverse(dvf)
         return dvf if known is None else PartialDvf(dvf, (known == 0).astype(np.float32)[..., None], metadata=stated)
 
 
@@ -75,32 +91,57 @@ def _with_reported_guidance(transform: Transform, path: Path) -> Transform:
 
 def _require_lps_offsets(image: Image) -> None:
     """ITK hands over any vectors as they are stored, whatever the header says of them."""
-    if image.header.get("displacement field type", "resampling") != "resampling":
-        raise InputError(_INVERTED)
     if image.header.get("intent_name") == "NREG_TRANS":
         raise InputError("it is NiftyReg's, whose vectors are not LPS displacements; convert it to an ITK field")
     frame = image.stated("measurement frame:(.*)")
     is_turned = frame and list(map(float, re.findall(r"-?\.?\d[\d.e+-]*", frame[1]))) != np.eye(3).ravel().tolist()
     if image.components == 3 and (is_turned or image.stated("space: *(right|left.anterior|RAS|LAS)")):
         raise InputError("its space or measurement frame is not LPS, so its vectors may not be; save it in LPS")
+    is_marked = {"intent_code", _DIRECTION_KEY} & image.header.keys()
+    if image.components == 3 and frame and image.stated("# Complete NRRD file format") and not is_marked:
+        raise InputError(
+            "Slicer saved it as a vector volume, and one that it converts from a transform points the other way; "
+            "save the transform node itself"
+        )
 
 
-def _check_listing(path: Path) -> None:
-    """Refuse what SimpleITK would read in part: it drops all but the first of a list, and defaults what is missing."""
+def _read_listed(path: Path) -> Transform:
     content = path.read_bytes()
-    names = re.finditer(rb"Transform_(?:double|float)_\d_\d", content)
-    kinds = [re.split(rb"\W", content[max(name.start() - 40, 0) : name.start()])[-1] for name in names]
-    if any(b"Inverse" in kind for kind in kinds):
+    names = [
+        _CLASS_NAME.search(content, max(found.start() - 50, 0), found.end())
+        for found in re.finditer(rb"Transform(?:Base)?_(?:double|float)_\d_\d", content)
+    ]
+    listed = list(filter(None, names))
+    _check_listing(path, content, [each[2] for each in listed])
+    if (is_inverted := any(each[1] for each in listed)) and listed[1:]:
         raise InputError(_INVERTED)
-    parts = sum(not kind.endswith(b"Composite") for kind in kinds)
+    # SimpleITK knows neither Slicer's nor ANTs' name for a class. A binary file must keep its length.
+    renamed = content
+    for each in listed:
+        if (known := each[2].replace(b"MatrixOffsetTransformBase", b"AffineTransform") + each[3]) != each[0]:
+            renamed = renamed.replace(
+                each[0], known if path.suffix in _TEXT_SUFFIXES else known.ljust(len(each[0]), b"\0")
+            )
+    with for_reading(path) if renamed is content else holding(renamed, path.suffix) as readable:
+        transform = sitk.ReadTransform(readable)
+    return Inverse(_from_itk(transform)) if is_inverted else _from_itk(transform)
+
+
+def _lines_of(content: bytes, key: bytes) -> list[bytes]:
+    return re.findall(rb"\n[ \t]*%b *:(.*)" % key, content)
+
+
+def _check_listing(path: Path, content: bytes, kinds: list[bytes]) -> None:
+    """Refuse what SimpleITK would read in part: it drops all but the first of a list, and defaults what is missing."""
+    parts = sum(kind != b"CompositeTransform" for kind in kinds)
     if 1 < parts == len(kinds):
         raise InputError("it lists several transforms without a composite; save it again from Slicer as .h5")
     if not parts:
         raise InputError(_DAMAGED)
     if path.suffix == ".mat":
         _check_matlab(content, parts)
-    elif path.suffix in (".tfm", ".txt"):
-        _check_text(content, parts)
+    elif path.suffix in _TEXT_SUFFIXES:
+        _check_text(content, parts, kinds)
 
 
 def _check_matlab(content: bytes, parts: int) -> None:
@@ -113,12 +154,18 @@ def _check_matlab(content: bytes, parts: int) -> None:
         raise InputError(_DAMAGED)
 
 
-def _check_text(content: bytes, parts: int) -> None:
-    moving, fixed = (re.findall(rb"\n[ \t]*%b *:(.*)" % key, content) for key in (b"Parameters", b"FixedParameters"))
+def _check_text(content: bytes, parts: int, kinds: list[bytes]) -> None:
+    moving, fixed = (_lines_of(content, key) for key in (b"Parameters", b"FixedParameters"))
     if min(len(moving), len(fixed)) < parts:
         raise InputError("the file is truncated: a transform lacks its Parameters or FixedParameters")
     if any(line.translate(None, b"0123456789.eE+- \t\r") for line in moving + fixed):
         raise InputError("its parameters are not all finite numbers with a decimal point")
+    # ITK takes the numbers that it needs, so with one too many the rest would be out of place.
+    for kind, *lines in zip(kinds[::-1], moving[::-1], fixed[::-1], strict=False):
+        count, fixed_count = (len(each.split()) for each in lines)
+        needed = _LINEAR_PARAMETERS.get(kind.decode().partition("Transform")[0])
+        if needed and (count != needed or fixed_count > 3 + (b"Euler" in kind)):
+            raise InputError(f"its {kind.decode()} has a number too many or too few; it takes {needed} Parameters")
     for stated in map(bytes.split, fixed):
         if len(stated) == _GRID_PARAMETERS:  # ITK makes room for the grid before it counts the parameters
             require_size(grid := Grid.of(tuple(int(float(size)) for size in stated[:3])))
@@ -151,6 +198,7 @@ def write_dvf(name: FileName, dvf: DisplacementField, known: Array | None = None
     header = versioned(transform_header(dvf.metadata) | coverage_header(Path(name), coverage, dvf.grid))
     is_streamed = image_suffix(Path(name)) == ".nrrd"
     vectors_mm = dvf.displacement_mm[:1, :1, :1] if is_streamed else dvf.displacement_mm
+    header |= _AS_TRANSFORM if is_streamed else {}
     write_image(name, as_image(vectors_mm.astype(np.float64), dvf.grid), header, compress=False)
     if is_streamed:
         replace_vectors(Path(name), dvf.displacement_mm)

@@ -14,6 +14,8 @@ from doseconfidence.io.images import Image, ImageFile, as_image, image_suffix, o
 from doseconfidence.io.metadata import CONTAINMENT_KEY, COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, QUANTITY_KEY, Header
 from doseconfidence.space import Array, CertaintyMap, DisplacementField, Dose, Grid, Volume
 
+_MODALITY_KEY = "0008|0060"
+
 
 def backdrop_of(values: Array, grid: Grid) -> Volume:
     """Of an image wanted for its geometry. Its values are only a backdrop for pictures, so any will do."""
@@ -33,6 +35,8 @@ def read_volume(given: FileName | sitk.Image) -> Volume:
 def read_dose(given: FileName | sitk.Image) -> Dose:
     with opened(given) as image:
         stated = metadata.dose_metadata_in(image.header)
+        if image.header.get(_MODALITY_KEY, "").strip() == "RTDOSE":
+            raise InputError("SimpleITK does not keep what an RTDOSE says of its values; give the file's path")
         return Dose(image.voxels(), image.grid, named_coverage(image), stated)
 
 
@@ -109,8 +113,10 @@ def as_sitk(data: Volume | Dose | CertaintyMap | DisplacementField) -> sitk.Imag
     elif isinstance(data, DisplacementField):
         image = as_image(data.displacement_mm.astype(np.float64), data.grid)
         header = metadata.transform_header(data.metadata)
-    else:
+    elif isinstance(data, Volume):
         image = as_image(data.values, data.grid)
+    else:
+        raise InputError(f"a {type(data).__name__} is no volume, dose, certainty map or DVF")
     for key, value in metadata.versioned(header).items():
         image.SetMetaData(key, value)
     return image

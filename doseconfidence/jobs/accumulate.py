@@ -1,5 +1,6 @@
 """The job `accumulate`."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
@@ -73,8 +74,8 @@ def _rows_in(table: Path) -> Iterator[CourseInputs]:
 class _Courses(Sequence["Course"]):
     """Read whenever they are asked for, so that memory does not grow with their number."""
 
-    def __init__(self, rows: list[CourseInputs], radius: object, read: "Inputs") -> None:
-        self._rows, self._radius, self._read = rows, radius, read
+    def __init__(self, rows: list[CourseInputs], job: "AccumulateJob", read: "Inputs") -> None:
+        self._rows, self._job, self._read = rows, job, read
         self.reference: Volume | None = None
         self.reference_frame = ""
 
@@ -83,7 +84,11 @@ class _Courses(Sequence["Course"]):
 
     def _dose(self, number: int) -> "Dose":
         row = self._rows[number]
-        return self._read.dose(row.dose, f"dose {number + 1}", stated=DvhSettings(fractions=row.fractions))
+        return self._read.dose(
+            row.dose,
+            f"dose {number + 1}",
+            stated=DvhSettings(fractions=row.fractions, whole_course=self._job.whole_course),
+        )
 
     def __getitem__(self, number: Any) -> Any:
         from doseconfidence.uncertainty import Course
@@ -92,7 +97,7 @@ class _Courses(Sequence["Course"]):
         frames = self.reference_frame, dose.grid.frame
         return Course(
             dose,
-            read.certainties(row.radius, f" of {role}") or read.certainties(self._radius),
+            read.certainties(row.radius, f" of {role}") or read.certainties(self._job.radius),
             transform_from(self.reference, read, row.transform, frames, f"transform of {role}"),
             read.structures(row.moving_structures, f"structures of {role}", dose.grid.frame, role),
             read.landmarks(row.landmarks, f" of {role}"),
@@ -100,16 +105,22 @@ class _Courses(Sequence["Course"]):
         )
 
     def default_grid(self) -> "Grid":
-        """That of the first dose that needs no transform, or else of the first DVF."""
+        """That of the first dose that needs no transform, unless another is far larger; or else of the first DVF."""
         from doseconfidence.space import DisplacementField
 
-        number = next((n for n, row in enumerate(self._rows) if row.transform is None), None)
-        with concerning(f"dose {(number or 0) + 1}"):
-            if number is not None:
-                return self._dose(number).grid
+        largest, largest_cc = None, 0.0
+        for number in (n for n, row in enumerate(self._rows) if row.transform is None):
+            with concerning(f"dose {number + 1}"):
+                grid = self._dose(number).grid
+            if grid.voxel_count * grid.voxel_cc > 2 * largest_cc:
+                largest, largest_cc = grid, grid.voxel_count * grid.voxel_cc
+                self._read.stand_in("reference", f"dose {number + 1}")
+        if largest:
+            return largest
+        with concerning("dose 1"):
             first = self._read.transform(self._rows[0].transform, role="transform of dose 1")
         if not isinstance(first, DisplacementField):
-            raise InputError("no dose or transform of the table shows the reference's grid; give a reference")
+            raise InputError("no dose or transform of the table shows the reference's grid; give --reference")
         return first.grid
 
 
@@ -137,16 +148,18 @@ class AccumulateJob(DistributionJob, AccumulationSettings):
         from doseconfidence import uncertainty
         from doseconfidence.uncertainty.courses import require_count
 
-        if isinstance(self.courses, Sequence) and not isinstance(self.courses, str):
+        if isinstance(self.courses, str | os.PathLike):
+            rows, read.files["course table"] = list(_rows_in(Path(self.courses))), [Path(self.courses)]
+        elif isinstance(self.courses, Sequence):
             rows = list(map(CourseInputs.of, self.courses))
         else:
-            rows, read.files["course table"] = list(_rows_in(Path(self.courses))), [Path(self.courses)]
+            raise InputError(f"the courses must be a table's path or a list, not a {type(self.courses).__name__}")
         require_count(len(rows))
-        courses = _Courses(rows, self.radius, read)
+        courses = _Courses(rows, self, read)
         if self.reference is not None:
             courses.reference = read.image(self.reference, "reference", geometry_only=True)
-        read.require_dicom_given("reference")
         grid = courses.reference.grid if courses.reference else courses.default_grid()
+        read.require_dicom_given("reference")
         structures, constraints = read.structures(self.structures, frame=grid.frame), read.constraints(self.constraints)
         courses.reference_frame = frame_of(grid, structures)
         found = uncertainty.accumulate(

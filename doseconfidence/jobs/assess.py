@@ -48,8 +48,8 @@ class AssessJob(PatientJob["ImpactResult"]):
         if isinstance(self.edits, Mapping):
             yield from self.edits.items()
             return
-        for text in [self.edits] if isinstance(self.edits, str) else self.edits:
-            name, _, file = text.partition("=")
+        for text in self.edits if isinstance(self.edits, list | tuple) else filter(None, [self.edits]):
+            name, _, file = text.partition("=") if isinstance(text, str) else ("", "", "")
             if not (name and file):
                 raise InputError("write an edit as NAME=MASK, such as Rectum=edited.nrrd")
             yield name, Path(file).expanduser()

@@ -46,7 +46,9 @@ class CheckJob(Job["CheckResult"], Guided, Pair):
         transform = read.transform(self.transform, *frames)
         if self.reverse is not None:
             reverse = read.transform(self.reverse, frames[1], frames[0], "reverse transform")
-            if _is_beside_as_inverse(read) or (isinstance(reverse, Inverse) and reverse.forward is transform):
+            is_marked = transform.metadata.fixed.checksum and reverse.metadata == transform.metadata.inverted
+            is_inverse = isinstance(reverse, Inverse) and reverse.forward is transform
+            if is_marked or is_inverse or _is_beside_as_inverse(read):
                 raise InputError(
                     "a transform's own inverse cannot check it; register the scans the other way for the reverse"
                 )

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Annotated
 
+from doseconfidence.errors import InputError
 from doseconfidence.jobs.inputs import Constraints, DoseInput, ImageInput, Input, Kind, Plan, StructuresInput
 from doseconfidence.jobs.job import Job, as_function
 from doseconfidence.runtime.progress import Progress
@@ -48,6 +49,8 @@ class EvaluateJob(Job["EvaluationResult"], DvhSettings):
 
         metrics, dose = list(map(dvh.Metric.parse, self.metrics)), read.dose(self.dose, "dose", self.plan, self)
         structures = read.structures(self.structures, frame=dose.grid.frame, of="dose")
+        if not structures:
+            raise InputError("there are no structures to measure")
         constraints, ct = read.constraints(self.constraints), read.ct_of(dose, self.ct)
         found = dvh.evaluate(dose, structures, metrics, constraints, self.settings(DvhSettings), progress)
         return EvaluationResult(**vars(found), ct=ct, typed_metrics=self.metrics)

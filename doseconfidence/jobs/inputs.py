@@ -23,9 +23,7 @@ class Kind(Enum):
     REFERENCE = "any volume or DICOM series, of which only the geometry counts"
     DOSE = "an RTDOSE, a DICOM folder, or a volume in Gy"
     PLAN = "an RTPLAN, or the label of one"
-    STRUCTURES = (
-        "an RTSTRUCT, a DICOM folder, a .seg.nrrd, a label map, or a folder of masks named after their structures"
-    )
+    STRUCTURES = "an RTSTRUCT or SEG, a DICOM folder, a .seg.nrrd, a label map, or a folder of named masks"
     EDITS = "any file of structures"
     MASKS = "the file's only structure, or the one of that name"
     TRANSFORM = "a DVF, an ITK transform, a DICOM REG or deformation.safetensors"
@@ -50,7 +48,12 @@ class Input:
     """It lies where the job's transform leads. In a scene it may be under that transform, which then applies once."""
 
 
-REQUIRED: Any = object()
+class _Required:
+    def __repr__(self) -> str:
+        return "<required>"
+
+
+REQUIRED: Any = _Required()
 """The default of an input that follows an optional one, but must be given."""
 
 FileName: TypeAlias = str | os.PathLike[str]

@@ -1,6 +1,7 @@
 """What every job is: a dataclass of inputs and options, with the work that turns them into a result."""
 
 import functools
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields, replace
@@ -60,6 +61,11 @@ class Job(Settings, ABC, Generic[Outcome]):
         """The inputs that its DICOM output takes the patient, study and frame from."""
         return ()
 
+    @property
+    def checks_patient(self) -> bool:
+        """Whether inputs that name different patients are refused."""
+        return False
+
     def settings(self, part: type[Part]) -> Part:
         """Its options for one method."""
         return part(**{each.name: getattr(self, each.name) for each in fields(part)})
@@ -68,7 +74,7 @@ class Job(Settings, ABC, Generic[Outcome]):
         """With `for_dicom`, inputs that DICOM output could not refer to are refused before the work."""
         from doseconfidence.io import Inputs
 
-        read = Inputs(needs_dicom=self.dicom_roles if for_dicom else ())
+        read = Inputs(needs_dicom=self.dicom_roles if for_dicom else (), checks_patient=self.checks_patient)
         return replace(self.compute(read, progress), provenance=read.provenance(self.command))
 
 
@@ -93,6 +99,9 @@ def as_function(job: Callable[Arguments, Job[Outcome]]) -> Callable[Arguments, O
 
     call.__name__ = call.__qualname__ = name_of(job)
     call.__doc__ = documentation(job)
+    # The annotations hold every option's help, which would bury the signature.
+    shown = [each for each in inspect.signature(job).parameters.values() if each.name not in job.omitted]  # type: ignore[attr-defined]
+    call.__signature__ = inspect.Signature([each.replace(annotation=each.empty) for each in shown])  # type: ignore[attr-defined]
     return call
 
 

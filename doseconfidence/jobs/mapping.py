@@ -29,7 +29,7 @@ def transform_from(
 ) -> "Transform":
     transform = read.transform(given, *frames, role)
     if reference:
-        transform.metadata.require_not_leading_to(reference.values, "reference")
+        transform.metadata.require_not_leading_to(reference, "reference")
     return transform
 
 
@@ -51,6 +51,10 @@ class DistributionJob(Job["PropagationResult"], PropagationSettings):
     @property
     def dicom_roles(self) -> tuple[str, ...]:
         return ("reference",)
+
+    @property
+    def checks_patient(self) -> bool:
+        return not self.same_patient
 
     def result(self, found: "Propagation", reference: "Volume | None") -> "PropagationResult":
         from doseconfidence.results.propagation import PropagationResult

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from doseconfidence.errors import InputError
 from doseconfidence.findings import Code
@@ -12,11 +12,12 @@ from doseconfidence.runtime.progress import Progress
 from doseconfidence.settings import ImpactSettings, PredictionSettings
 
 if TYPE_CHECKING:
-    from doseconfidence.impact import DoseBounds, Review
+    from doseconfidence.impact import Review
     from doseconfidence.io import Inputs
-    from doseconfidence.io.bounds import Intervals
+    from doseconfidence.io.bounds import Bounds
     from doseconfidence.space import Dose, Structure, Volume
     from doseconfidence.uncertainty import Propagation
+    from doseconfidence.uncertainty.stored import StoredUncertainty
 
 
 _prepared: dict[str, "Review"] = {}
@@ -34,7 +35,7 @@ class PatientJob(Job[Outcome], ImpactSettings, PredictionSettings):
     ] = None
     plan: Plan = None
     bounds: Annotated[
-        "Propagation | tuple[DoseInput, DoseInput, Intervals] | None",
+        "Propagation | Bounds | None",
         Input(Kind.BOUNDS, "the result of propagate or accumulate that the dose is from"),
     ] = None
 
@@ -42,16 +43,27 @@ class PatientJob(Job[Outcome], ImpactSettings, PredictionSettings):
     def needs_torch(self) -> bool:
         return self.dose is None and self.method != "beams"
 
-    def _bounds(self, read: "Inputs") -> "DoseBounds | None":
-        from doseconfidence.impact import DoseBounds
-        from doseconfidence.io.bounds import bounds_beside, intervals_in
-        from doseconfidence.report.tables import metrics_table
+    def _uncertainty(self, read: "Inputs", dose: "Dose") -> "StoredUncertainty | None":
+        from doseconfidence.io.bounds import Bounds, bounds_beside
+        from doseconfidence.report.tables import judged_metrics_table
+        from doseconfidence.space.dose_metadata import Derivation
         from doseconfidence.uncertainty import Propagation
+        from doseconfidence.uncertainty.stored import StoredUncertainty
 
-        given: Any = self.bounds or (bounds_beside(self.dose) if isinstance(self.dose, str | os.PathLike) else None)
+        given = self.bounds or (bounds_beside(self.dose) if isinstance(self.dose, str | os.PathLike) else None)
+        if given is None:
+            if dose.metadata.derivation in (Derivation.MAPPED, Derivation.SUMMED):
+                read.findings["dose"].append(Code.NO_DOSE_UNCERTAINTY())
+            return None
         if isinstance(given, Propagation):
-            given = given.lower, given.upper, intervals_in(metrics_table(given).records())
-        return given and DoseBounds(read.dose(given[0], "lower bound"), read.dose(given[1], "upper bound"), given[2])
+            rows = judged_metrics_table(given).records()
+            given = Bounds.of((given.nominal, given.mean, given.std), vars(given.settings), rows)
+        if not isinstance(given, Bounds):
+            raise InputError(f"the bounds must be a result of propagate or accumulate, not a {type(given).__name__}")
+        doses = read.dose(given.nominal, "nominal dose", stated=self), read.dose(given.mean, "mean dose")
+        found = StoredUncertainty(*doses, read.image(given.std, "standard deviation"), given.settings, given.rows)
+        found.require_of(dose)
+        return found
 
     def _planned(self, read: "Inputs", progress: Progress) -> tuple["Dose", list["Structure"], "Volume | None"]:
         from doseconfidence.impact import predict
@@ -74,7 +86,8 @@ class PatientJob(Job[Outcome], ImpactSettings, PredictionSettings):
         from doseconfidence.space.placement import Placed
 
         constraints, settings = read.constraints(self.constraints), self.settings(ImpactSettings)
-        (dose, structures, ct), bounds = self._planned(read, progress), self._bounds(read)
+        dose, structures, ct = self._planned(read, progress)
+        bounds = self._uncertainty(read, dose)
         if not isinstance(self.dose, Placed):
             return Review(dose, structures, constraints, settings, ct, bounds), ct
         key = content_sha256([dose, structures, constraints, replace(settings, ranks_pieces=True), ct, bounds])

@@ -18,6 +18,7 @@ class PredictJob(Job["PredictionResult"], PredictionSettings):
     """Predict a dose for a patient who has no plan yet."""
 
     command = "predict"
+    omitted = ("whole_course",)
 
     ct: Annotated[ImageInput, Input(Kind.IMAGE, "the planning CT")]
     structures: Annotated[StructuresInput, Input(Kind.STRUCTURES, "the targets and OARs")]

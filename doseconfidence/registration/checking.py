@@ -36,10 +36,10 @@ def check(
 ) -> Check:
     """`reverse` leads from the moving scan to the fixed one. `guided` adds to what `transform` was fitted to."""
     transform.metadata.require_frames(fixed.grid, moving.grid, ("fixed image", "moving image"))
-    transform.metadata.require_not_leading_to(fixed.values, "fixed image")
+    transform.metadata.require_not_leading_to(fixed, "fixed image")
     if reverse:
         reverse.metadata.require_frames(moving.grid, fixed.grid, ("moving image", "fixed image"))
-        reverse.metadata.require_not_leading_to(moving.values, "moving image")
+        reverse.metadata.require_not_leading_to(moving, "moving image")
     guided |= transform.metadata.guided
     counterparts.require_on(fixed.grid, moving.grid)
     progress(0, "Sampling the transform")

@@ -48,7 +48,7 @@ def _metadata(fixed: Volume, moving: Volume, settings: RegistrationSettings, qua
     passed, failed = (
         tuple(str(each) for each in quality.checks if each.status is status) for status in (Status.MET, Status.VIOLATED)
     )
-    images = (ImageIdentity.of(each.values, each.grid.frame) for each in (fixed, moving))
+    images = (ImageIdentity.of(each) for each in (fixed, moving))
     return TransformMetadata(next(images), next(images), Guided() | settings, passed, failed)
 
 

@@ -32,7 +32,7 @@ def _limits_conclusion(outcomes: Sequence[str], cautions: Iterable[Finding], don
 
 def evaluation_conclusion(result: Evaluation, remarks: str = "") -> Conclusion:
     outcomes = [str(found.status) for _, found in result.constraints]
-    return _limits_conclusion(outcomes, result.dose.metadata.cautions, "The DVHs are measured", remarks)
+    return _limits_conclusion(outcomes, result.cautions, "The DVHs are measured", remarks)
 
 
 def propagation_conclusion(result: Propagation, remarks: str = "") -> Conclusion:

@@ -49,7 +49,7 @@ def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
     structures = [each.curve.structure for each in traces]
     for each, colour in zip(traces, printable_colours(structures), strict=True):
         curve = each.curve
-        bands = each.bands_percent or [(curve.percent, curve.percent + 100 * curve.uncovered_proportion)]
+        bands = each.bands_percent or [(curve.percent, curve.most_percent)]
         for (lower, upper), opacity in zip(bands, _OPACITIES, strict=False):
             if (upper > lower).any():
                 parts.append(

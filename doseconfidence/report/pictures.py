@@ -93,7 +93,9 @@ class Wash:
 
     @classmethod
     def of_dose(cls, dose: Dose, backdrop: Volume | None) -> "Wash":
-        return cls(grey(backdrop), Volume(dose.gy, dose.grid), float(dose.gy.max()), "Gy", DOSE_COLOURS, dose.coverage)
+        return cls(
+            grey(backdrop), Volume(dose.gy, dose.grid), dose.top_gy, "Gy", DOSE_COLOURS, dose.known_part.coverage
+        )
 
     def __call__(self, points_mm: Array) -> Array:
         indices, is_blocky = self.volume.grid.to_index(points_mm), self.is_blocky or self.coverage is not None
@@ -137,7 +139,7 @@ class Framing:
     @classmethod
     def on_dose(cls, dose: Dose) -> "Framing":
         """Through the middle of its hottest part."""
-        top_gy = float(dose.gy.max())
+        top_gy = dose.top_gy
         hottest_mm = Structure("", dose.gy >= 0.95 * top_gy, dose.grid).points_mm()
         return cls.around(dose.gy > 0.3 * top_gy, dose.grid, central_point_mm(hottest_mm))
 

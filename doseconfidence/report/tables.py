@@ -27,7 +27,7 @@ def metrics_table(result: Propagation) -> Table:
         [
             each.constraint.structure,
             str(each.constraint.metric),
-            each.nominal.measurement.value,
+            each.nominal.measurement.central,
             *astuple(each.interval),
         ]
         for each in result.constraints
@@ -125,11 +125,10 @@ def curves_table(curves: Sequence[tuple[str, Curve]]) -> Table:
     """A partly uncovered structure has two columns: the least and the most of it that may receive each dose."""
     columns, values = ["Dose (Gy)"], [curves[0][1].levels_gy]
     for name, curve in curves:
-        bounds = (
-            {" at least": 0, " at most": 100 * curve.uncovered_proportion} if curve.uncovered_proportion else {"": 0}
-        )
-        columns += [f"{name}{bound} (%)" for bound in bounds]
-        values += [curve.percent + more for more in bounds.values()]
+        ends = {" at least": curve.percent, " at most": curve.most_percent}
+        own = ends if curve.uncovered_proportion else {"": curve.percent}
+        columns += [f"{name}{end} (%)" for end in own]
+        values += own.values()
     return Table(columns, np.column_stack(values).tolist())
 
 
@@ -137,10 +136,9 @@ def slicer_rt_table(curves: Sequence[tuple[str, Curve]]) -> Table:
     """That layout cannot say "unknown", so a partly uncovered structure is there as its covered part, and named so."""
     columns, values = [], []
     for name, curve in curves:
-        covered_proportion, label = (
-            1 - curve.uncovered_proportion,
-            f"{name} (covered part)" if curve.uncovered_proportion else name,
-        )
+        covered_proportion = float(curve.percent[0]) / 100
+        remark = " (covered part)" if covered_proportion < 1 else " (at least)"
+        label = name + remark if curve.uncovered_proportion else name
         if covered_cc := curve.structure.volume_cc * covered_proportion:
             columns += [f"{label} Dose (Gy)", f"{label} Value (% of {covered_cc:.3f} cc)"]
             values += [curve.levels_gy, curve.percent / covered_proportion]

@@ -82,8 +82,9 @@ def prescription_clause(prescriptions_gy: Mapping[Structure, float | None]) -> s
 def dvh_assumptions(prescriptions_gy: Mapping[Structure, float | None], metadata: DoseMetadata) -> list[str]:
     structures = list(prescriptions_gy)
     sentences = [
-        "Dose is interpolated linearly between voxel centres. Beyond its grid it is unknown, not zero, and a value "
-        "that the unknown part could change is not evaluated."
+        "Dose is interpolated linearly between voxel centres. Beyond its grid it is unknown, not zero: where it has "
+        "fallen under a tenth of its maximum on the grid's face, it is taken as from 0 to that face's maximum, and "
+        "elsewhere it has no upper bound. A limit that the unknown part could decide is not evaluated."
     ]
     if end_caps := _end_caps(structures):
         ends = "continue straight for half a slice past" if end_caps == "half-slice" else "end on"

@@ -8,6 +8,7 @@ from typing import Any
 
 from doseconfidence.dvh import Evaluation, Measurement, StructureMetric
 from doseconfidence.findings import Code, Finding
+from doseconfidence.findings.outcomes import value_text
 from doseconfidence.io.tables import write_csv
 from doseconfidence.report import tables
 from doseconfidence.report.document import Html, Report, assumptions, badge, number, table, tag
@@ -23,10 +24,10 @@ def _measurement_data(found: Measurement) -> dict[str, Any]:
     return {"value": found.value, "note": found.reason, "covered_part": found.covered_value}
 
 
-def _shown(found: Measurement) -> str:
+def _shown(found: Measurement, limit: float | None = None) -> str:
     is_partial = found.value is None and found.covered_value is not None
     value = found.covered_value if is_partial else found.value
-    text = number(value, 3 if value and value < 1 else 2)
+    text = number(value, 3 if value and value < 1 else 2) if limit is None else value_text(value, limit, 2)
     return f"({text})" if is_partial else text
 
 
@@ -54,10 +55,10 @@ def _page(result: Evaluation, ct: Volume | None) -> Report:
     dose, structures = result.dose, [each.structure for each in result.curves]
     count = len(result.metrics) // max(len(structures), 1)
     metric_rows = [result.metrics[number * count : (number + 1) * count] for number in range(len(structures))]
-    body, wash = cautions(dose.metadata.cautions), Wash.of_dose(dose, ct)
+    body, wash = cautions(result.cautions), Wash.of_dose(dose, ct)
     if result.constraints:
         rows = [
-            (each, _shown(found.measurement), badge(found.status), found.measurement.reason)
+            (each, _shown(found.measurement, each.limit), badge(found.status), found.measurement.reason)
             for each, found in result.constraints
         ]
         body += [tag("h2", "Constraints"), table(("Constraint", "Value", "Status", ""), rows)]
@@ -113,7 +114,7 @@ class EvaluationResult(Result, Evaluation):
         return text.getvalue().removesuffix("\n")
 
     def own_findings(self, in_dicom: bool = False) -> Sequence[Finding]:
-        findings = self.dose.metadata.cautions
+        findings = list(self.cautions)
         # A name such as PTV_10, which may mean a margin, outranks the plan.
         planned_gy = self.dose.metadata.prescription_gy
         metrics = [each.metric for each in self.metrics] + [each.metric for each, _ in self.constraints]

@@ -58,8 +58,10 @@ def _change_data(each: ConstraintChange) -> dict[str, Any]:
 
 
 def _spread_text(each: ConstraintChange) -> str:
-    spread = each.spread
-    return f"{spread.lower:.2f} to {spread.upper:.2f}; {probability_text(spread.p_violated)}" if spread else "–"
+    if not each.spread or each.spread.lower is None:
+        return "–"
+    ends = (value_text(end, each.constraint.limit) for end in (each.spread.lower, each.spread.upper))
+    return f"{' to '.join(ends)}; {probability_text(each.p_violated)}"
 
 
 def _ranking(result: Impact) -> list[Html]:
@@ -107,8 +109,8 @@ def _page(result: Impact, ct: Volume | None) -> Report:
             replace(each.constraint, structure=each.structure),
             *(value_text(own.measurement.value, each.constraint.limit) for own in (each.before, each.after)),
             *([_spread_text(each)] if has_spread else []),
-            number(each.margin),
-            badge(outcome_of(each.change, each.spread.p_violated if each.spread else None)),
+            value_text(each.margin, 0),
+            badge(outcome_of(each.change, each.p_violated)),
             each.note,
         )
         for each in result.changes

@@ -1,7 +1,7 @@
 """A mapped dose, or a sum, as a result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,17 +21,18 @@ from doseconfidence.report.wording import cautions, constraint_data, dvh_assumpt
 from doseconfidence.results.certainty import radius_picture, radius_sentences
 from doseconfidence.results.result import Result, Writer
 from doseconfidence.settings import AccumulationSettings
+from doseconfidence.settings.limits import REALISATIONS
+from doseconfidence.settings.methods import BIOLOGICAL_SCALES
 from doseconfidence.space import Volume
 from doseconfidence.space.dose_metadata import Derivation
 from doseconfidence.uncertainty import ConstraintInterval, DvhBands, Interval, Propagation
-from doseconfidence.uncertainty.realisations import REALISATIONS
 
 
 def _constraint_data(each: ConstraintInterval) -> dict[str, Any]:
     nominal = each.nominal.measurement
     return {
         **constraint_data(each.constraint),
-        "nominal": nominal.value,
+        "nominal": nominal.central,
         **asdict(each.interval),
         "status": each.status,
         "note": each.note,
@@ -41,18 +42,19 @@ def _constraint_data(each: ConstraintInterval) -> dict[str, Any]:
     }
 
 
-def _range(interval: Interval) -> str:
-    return "–" if interval.lower is None else f"{number(interval.lower)} to {number(interval.upper)}"
+def _range(interval: Interval, limit: float) -> str:
+    return "–" if interval.lower is None else " to ".join(value_text(each, limit) for each in astuple(interval)[:2])
 
 
 def _constraint_row(each: ConstraintInterval) -> list[object]:
     nominal, note = each.nominal.measurement, each.note
-    if note and each.covered_part.lower is not None:
-        note += f"; the covered part alone has {number(nominal.covered_value)} ({_range(each.covered_part)})"
+    if nominal.central is None and each.covered_part.lower is not None:
+        covered = _range(each.covered_part, each.constraint.limit)
+        note += f"; the covered part alone has {number(nominal.covered_value)} ({covered})"
     return [
         each.constraint,
-        value_text(nominal.value, each.constraint.limit),
-        _range(each.interval),
+        value_text(nominal.central, each.constraint.limit),
+        _range(each.interval, each.constraint.limit),
         probability_text(each.interval.p_violated),
         badge(outcome_of(each.status, each.interval.p_violated)),
         note,
@@ -66,7 +68,7 @@ def _sum_sentences(settings: AccumulationSettings) -> list[str]:
         if proportion is None
         else f"{proportion:.0%} of the variance of the doses' errors is systematic, and the rest is random."
     ]
-    if settings.scale != "physical":
+    if settings.scale in BIOLOGICAL_SCALES:
         own = "".join(f"{gy:g} Gy in {name}, " for name, gy in settings.structure_alpha_beta_gy)
         sentences.append(
             f"Every dose is converted to {settings.scale} before it is weighted, summed or averaged, with an α/β of "
@@ -234,7 +236,7 @@ class PropagationResult(Result, Propagation):
         remarks = [
             Code.CONSTRAINT_REMARK(constraint=str(each.constraint), status=each.status, reason=each.note)
             for each in self.constraints
-            if each.note
+            if each.note and each.note not in map(str, self.cautions)
         ]
         zero = [Code.ZERO_IN_DICOM()] if in_dicom and self.nominal.coverage is not None else []
         return [*self.cautions, *remarks, *waivers(self), *zero]

@@ -79,9 +79,11 @@ class Result(ABC):
 
     def save(self, folder: FileName, *, dicom: bool = False, identify: bool = False) -> Path:
         """Write what the command writes, all or nothing, and return the path of report.html."""
-        with output_folder(folder, self.provenance.command, self.provenance.paths) as scratch:
+        with output_folder(
+            folder := Path(folder).expanduser(), self.provenance.command, self.provenance.paths
+        ) as scratch:
             self.write(scratch, dicom=dicom, identify=identify)
-        return Path(folder) / "report.html"
+        return folder / "report.html"
 
     @cached_property
     def _page(self) -> Report:

@@ -9,6 +9,8 @@ MAX_WEIGHT = 1000.0
 ALPHA_BETAS_GY = (0.1, 100.0)
 MAX_CONFIDENCE = 0.99
 """Beyond it, each tail would rest on less than one of a voxel's samples."""
+REALISATIONS = 512
+"""The error fields behind whatever spans voxels."""
 
 CONSTRAINT_COLUMNS = ("structure", "metric", "relation", "limit")
 COURSE_COLUMNS = ("dose", "transform", "radius", "weight", "fractions", "structures")

@@ -8,6 +8,7 @@ from doseconfidence.settings.limits import ALPHA_BETAS_GY, MAX_CONFIDENCE, MAX_D
 from doseconfidence.settings.option import ByName, NamePairs, Names, Numbers, Option, Settings
 
 KERNEL_NAMES = ("uniform", "linear", "quadratic", "cubic", "gaussian")
+BIOLOGICAL_SCALES = ("EQD2", "BED")
 PRESCRIPTION = Option(
     "the prescription",
     "what 100% of dose means (default: from a name such as PTV70, or from the plan)",
@@ -34,6 +35,9 @@ class DvhSettings(Settings):
             outlives_scene=True,
         ),
     ] = "half-slice"
+    whole_course: Annotated[
+        bool, Option("the whole course", "the limits are for this dose alone, even if it looks like part of a course")
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +171,9 @@ class PropagationSettings(CertaintySettings, DvhSettings):
         ),
     ] = 20.0
     seed: Annotated[int, Option("the seed", "of those error fields", within=(0, 2**53), outlives_scene=True)] = 0
+    same_patient: Annotated[
+        bool, Option("the same patient", "all inputs are one patient's, even if their IDs or names differ")
+    ] = False
 
     @property
     def tails(self) -> tuple[float, float]:
@@ -176,8 +183,13 @@ class PropagationSettings(CertaintySettings, DvhSettings):
 @dataclass(frozen=True, kw_only=True)
 class AccumulationSettings(PropagationSettings):
     scale: Annotated[
-        str, Option("the scale", "what each dose is converted to", choices=("physical", "EQD2", "BED"))
-    ] = "physical"
+        str,
+        Option(
+            "the scale",
+            "what each dose is converted to; auto is physical, but judges no sum of unlike fractions",
+            choices=("auto", "physical", "EQD2", "BED"),
+        ),
+    ] = "auto"
     alpha_beta_gy: Annotated[float, Option("α/β", "for EQD2 and BED", "Gy", ALPHA_BETAS_GY)] = 3.0
     structure_alpha_beta_gy: Annotated[
         ByName, Option("α/β", "inside this structure, in place of that one", "Gy", ALPHA_BETAS_GY)
@@ -196,7 +208,7 @@ class AccumulationSettings(PropagationSettings):
         if self.fractions is not None:
             raise InputError("each dose of a sum has its own number of fractions")
         has_alpha_beta = self.structure_alpha_beta_gy or self.alpha_beta_gy != AccumulationSettings.alpha_beta_gy
-        if self.scale == "physical" and has_alpha_beta:
+        if self.scale not in BIOLOGICAL_SCALES and has_alpha_beta:
             raise InputError("α/β has no effect on physical dose; choose the scale EQD2 or BED")
 
 

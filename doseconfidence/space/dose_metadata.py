@@ -1,16 +1,18 @@
 """What a dose is the dose of, as its file, its plan or the user says."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from doseconfidence.errors import InputError
 from doseconfidence.findings import Code, Finding
 from doseconfidence.settings.methods import FRACTIONS, PRESCRIPTION
-from doseconfidence.settings.option import ByName, member_of
+from doseconfidence.settings.option import ByName, Option, member_of
 
 
 class Scale(StrEnum):
     PHYSICAL = "physical"
+    RBE = "RBE-weighted"
+    """A particle plan's dose, which counts as a photon dose of that size does."""
     EQD2 = "EQD2"
     BED = "BED"
     EFFECTIVE = "biologically effective"
@@ -18,7 +20,7 @@ class Scale(StrEnum):
 
 
 class Summation(StrEnum):
-    """What part of a plan a dose holds. The names are DICOM's, of DoseSummationType."""
+    """What part of a plan a dose holds. All names but the last are DICOM's, of DoseSummationType."""
 
     PLAN = "a whole plan"
     FRACTION = "one fraction group"
@@ -29,6 +31,7 @@ class Summation(StrEnum):
     BRACHY_SESSION = "single application setups in one session"
     CONTROL_POINT = "single control points"
     RECORD = "a treatment record"
+    SOME_FRACTIONS = "only some of the fractions"
 
 
 class Statistic(StrEnum):
@@ -55,6 +58,19 @@ class Predictor(StrEnum):
     BEAM_MODEL = "a beam model"
 
 
+_NUMBERS = {
+    "prescription_gy": PRESCRIPTION,
+    "course_proportion": Option("the proportion of the course", "", within=(0, 1e6)),
+    "unknown_at_most_gy": Option("the bound on the unknown dose", "", "Gy", (0, 1e12)),
+}
+
+
+def are_one_patient(first: str, second: str) -> bool:
+    """Unless a part of the identity that both have differs. See `DoseMetadata.patient`."""
+    pairs = zip(first.split("/"), second.split("/"), strict=False)
+    return all(one.startswith(other) or other.startswith(one) for one, other in pairs)
+
+
 @dataclass(frozen=True)
 class DoseMetadata:
     """Its frame of reference is its grid's."""
@@ -72,17 +88,34 @@ class DoseMetadata:
     predicted_by: Predictor | None = None
     """For a dose that no planning system made."""
     patient: str = ""
-    """A digest of the patient's ID, or its start; empty if none is known."""
+    """Digests of the patient's ID and name, or the start of the first; empty if none is known."""
+    course_proportion: float | None = None
+    """Of its plan's beams and fractions, where it holds only part of them and that is known."""
+    mixes_fraction_sizes: bool = False
+    """A physical sum of courses whose fractions differ in size, for which nobody chose that scale."""
+    unknown_at_most_gy: float | None = None
+    """The most that may be missing from a voxel that is not wholly known. None if there is no bound."""
+    has_source_peaks: bool = False
+    """It rises past `MAX_DOSE_GY` beside an implant's sources."""
 
     def __post_init__(self) -> None:
         kinds = {"scale": Scale, "summation": Summation, "statistic": Statistic}
         typed: dict[str, object] = {name: member_of(kind, getattr(self, name)) for name, kind in kinds.items()}
-        typed["prescription_gy"] = PRESCRIPTION.checked(self.prescription_gy, float | None)
         typed["fractions"] = FRACTIONS.checked(self.fractions, int | None)
+        for name, option in _NUMBERS.items():
+            typed[name] = option.checked(getattr(self, name), float | None)
         vars(self).update(typed)
 
+    def with_fractions(self, stated: int | None, is_whole_course: bool) -> "DoseMetadata":
+        if stated and stated > 1 and self.is_of_one_session and not is_whole_course:
+            raise InputError(
+                f"the dose is that of one session, so it is not given in {stated} fractions; "
+                f"to count it {stated} times, sum it with that weight"
+            )
+        return replace(self, fractions=stated or self.fractions)
+
     def require_same_scale(self, other: "DoseMetadata", both: str) -> None:
-        if self.scale is not other.scale:
+        if self.scale is not other.scale and (self.is_effective or other.is_effective):
             raise InputError(f"{both} are not on one scale: one is {self.scale}, and the other {other.scale}")
         own, others = ((each.alpha_beta_gy, dict(each.structure_alpha_beta_gy)) for each in (self, other))
         if self.alpha_beta_gy and other.alpha_beta_gy and own != others:
@@ -90,8 +123,8 @@ class DoseMetadata:
 
     @property
     def is_effective(self) -> bool:
-        """Already weighted for its biological effect."""
-        return self.scale is not Scale.PHYSICAL
+        """Already weighted for the size of its fractions, or in an unknown way."""
+        return self.scale not in (Scale.PHYSICAL, Scale.RBE)
 
     @property
     def physical_fractions(self) -> int | None:
@@ -105,7 +138,11 @@ class DoseMetadata:
     @property
     def is_of_beams(self) -> bool:
         """Rather than of whole fractions."""
-        return self.summation not in (Summation.PLAN, Summation.FRACTION, Summation.FRACTION_SESSION, Summation.RECORD)
+        return self.summation.name.startswith(("BEAM", "BRACHY", "CONTROL"))
+
+    @property
+    def is_of_one_session(self) -> bool:
+        return self.summation.name.endswith("SESSION")
 
     @property
     def is_bound(self) -> bool:

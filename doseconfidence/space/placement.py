@@ -74,6 +74,8 @@ class Placed(Generic[Content]):
     placement: Placement
     dicom_files: tuple[str, ...] = field(default=(), compare=False)
     """That it was loaded from, if it still lies as they say."""
+    patient: str = field(default="", compare=False)
+    """As in `DoseMetadata`."""
 
     def in_world(self) -> Content:
         local: Any = self.local

@@ -7,6 +7,17 @@ _TARGET = re.compile(r"[pcgi]tv|target|tumou?r|boost", re.IGNORECASE)
 _STARTS_AS_TARGET = re.compile(rf"[\W\d_z]*((?:opti?|eval|mod)[\W_]*)?({_TARGET.pattern})", re.IGNORECASE)
 # "Lungs-GTV" and "Brain minus PTV" are OARs.
 _OAR_WITHOUT_TARGET = re.compile(r"(.{3,}?)(-|minus|sub|excl?|not|w/?o)[\s_]*[pcgi]tv", re.IGNORECASE)
+# So is "Rectum_PTV". An organ that is as often a tumour's site, as in "Lung_PTV", is not among these.
+_OAR_BEFORE_TARGET = re.compile(
+    r"[\W_]*(rect|bladder|.*bowel|sigmoid|(spinal)?.?cord|brain.?stem|[lr]?.?parotid|lungs|heart|kidney|o?esophag|"
+    r"mandible|larynx|oral|stomach|duoden|body|external|normal|healthy)",
+    re.IGNORECASE,
+)
+
+
+def may_be_oar(name: str) -> bool:
+    """A name such as Liver_PTV, which some give to a target in an organ, and some to the organ less the target."""
+    return bool(_TARGET.search(name)) and not _STARTS_AS_TARGET.match(name)
 
 
 class Role(StrEnum):
@@ -23,6 +34,8 @@ class Role(StrEnum):
         if oar and not _TARGET.search(oar[1]):
             return cls.OAR
         named = cls.OAR if not _TARGET.search(name) else cls.PTV if "ptv" in name.lower() else cls.TARGET
+        if may_be_oar(name) and _OAR_BEFORE_TARGET.match(name):
+            named = cls.OAR
         if _STARTS_AS_TARGET.match(name) and (stated is cls.OAR or named is cls.PTV):
             return named
         return stated or named

@@ -15,6 +15,8 @@ from doseconfidence.space.roles import Role
 from doseconfidence.space.structure import Structure
 
 MAX_SLICE_GAP_MM = 10.0
+"""Unless all slices of the set lie farther apart."""
+_MOST_COARSE_GAP_MM = 30.0
 MAX_EXTENT_MM = 3000.0
 MAX_VERTICES = 5_000_000
 _SAME_PLANE_MM = 0.06
@@ -115,10 +117,19 @@ def _stack_of(polygons_mm: Sequence[Array], common_normal: Array) -> _Stack:
     return _Stack(axes, np.array([heights_mm[group].mean() for group in groups]), planes, tolerance_mm)
 
 
-def _joined(stack: _Stack, others: Sequence[_Stack]) -> Array:
+def _widest_gap_mm(stacks: Sequence[_Stack]) -> float:
+    """Between neighbouring slices. A coarse scan shows itself by its smallest gap, if that repeats."""
+    gaps_mm = np.diff(np.sort(np.concatenate([each.heights_mm for each in stacks])))
+    gaps_mm = gaps_mm[gaps_mm > _MOST_JITTER_MM]
+    least_mm = float(gaps_mm.min(initial=_MOST_COARSE_GAP_MM))
+    alike_mm = gaps_mm[gaps_mm < least_mm + _FLATNESS_MM]
+    return max(MAX_SLICE_GAP_MM, alike_mm.max() if len(alike_mm) > 1 else 0) + _SAME_PLANE_MM
+
+
+def _joined(stack: _Stack, others: Sequence[_Stack], widest_mm: float) -> Array:
     """Whether each gap is one between neighbouring slices. `others` are parallel, and start with the longest."""
     gaps_mm = np.diff(stack.heights_mm)
-    narrow = gaps_mm <= MAX_SLICE_GAP_MM + _SAME_PLANE_MM
+    narrow = gaps_mm <= widest_mm
     padded_mm = np.pad(np.where(narrow, gaps_mm, 0), 1)
     beside_mm = np.stack([padded_mm[:-2], padded_mm[2:]])
     is_regular = (np.abs(beside_mm - gaps_mm) < stack.tolerance_mm).any(0)
@@ -131,10 +142,10 @@ def _joined(stack: _Stack, others: Sequence[_Stack]) -> Array:
     return narrow & (is_regular | np.where(votes == 0, looks_joined, votes > 0))
 
 
-def _lone_thickness_mm(height_mm: float, others: Sequence[_Stack], stated_mm: float | None) -> float:
+def _lone_thickness_mm(height_mm: float, others: Sequence[_Stack], stated_mm: float | None, widest_mm: float) -> float:
     def gap_near(heights_mm: Array) -> float:
         gaps_mm, middles_mm = np.diff(heights_mm), (heights_mm[1:] + heights_mm[:-1]) / 2
-        usable = (gaps_mm > _FLATNESS_MM) & (gaps_mm <= MAX_SLICE_GAP_MM + _SAME_PLANE_MM)
+        usable = (gaps_mm > _FLATNESS_MM) & (gaps_mm <= widest_mm)
         return float(min(gaps_mm[usable][np.abs(middles_mm[usable] - height_mm).argsort()[:2]].round(3), default=0))
 
     if gaps_mm := [gap_mm for each in others if (gap_mm := gap_near(each.heights_mm))]:
@@ -145,9 +156,11 @@ def _lone_thickness_mm(height_mm: float, others: Sequence[_Stack], stated_mm: fl
 
 
 def _structure(drawing: Drawing, stack: _Stack, others: Sequence[_Stack]) -> Structure:
-    joined = _joined(stack, others)
+    joined = _joined(stack, others, widest_mm := _widest_gap_mm(others))
     caps_mm = caps_of(
-        stack.heights_mm, joined, lambda plane: _lone_thickness_mm(stack.heights_mm[plane], others, drawing.slice_mm)
+        stack.heights_mm,
+        joined,
+        lambda plane: _lone_thickness_mm(stack.heights_mm[plane], others, drawing.slice_mm, widest_mm),
     )
     polygons = [polygon for plane in stack.planes for polygon in plane]
     corners_mm, ends = np.concatenate(polygons), np.cumsum([len(each) for each in polygons])

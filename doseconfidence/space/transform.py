@@ -43,7 +43,7 @@ class Affine(Transform):
         return apply_matrix(self.matrix, as_points(points_mm))
 
 
-IDENTITY = Affine(np.eye(4))
+IDENTITY: Affine = Affine(np.eye(4))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,27 +2,39 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from doseconfidence.errors import InputError
 from doseconfidence.findings import Code, Finding
 from doseconfidence.settings import Guided
-from doseconfidence.space.grid import Array, Grid, require_same_frame
+from doseconfidence.space.grid import Grid, require_same_frame
+
+if TYPE_CHECKING:
+    from doseconfidence.space.volume import Volume
 
 
 @dataclass(frozen=True)
 class ImageIdentity:
-    """Either part is empty where it is unknown."""
+    """Each part is empty where it is unknown."""
 
     frame: str = ""
     """As in `Grid.frame`."""
     checksum: str = ""
     """Of a sample of its voxels: the same in any file format, and in a scene."""
+    grid: str = ""
+    """A checksum of where its voxels lie."""
 
     @classmethod
-    def of(cls, values: Array, frame: str = "") -> "ImageIdentity":
-        return cls(frame, f"{zlib.crc32(np.ascontiguousarray(values[::2, ::3, ::3], '<f4').data):08x}")
+    def of(cls, image: "Volume") -> "ImageIdentity":
+        # The offset keeps positions in whole hundredths of a mm from lying between two rounded values.
+        corners = np.floor(10 * image.grid.corners_mm + 0.333)
+        voxels, grid = (
+            f"{zlib.crc32(np.ascontiguousarray(each, '<f4').data):08x}"
+            for each in (image.values[::2, ::3, ::3], np.append(corners, image.grid.shape))
+        )
+        return cls(image.grid.frame, voxels, grid)
 
 
 @dataclass(frozen=True)
@@ -33,16 +45,18 @@ class TransformMetadata:
     passed_checks: tuple[str, ...] = ()
     failed_checks: tuple[str, ...] = ()
     """Against the tolerances of TG-132, when it was made."""
+    is_inverse: bool = False
+    """Of a registration that was made the other way round."""
 
     @property
     def inverted(self) -> "TransformMetadata":
-        return replace(self, fixed=self.moving, moving=self.fixed)
+        return replace(self, fixed=self.moving, moving=self.fixed, is_inverse=not self.is_inverse)
 
     def followed_by(self, then: "TransformMetadata") -> "TransformMetadata":
         """A step that names no images may change the frame, but cannot turn a registration round."""
         return TransformMetadata(
-            ImageIdentity(self.fixed.frame, self.fixed.checksum or then.fixed.checksum),
-            ImageIdentity(then.moving.frame, then.moving.checksum or self.moving.checksum),
+            replace(self.fixed if self.fixed.checksum else then.fixed, frame=self.fixed.frame),
+            replace(then.moving if then.moving.checksum else self.moving, frame=then.moving.frame),
             self.guided | then.guided,
             failed_checks=self.failed_checks + then.failed_checks,
         )
@@ -60,10 +74,11 @@ class TransformMetadata:
                 replace(grid, frame=own.frame), grid, f"the transform's {side} image and the {name}", remedy
             )
 
-    def require_not_leading_to(self, values: Array, name: str) -> None:
-        """`values` are those of the image that it is to lead from."""
-        if self.moving.checksum == ImageIdentity.of(values).checksum != self.fixed.checksum:
+    def require_not_leading_to(self, image: "Volume", name: str) -> None:
+        """`image` is the one that it is to lead from, or any volume on that one's grid."""
+        own, fixed, moving = ImageIdentity.of(image), self.fixed, self.moving
+        if moving.checksum == own.checksum != fixed.checksum or moving.grid == own.grid != fixed.grid:
             raise InputError(
-                f"the transform was made with the {name} as its moving image, so it leads the wrong way; "
-                "invert it, or register with the two scans swapped"
+                f"the transform was made with the {name} as its moving image, so it leads the wrong way; register "
+                "with the two scans swapped, or take its inverse (register --inverse, or Invert in Slicer)"
             )

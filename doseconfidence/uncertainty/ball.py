@@ -22,12 +22,13 @@ class PackedDose(NamedTuple):
 
     @classmethod
     def of(cls, dose: Dose) -> "PackedDose":
-        gy = dose.extended_gy
+        """A partial sum is read as its known part, and only `missing_gy` tells where that is not all."""
+        gy, coverage = dose.known_part.extended_gy, dose.known_part.coverage
         corners = np.empty((len(gy) + 1, *gy.shape[1:], 4), np.float32)
         in_blocks(lambda start, stop: _pack(start, stop, gy, corners), len(corners), 16)
-        if dose.coverage is None:
-            return cls(corners, np.empty((0, 0, 0), np.float32), _summed(gy > 0), np.empty((0, 0, 0), np.int32))
-        return cls(corners, dose.coverage, _summed(gy > 0), _summed(dose.coverage < 1))
+        unknown_counts = np.empty((0, 0, 0), np.int32) if dose.coverage is None else _summed(dose.coverage < 1)
+        coverage = np.empty((0, 0, 0), np.float32) if coverage is None else coverage
+        return cls(corners, coverage, _summed(gy > 0), unknown_counts)
 
 
 @compiled
@@ -87,6 +88,33 @@ def grid_clearance(dose: PackedDose, centre: Triple, reach: Triple) -> tuple[boo
         depth_inside = size / 2 - abs(centre[axis] + 0.5 - size / 2)
         inside, outside = inside and depth_inside >= reach[axis], outside or depth_inside < -reach[axis]
     return inside and not (dose.coverage.size and _any_near(dose.unknown_counts, centre, reach)), outside
+
+
+@compiled
+def missing_gy(
+    dose: PackedDose, outer_gy: Array, inner_gy: float, centres: Array, radii_mm: Array, reach_per_mm: Array
+) -> Array:
+    """The most dose that may be unknown anywhere in each ball, or -1 if none is. See `Dose.range_at`."""
+    depth, rows, columns = dose.irradiated_counts.shape
+    sizes, found = (columns - 1, rows - 1, depth - 1), np.full(len(centres), -1, np.float32)
+    for n in range(len(centres)):
+        if radii_mm[n] < 0 or np.isnan(centres[n, 0]):
+            found[n] = np.inf
+            continue
+        centre, radius_mm = (centres[n, 0], centres[n, 1], centres[n, 2]), float(radii_mm[n])
+        reach, is_off_grid = (
+            (radius_mm * reach_per_mm[0], radius_mm * reach_per_mm[1], radius_mm * reach_per_mm[2]),
+            False,
+        )
+        for axis in range(3):
+            if centre[axis] - reach[axis] < -0.5:
+                found[n] = max(found[n], outer_gy[axis, 0])
+            if centre[axis] + reach[axis] > sizes[axis] - 0.5:
+                found[n] = max(found[n], outer_gy[axis, 1])
+            is_off_grid |= abs(centre[axis] + 0.5 - sizes[axis] / 2) > sizes[axis] / 2 + reach[axis]
+        if dose.unknown_counts.size and not is_off_grid and _any_near(dose.unknown_counts, centre, reach):
+            found[n] = max(found[n], inner_gy)
+    return found
 
 
 class Scratch(NamedTuple):

@@ -9,18 +9,16 @@ from doseconfidence.numerics.compute import vectorised
 from doseconfidence.space import Array, Structure
 
 Band = tuple[Array, Array]
-"""A lower and an upper curve. Tissue in unknown dose counts at no level in the first, and at all in the second."""
+"""A lower and an upper curve. Unknown dose counts as none in the first, and as its bound in the second."""
 
 
 @dataclass(frozen=True, eq=False)
 class DvhBands:
     """Cumulative curves, in percent of the structure."""
 
-    structure: Structure
-    levels_gy: Array
-    nominal_percent: Array
+    nominal: Curve
     expected_percent: Array
-    """Like the nominal curve, it leaves out tissue whose dose is unknown."""
+    """Like the nominal curve, it leaves out tissue that no known dose reaches."""
     calibrated: Band
     """At each level, the central interval over whole error fields."""
     envelope: Band
@@ -32,9 +30,16 @@ class DvhBands:
     """Where nothing in reach is admissible under the in/out rule."""
 
     @property
-    def nominal(self) -> Curve:
-        uncovered_proportion = 1 - float(self.nominal_percent[0]) / 100 if self.structure.volume_cc else 0
-        return Curve(self.structure, self.levels_gy, self.nominal_percent, round(uncovered_proportion, 12))
+    def structure(self) -> Structure:
+        return self.nominal.structure
+
+    @property
+    def levels_gy(self) -> Array:
+        return self.nominal.levels_gy
+
+    @property
+    def nominal_percent(self) -> Array:
+        return self.nominal.percent
 
     @property
     def bands(self) -> dict[str, Band]:

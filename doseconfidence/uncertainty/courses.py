@@ -1,6 +1,7 @@
 """Which doses may be summed, and what each then counts for."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,9 +12,14 @@ from doseconfidence.errors import InputError
 from doseconfidence.findings import Finding
 from doseconfidence.settings import AccumulationSettings
 from doseconfidence.settings.limits import MAX_COURSES, MAX_WEIGHT
+from doseconfidence.settings.methods import BIOLOGICAL_SCALES
 from doseconfidence.space import Array, CertaintyMap, Dose, DoseMetadata
-from doseconfidence.space.dose_metadata import Scale
+from doseconfidence.space.dose_metadata import Derivation, Scale, Summation, are_one_patient
 from doseconfidence.uncertainty.model import Course
+
+_LIKE_FRACTIONS_RATIO = 1.2
+"""Between the largest and the smallest dose per fraction. Those of 1.8 and 2 Gy are alike."""
+_WHOLE_TOLERANCE = 0.015
 
 
 def _fingerprint(dose: Dose) -> tuple[float, ...]:
@@ -32,6 +38,8 @@ class Term:
     metadata: DoseMetadata
     fingerprint: tuple[float, ...]
     """The same for a copy in another format."""
+    top_gy: float
+    """See `Dose.top_gy`."""
     radius_mm: float | None
     """None for a map."""
     cautions: list[Finding]
@@ -44,7 +52,7 @@ class Term:
             raise InputError(f"a weight must be above 0 and at most {MAX_WEIGHT:g}, not {weight:g}")
         if metadata.is_bound:
             raise InputError(f"this is the {metadata.label} of a dose, and bounds do not add; give the dose itself")
-        if scale != "physical":
+        if scale in BIOLOGICAL_SCALES:
             if metadata.is_effective:
                 raise InputError(f"the dose is already biologically effective, so it cannot be converted to {scale}")
             if metadata.is_of_beams:
@@ -56,6 +64,7 @@ class Term:
             course.weight is not None,
             metadata,
             _fingerprint(course.dose),
+            course.dose.top_gy,
             certainty.constant_mm,
             metadata.cautions + course.transform.metadata.cautions,
         )
@@ -89,23 +98,51 @@ def require_summable(terms: Sequence[Term]) -> None:
                 raise InputError(f"{both} are the same dose; if that is meant, give both a weight")
 
 
+def _is_whole(terms: Sequence[Term]) -> bool:
+    """Whether they make up whole courses. Beside another dose, a single weight below 1 may be a recovery."""
+    if parts := [each for each in terms if each.metadata.is_partial]:
+        if not all(each.metadata.course_proportion for each in parts):
+            return False
+        courses = sum(each.weight * (each.metadata.course_proportion or 0) for each in parts)
+        is_estimated = any(each.metadata.summation is Summation.SOME_FRACTIONS for each in parts)
+        if courses < 1 - _WHOLE_TOLERANCE or not (is_estimated or abs(courses - round(courses)) < _WHOLE_TOLERANCE):
+            return False
+    repeated = defaultdict(list)
+    for each in (each for each in terms if not each.metadata.is_partial):
+        repeated[f"{each.fingerprint[0]:.6g} {each.fingerprint[1]:.6g}"].append(each.weight)
+    totals = [sum(weights) for weights in repeated.values() if weights[1:]]
+    return min([sum(each.weight for each in terms), *totals]) > 1 - _WHOLE_TOLERANCE
+
+
+def _mixes_fraction_sizes(terms: Sequence[Term]) -> bool:
+    counted = [each for each in terms if each.metadata.physical_fractions and not each.metadata.is_of_beams]
+    are_prescribed = all(each.metadata.prescription_gy for each in counted)
+    sizes_gy = [
+        ((are_prescribed and each.metadata.prescription_gy) or each.top_gy) / (each.metadata.fractions or 1)
+        for each in counted
+    ]
+    is_mixed = bool(sizes_gy) and max(sizes_gy) > _LIKE_FRACTIONS_RATIO * min(sizes_gy)
+    return is_mixed or any(each.metadata.mixes_fraction_sizes for each in terms)
+
+
 def summed_metadata(terms: Sequence[Term], settings: AccumulationSettings) -> DoseMetadata:
     own = [each.metadata for each in terms]
-    patient = min(filter(None, (each.patient for each in own)), key=len, default="")
+    patient = next(filter(None, (each.patient for each in own)), "")
+    part = Summation.BEAM if own[0].is_of_beams else Summation.SOME_FRACTIONS
     summed = DoseMetadata(
-        patient=patient if all(each.patient.startswith(patient) for each in own if each.patient) else ""
+        summation=Summation.PLAN if settings.whole_course or _is_whole(terms) else part,
+        derivation=Derivation.SUMMED,
+        predicted_by=next(filter(None, (each.predicted_by for each in own)), None),
+        patient=patient if all(are_one_patient(patient, each.patient) for each in own) else "",
+        mixes_fraction_sizes=settings.scale == "auto" and _mixes_fraction_sizes(terms),
+        has_source_peaks=any(each.has_source_peaks for each in own),
     )
-    if settings.scale != Scale.PHYSICAL:
-        return replace(
-            summed,
-            scale=Scale(settings.scale),
-            alpha_beta_gy=settings.alpha_beta_gy,
-            structure_alpha_beta_gy=settings.structure_alpha_beta_gy,
-        )
-    least_known = min(own, key=lambda each: each.alpha_beta_gy is not None)
+    source: DoseMetadata | AccumulationSettings = settings
+    if settings.scale not in BIOLOGICAL_SCALES:  # the one that says least, since they agree as far as they say
+        source = min(own, key=lambda each: (each.scale is Scale.PHYSICAL, each.alpha_beta_gy is not None))
     return replace(
         summed,
-        scale=least_known.scale,
-        alpha_beta_gy=least_known.alpha_beta_gy,
-        structure_alpha_beta_gy=least_known.structure_alpha_beta_gy,
+        scale=Scale(source.scale),
+        alpha_beta_gy=source.alpha_beta_gy,
+        structure_alpha_beta_gy=source.structure_alpha_beta_gy,
     )

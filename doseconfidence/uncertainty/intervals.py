@@ -1,19 +1,12 @@
 """A constraint under uncertainty."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from doseconfidence.dvh import Constraint, Judgement, Measurement, Status, judge
-from doseconfidence.findings.outcomes import percent_text
-
-
-@dataclass(frozen=True)
-class Interval:
-    lower: float | None = None
-    upper: float | None = None
-    p_violated: float | None = None
+from doseconfidence.dvh import Constraint, Interval, Judgement, Measurement, Status, judge
+from doseconfidence.findings import Finding
 
 
 @dataclass(frozen=True)
@@ -21,7 +14,7 @@ class ConstraintInterval:
     constraint: Constraint
     nominal: Judgement
     interval: Interval = Interval()
-    """Empty without a nominal value, and without a probability if unknown dose could decide any realisation."""
+    """It spans any unknown dose that has a bound. It is empty where other unknown dose could change it."""
     covered_part: Interval = Interval()
     """The same, had the structure consisted only of the tissue whose dose is known."""
     uncovered_proportion: float = 0.0
@@ -29,15 +22,18 @@ class ConstraintInterval:
 
     @property
     def status(self) -> Status:
-        """Of the nominal dose, but never `met` where the error could carry the structure into unknown dose."""
-        undecided = self.nominal.status is Status.MET and self.interval.p_violated is None
-        return Status.NOT_EVALUATED if undecided else self.nominal.status
+        return self.interval.applied_to(self.nominal).status
 
     @property
     def note(self) -> str:
-        if self.nominal.measurement.reason or self.interval.p_violated is not None:
-            return self.nominal.measurement.reason
-        return f"within the radius, {percent_text(self.uncovered_proportion)} of the structure may lie in unknown dose"
+        return self.interval.applied_to(self.nominal).measurement.reason
+
+    def under(self, reservation: Finding | None) -> "ConstraintInterval":
+        """A limit that this leaves open has no probability."""
+        if (judgement := judge(self.constraint, self.nominal.measurement, reservation)) == self.nominal:
+            return self
+        interval, covered_part = (replace(each, p_violated=None) for each in (self.interval, self.covered_part))
+        return replace(self, nominal=judgement, interval=interval, covered_part=covered_part)
 
 
 def _widest(intervals: Sequence[Interval]) -> Interval:
@@ -48,23 +44,38 @@ def _widest(intervals: Sequence[Interval]) -> Interval:
     return Interval(lower, upper, p_violated)
 
 
+def _of_covered_part(constraint: Constraint, drawn: Sequence[Measurement], tails: tuple[float, float]) -> Interval:
+    if not (values := [each.covered_value for each in drawn if each.covered_value is not None]):
+        return Interval()
+    lower, upper = map(float, np.quantile(values, tails))
+    return Interval(lower, upper, float(np.mean([not constraint.allows(each) for each in values])))
+
+
+def interval_over(
+    constraint: Constraint, nominal: Measurement, drawn: Sequence[Measurement], tails: tuple[float, float]
+) -> Interval:
+    """From its metric in each realisation. One that bounded unknown dose leaves open counts as a violation."""
+    statuses = [judge(constraint, each).status for each in drawn]
+    is_bounded = all(each.central is not None for each in (nominal, *drawn))
+    is_decided = Status.NOT_EVALUATED not in ([judge(constraint, nominal).status] if is_bounded else statuses)
+    p_violated = 1 - statuses.count(Status.MET) / len(statuses) if is_decided else None
+    if is_bounded:
+        lowest, highest = np.transpose([(each.lowest, each.highest) for each in drawn])
+        return Interval(float(np.quantile(lowest, tails[0])), float(np.quantile(highest, tails[1])), p_violated)
+    ends = Interval() if nominal.value is None else _of_covered_part(constraint, drawn, tails)
+    return replace(ends, p_violated=p_violated)
+
+
 def constraint_interval(
     constraint: Constraint, nominal: Measurement, couplings: Sequence[list[Measurement]], tails: tuple[float, float]
 ) -> ConstraintInterval:
-    """From its metric in each realisation, under each way to couple fractions. The widest outcome counts."""
-    judgement, intervals, covered_parts = judge(constraint, nominal), [], []
-    for drawn in couplings:
-        values = [each.covered_value for each in drawn if each.covered_value is not None]
-        if not values:
-            return ConstraintInterval(constraint, judgement, uncovered_proportion=1.0)
-        lower, upper = map(float, np.quantile(values, tails))
-        covered_parts.append(Interval(lower, upper, float(np.mean([not constraint.allows(each) for each in values]))))
-        statuses = [judge(constraint, each).status for each in drawn]
-        p_violated = None if Status.NOT_EVALUATED in statuses else statuses.count(Status.VIOLATED) / len(statuses)
-        intervals.append(
-            Interval(None, None, p_violated) if nominal.value is None else Interval(lower, upper, p_violated)
-        )
-    if not intervals:
-        return ConstraintInterval(constraint, judgement)
-    uncovered_proportion = max(float(np.mean([each.uncovered_proportion for each in drawn])) for drawn in couplings)
-    return ConstraintInterval(constraint, judgement, _widest(intervals), _widest(covered_parts), uncovered_proportion)
+    """Under each way to couple fractions. The widest outcome counts."""
+    if not couplings:
+        return ConstraintInterval(constraint, judge(constraint, nominal))
+    return ConstraintInterval(
+        constraint,
+        judge(constraint, nominal),
+        _widest([interval_over(constraint, nominal, drawn, tails) for drawn in couplings]),
+        _widest([_of_covered_part(constraint, drawn, tails) for drawn in couplings]),
+        max(float(np.mean([each.uncovered_proportion for each in drawn])) for drawn in couplings),
+    )

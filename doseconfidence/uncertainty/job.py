@@ -5,9 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from doseconfidence.dvh import Constraint, as_capped, as_fractionated, prescriptions_gy_of
+from doseconfidence.dvh.completeness import reservation_about, with_reservation
+from doseconfidence.dvh.job import bounds_assumed
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.findings import Finding
+from doseconfidence.findings import Code, Finding
 from doseconfidence.runtime.progress import Progress, silent, span
 from doseconfidence.settings import AccumulationSettings, PropagationSettings
 from doseconfidence.settings.limits import MAX_DOSE_GY
@@ -23,7 +27,8 @@ from doseconfidence.space import (
     Transform,
     Volume,
 )
-from doseconfidence.space.dose_metadata import Statistic
+from doseconfidence.space.dose import bounded
+from doseconfidence.space.dose_metadata import Derivation, Statistic
 from doseconfidence.uncertainty.bands import DvhBands
 from doseconfidence.uncertainty.courses import Term, require_count, require_summable, summed_metadata
 from doseconfidence.uncertainty.intervals import ConstraintInterval
@@ -81,6 +86,7 @@ def _result(
     source: Mapped | Summed,
     reference: Grid,
     metadata: DoseMetadata,
+    cautions: Sequence[Finding],
     structures: Sequence[Structure],
     constraints: Sequence[Constraint],
     progress: Progress,
@@ -94,24 +100,27 @@ def _result(
         reference.voxel_count,
         span(progress, 0, voxel_proportion),
     )
-    if not found.nominal_coverage.any():
-        if isinstance(source, Summed):
-            raise InputError("no part of the reference is reached by all of the doses")
-        through = "" if source.model.transform is IDENTITY else " through the transform"
-        raise InputError(f"the dose does not overlap the reference{through}")
-    if not found.coverage.any():
+    if not (found.nominal_coverage.any() or found.nominal_gy.any()):
+        is_mapped = isinstance(source, Mapped) and source.model.transform is not IDENTITY
+        raise InputError(f"the dose does not overlap the reference{' through the transform' if is_mapped else ''}")
+    if not (found.coverage.any() or found.mean_gy.any()):
         raise InputError("the radius volume does not overlap the part of the reference that the dose reaches")
-    if max(gy.max(initial=0) for gy in (found.nominal_gy, found.quantiles_gy, found.extremes_gy)) > MAX_DOSE_GY:
+    for highest_gy in (found.quantiles_gy[1], *found.extremes_gy[1:]):
+        np.add(highest_gy, found.missing_gy, out=highest_gy, where=(found.coverage == 0) & (found.missing_gy < np.inf))
+    top_gy = max(gy.max(initial=0) for gy in (found.nominal_gy, found.quantiles_gy, found.extremes_gy))
+    if top_gy > MAX_DOSE_GY and not metadata.has_source_peaks:
         raise InputError(f"the sum exceeds {MAX_DOSE_GY:g} Gy; check the weights and the numbers of fractions")
+    within_radius = bounded(metadata, found.coverage, found.missing_gy)
 
     def volume(values: Array) -> Volume:
         return Volume(values.reshape(reference.shape), reference)
 
-    def dose(gy: Array, coverage: Array = found.coverage, **stated: Any) -> Dose:
+    def dose(gy: Array, **stated: Any) -> Dose:
         shape = reference.shape
-        return Dose(gy.reshape(shape), reference, coverage.reshape(shape), replace(metadata, **stated))
+        return Dose(gy.reshape(shape), reference, found.coverage.reshape(shape), replace(within_radius, **stated))
 
-    nominal = dose(found.nominal_gy, found.nominal_coverage)
+    gy, coverage = (each.reshape(reference.shape) for each in (found.nominal_gy, found.nominal_coverage))
+    nominal = Dose(gy, reference, coverage, bounded(metadata, found.nominal_coverage, found.nominal_missing_gy))
     lower, upper, *quantiles = (
         dose(gy, statistic=Statistic.QUANTILE, quantile=round(proportion, 9))
         for proportion, gy in zip((*settings.tails, *settings.quantiles), found.quantiles_gy, strict=True)
@@ -120,9 +129,11 @@ def _result(
         dose(gy, statistic=each, quantile=None)
         for each, gy in zip((Statistic.MINIMUM, Statistic.MAXIMUM), found.extremes_gy, strict=False)
     ]
-    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, metadata.prescription_gy)
+    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, metadata)
     stage = span(progress, voxel_proportion, 1)
-    assessed = assess_structures(source, nominal, found, properties, prescriptions_gy, constraints, stage)
+    dvhs, intervals = assess_structures(source, nominal, found, properties, prescriptions_gy, constraints, stage)
+    reservation = reservation_about(nominal, structures, settings, source.top_gy) if constraints else None
+    assumed = bounds_assumed((each.constraint.structure, each.nominal.measurement) for each in intervals)
     progress(1, "Done")
     return Propagation(
         settings,
@@ -137,7 +148,9 @@ def _result(
         volume(found.coverage),
         volume(found.waived) if settings.confined else None,
         prescriptions_gy,
-        *assessed,
+        dvhs,
+        [each.under(reservation) for each in intervals],
+        cautions=with_reservation(cautions, reservation) + assumed,
     )
 
 
@@ -159,10 +172,11 @@ def propagate(
     dose, structures = as_fractionated(dose, settings), as_capped(structures, settings)
     course = Course(dose, certainty, transform, moving_structures, landmarks)
     model = ErrorModel.of(course, reference, structures, settings)
-    result = _result(Mapped(model, settings), reference, dose.metadata, structures, constraints, progress)
-    radius_map = on_grid(model.certainty, reference) if model.certainty.constant_mm is None else None
+    metadata = replace(dose.metadata, derivation=dose.metadata.derivation or Derivation.MAPPED)
     cautions = dose.metadata.cautions + transform.metadata.cautions
-    return replace(result, certainty=model.certainty, radius_map=radius_map, cautions=cautions)
+    result = _result(Mapped(model, settings), reference, metadata, cautions, structures, constraints, progress)
+    radius_map = on_grid(model.certainty, reference) if model.certainty.constant_mm is None else None
+    return replace(result, certainty=model.certainty, radius_map=radius_map)
 
 
 def _term(number: int, course: Course, model: ErrorModel, reference: Grid, settings: AccumulationSettings) -> Term:
@@ -200,6 +214,9 @@ def accumulate(
         terms.append(_term(number, *prepared(number), reference, settings))
     require_summable(terms)
     source, metadata = Summed(lambda n: prepared(n)[1], terms, settings), summed_metadata(terms, settings)
-    result = _result(source, reference, metadata, structures, constraints, span(progress, 0.1, 1))
+    if constraints and metadata.mixes_fraction_sizes:
+        raise InputError(str(Code.MIXED_FRACTION_SIZES()))
     cautions = [replace(each, about=f"dose {n}") for n, term in enumerate(terms, 1) for each in term.cautions]
-    return replace(result, terms=terms, cautions=metadata.cautions + cautions)
+    cautions = replace(metadata, derivation=None, predicted_by=None).cautions + cautions
+    result = _result(source, reference, metadata, cautions, structures, constraints, span(progress, 0.1, 1))
+    return replace(result, terms=terms)

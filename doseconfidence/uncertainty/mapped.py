@@ -72,6 +72,10 @@ class Mapped:
     model: ErrorModel
     settings: PropagationSettings
 
+    @property
+    def top_gy(self) -> float:
+        return self.model.dose.top_gy
+
     def statistics(self, points_in: PointsIn, count: int, progress: Progress) -> Statistics:
         model, found = self.model, Statistics.zeros(count, self.settings)
 
@@ -83,6 +87,10 @@ class Mapped:
             )
             if self.settings.extremes:
                 found.extremes_gy[:, start:stop] = extremes_gy(model, balls)
+            short = model.shortfall_of(balls)
+            found.nominal_missing_gy[start:stop], found.missing_gy[start:stop] = short.nominal_gy, short.gy
+            found.nominal_coverage[start:stop][short.is_partial_at_centre] = 0
+            found.coverage[start:stop][short.is_partial] = 0
 
         in_blocks(fill, count, points_per_task(self.settings), progress, "Propagating dose")
         return found

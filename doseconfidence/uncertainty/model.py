@@ -21,7 +21,7 @@ from doseconfidence.space import (
     Transform,
 )
 from doseconfidence.space.grid import require_same_frame
-from doseconfidence.uncertainty.ball import PackedDose
+from doseconfidence.uncertainty.ball import PackedDose, missing_gy
 from doseconfidence.uncertainty.confinement import Confinement
 from doseconfidence.uncertainty.kernels import KERNELS, Kernel
 from doseconfidence.uncertainty.maps import Certainties, certainty_map
@@ -76,6 +76,18 @@ class Balls(NamedTuple):
     nominal_coverage: Array
 
 
+class Shortfall(NamedTuple):
+    """What unknown dose may add to some balls."""
+
+    nominal_gy: Array
+    """At their centres, at most."""
+    gy: Array
+    """Anywhere in them, at most."""
+    is_partial_at_centre: Array
+    is_partial: Array
+    """These two tell where a partial sum is not whole, though the balls take it as known."""
+
+
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
     dose: Dose
@@ -110,11 +122,20 @@ class ErrorModel:
         return Pattern.of(self.kernel.offsets, self.kernel.spares, self.voxels_per_mm)
 
     def nominal_at(self, points_mm: Array) -> tuple[Array, Array]:
-        return self.dose.at(self.transform.map_points(points_mm))
+        return self.dose.known_part.at(self.transform.map_points(points_mm))
 
     def balls_at(self, places: ReferencePoints) -> Balls:
         centres = self.dose.grid.to_index(self.transform.map_points(places.points_mm))
         radii_mm = self.certainty.at(places.points_mm) * np.float32(self.kernel.widening(self.certainty.containment))
         radii_mm[np.isnan(radii_mm) | np.isnan(centres[:, 0])] = -1
-        gy, coverage = self.dose.at_indices(centres)
+        gy, coverage = self.dose.known_part.at_indices(centres)
         return Balls(centres, radii_mm, places.memberships, np.fmax(gy, 0), coverage)
+
+    def shortfall_of(self, balls: Balls) -> Shortfall:
+        dose = self.dose
+        at_centre, within = (
+            missing_gy(self.packed, dose.outer_bounds_gy, dose.inner_bound_gy, balls.centres, each, self.pattern.reach)
+            for each in (np.zeros_like(balls.radii_mm), balls.radii_mm)
+        )
+        is_partial = [(each >= 0) & dose.is_partial_sum for each in (at_centre, within)]
+        return Shortfall(at_centre.clip(min=0), within.clip(min=0), *is_partial)

@@ -8,6 +8,7 @@ import numpy as np
 from doseconfidence.dvh import named
 from doseconfidence.numerics.compute import POINTS_PER_BLOCK, in_blocks
 from doseconfidence.settings import AccumulationSettings, PropagationSettings
+from doseconfidence.settings.methods import BIOLOGICAL_SCALES
 from doseconfidence.space import Array, Structure
 
 
@@ -50,7 +51,7 @@ class PointProperties:
     @classmethod
     def of(cls, structures: Sequence[Structure], settings: PropagationSettings) -> "PointProperties":
         confined = [named(name, structures, "the in/out rule") for name in settings.confined]
-        if not isinstance(settings, AccumulationSettings) or settings.scale == "physical":
+        if not isinstance(settings, AccumulationSettings) or settings.scale not in BIOLOGICAL_SCALES:
             return cls(confined, {}, np.inf)
         own_gy = {named(name, structures, "an α/β"): gy for name, gy in settings.structure_alpha_beta_gy}
         return cls(confined, own_gy, settings.alpha_beta_gy)

@@ -12,6 +12,7 @@ from scipy import special
 from doseconfidence.numerics.compute import in_blocks, vectorised
 from doseconfidence.numerics.simd import load, store
 from doseconfidence.settings import PropagationSettings
+from doseconfidence.settings.limits import REALISATIONS
 from doseconfidence.space import Array, Grid
 from doseconfidence.space.interpolation import cubic_weights
 from doseconfidence.uncertainty.ball import PackedDose, grid_clearance, read_coverage, read_gy, scratch_for
@@ -20,8 +21,8 @@ from doseconfidence.uncertainty.model import Balls, ErrorModel
 from doseconfidence.uncertainty.points import ReferencePoints
 from doseconfidence.uncertainty.sampling import Pattern
 
-REALISATIONS = 512
 UNKNOWN_GY = -1.0
+"""A realised dose of which part is unknown is this, less the part that is known."""
 
 _PAIRS = 16
 """Fields drawn at a time, one a SIMD lane. Each is used as drawn and negated."""
@@ -129,6 +130,7 @@ def realised_doses(
     The noise of different courses has the proportion `shared` of its variance in common.
     """
     balls = model.balls_at(places)
+    is_partial = model.shortfall_of(balls).is_partial
     lattice = _lattice_around(places.points_mm, settings.correlation_length_mm / _CORRELATION_PER_KNOT)
     lengths = model.kernel.length_holding(special.gammainc(1.5, _GAUSSIAN_LENGTHS**2 / 2))
     shrinkage = (lengths / _GAUSSIAN_LENGTHS).astype(np.float32)
@@ -144,4 +146,8 @@ def realised_doses(
             noise += np.sqrt(1 - shared) * generator.standard_normal(noise.shape, np.float32)
         own = model.voxels_per_mm, int(generator.integers(len(model.kernel.spares))), drawn_gy
         in_blocks(lambda start, stop, own=own: _draw(start, stop, *fixed, *own), len(places), 1 << 12)  # type: ignore[misc]
-        yield drawn_gy
+        yield np.where(is_partial & (drawn_gy >= 0), UNKNOWN_GY - drawn_gy, drawn_gy) if is_partial.any() else drawn_gy
+
+
+def known_gy(realised_gy: Array) -> Array:
+    return np.where(realised_gy < 0, np.float32(UNKNOWN_GY) - realised_gy, realised_gy)

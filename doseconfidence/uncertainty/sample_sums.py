@@ -1,6 +1,7 @@
 """The samples of a sum at some points, added up one course at a time.
 
-Each is kept as its difference from the nominal sum, in 16-bit steps: half the memory, and exact on a plateau.
+Each is kept as its difference from the sum at the centres of the balls, in 16-bit steps:
+half the memory, and exact on a plateau.
 """
 
 from typing import NamedTuple
@@ -18,19 +19,21 @@ from doseconfidence.uncertainty.statistics import Queue, Statistics, flush, is_f
 
 # This leaves room for the rounding of the most courses that a sum may have.
 _STEPS_TO_TOP = 32_000
-_UNKNOWN = np.int16(-32_768)
+_LEAST_SPAN_GY, _SPAN_PER_GY = 1000.0, 30.0
+"""Steps that spanned an implant's peaks would be too coarse for all other points."""
 
 
 class SampleSums(NamedTuple):
     steps: Array
     """(points, couplings, samples). A second coupling takes each course's samples in an order of its own."""
-    step_gy: float
+    step_gy: Array
     slopes: Array
 
     @classmethod
-    def of(cls, count: int, couplings: int, top_gy: float) -> "SampleSums":
-        steps = np.zeros((count, couplings, OFFSET_COUNT), np.int16)
-        return cls(steps, max(top_gy, 1e-6) / _STEPS_TO_TOP, np.zeros((count, 3), np.float32))
+    def of(cls, central_gy: Array, couplings: int, top_gy: float) -> "SampleSums":
+        steps = np.zeros((len(central_gy), couplings, OFFSET_COUNT), np.int16)
+        span_gy = np.minimum(np.maximum(_SPAN_PER_GY * central_gy, _LEAST_SPAN_GY), max(top_gy, 1e-6))
+        return cls(steps, (span_gy / _STEPS_TO_TOP).astype(np.float32), np.zeros((len(central_gy), 3), np.float32))
 
 
 @borrowing
@@ -43,16 +46,16 @@ def survey_course(dose: PackedDose, pattern: Pattern, balls: Balls, coverage: Ar
             continue
         centre = balls.centres[n, 0], balls.centres[n, 1], balls.centres[n, 2]
         known, off_grid, irradiated = survey(dose, pattern.reach, centre, radius_mm)
-        if off_grid:
+        if balls.nominal_coverage[n] == 0:
             coverage[n] = 0
-        elif irradiated or not known:
+        if not off_grid and (irradiated or not known):
             needs_samples[n] = True
 
 
 @borrowing
-def record_nominal(points: Array, thresholds_gy: Array, found: Statistics) -> None:
+def record_central(points: Array, thresholds_gy: Array, found: Statistics) -> None:
     for point in points:
-        record_certain(found.nominal_gy[point], point, thresholds_gy, found)
+        record_certain(found.mean_gy[point], point, thresholds_gy, found)
 
 
 @borrowing
@@ -71,7 +74,7 @@ def add_course(
 ) -> None:
     """`balls` are those of `sums` from `start` on, and `added` is room for one point's steps.
 
-    `found.coverage` becomes that of the samples which are known.
+    Around a centre in known dose, unknown samples take the nearest known dose. Around any other they add nothing.
     """
     gy, coverage, steps = samples.gy, samples.coverage, sums.steps
     for n in range(len(balls.centres)):
@@ -79,8 +82,8 @@ def add_course(
         if radius_mm <= 0:
             continue
         centre = balls.centres[n, 0], balls.centres[n, 1], balls.centres[n, 2]
-        known, _, irradiated = survey(dose, pattern.reach, centre, radius_mm)
-        if found.coverage[point] == 0 or (known and not irradiated):
+        known, off_grid, irradiated = survey(dose, pattern.reach, centre, radius_mm)
+        if off_grid or (known and not irradiated):
             continue
         slope = sums.slopes[point]
         proportion, is_waived = sample_ball(
@@ -88,58 +91,46 @@ def add_course(
         )
         if is_waived and irradiated:
             found.waived[0, point] = 1
-        nominal_gy = balls.nominal_gy[n]
-        linear, quadratic = np.float32(factors[0][n] / sums.step_gy), np.float32(factors[1][n] / sums.step_gy)
-        for each in range(OFFSET_COUNT):
-            added[0, each] = np.int32(np.rint((gy[each] - nominal_gy) * (linear + quadratic * (gy[each] + nominal_gy))))
-        if not known:
-            count = 0
+        found.coverage[point] = min(found.coverage[point], proportion)
+        if not known and balls.nominal_coverage[n] == 0:
             for each in range(OFFSET_COUNT):
-                count += coverage[each] > 0
-                added[0, each] = added[0, each] if coverage[each] > 0 else _UNKNOWN
-            found.coverage[point] = min(found.coverage[point], proportion * OFFSET_COUNT / max(count, 1))
+                gy[each] *= coverage[each] > 0
+        nominal_gy, step_gy, most = balls.nominal_gy[n], sums.step_gy[point], np.float32(_STEPS_TO_TOP)
+        linear, quadratic = np.float32(factors[0][n] / step_gy), np.float32(factors[1][n] / step_gy)
+        for each in range(OFFSET_COUNT):
+            change = (gy[each] - nominal_gy) * (linear + quadratic * (gy[each] + nominal_gy))
+            added[0, each] = np.int32(np.rint(min(change, most)))
         if steps.shape[1] > 1:
             for each in range(OFFSET_COUNT):
                 added[1, each] = added[0, order[each]]
         for coupling in range(steps.shape[1]):
             for each in range(OFFSET_COUNT):
-                before, more = steps[point, coupling, each], added[coupling, each]
-                steps[point, coupling, each] = _UNKNOWN if min(before, more) == _UNKNOWN else np.int16(before + more)
+                total = np.int32(steps[point, coupling, each]) + np.int32(added[coupling, each])
+                steps[point, coupling, each] = np.int16(min(total, np.int32(32_767)))
 
 
 @borrowing
-def _widest_coupling(steps: Array, point: int) -> tuple[int, float]:
-    """Going by the known samples; and their proportion in the first, where the unknown ones of all courses coincide."""
-    widest, largest, proportion = 0, -1.0, 0.0
+def _widest_coupling(steps: Array, point: int) -> int:
+    widest, largest = 0, -1.0
     for coupling in range(steps.shape[1]):
-        count, summed, squares = np.float32(0), np.float32(0), np.float32(0)
+        summed, squares = np.float32(0), np.float32(0)
         for each in range(OFFSET_COUNT):
-            is_known = np.float32(steps[point, coupling, each] != _UNKNOWN)
-            value = np.float32(steps[point, coupling, each]) * is_known
-            count, summed, squares = count + is_known, summed + value, squares + value * value
-        proportion = proportion if coupling else float(count) / OFFSET_COUNT
-        if count:
-            variance = float(squares) / float(count) - (float(summed) / float(count)) ** 2
-            if variance > largest * 1.001:
-                widest, largest = coupling, variance
-    return widest, proportion
+            value = np.float32(steps[point, coupling, each])
+            summed, squares = summed + value, squares + value * value
+        variance = float(squares) / OFFSET_COUNT - (float(summed) / OFFSET_COUNT) ** 2
+        if variance > largest * 1.001:
+            widest, largest = coupling, variance
+    return widest
 
 
 @borrowing
 def summarise(sums: SampleSums, start: int, stop: int, gy: Array, queue: Queue, found: Statistics) -> None:
-    """`found.nominal_gy` must still hold the sum of whatever is known."""
+    """`found.mean_gy` must hold the sums at the centres."""
     for point in range(start, stop):
-        nominal_gy = found.nominal_gy[point]
-        if found.coverage[point] == 0:
-            continue
-        (coupling, proportion), count = _widest_coupling(sums.steps, point), 0
+        central_gy, step_gy, coupling = found.mean_gy[point], sums.step_gy[point], _widest_coupling(sums.steps, point)
         for each in range(OFFSET_COUNT):
-            steps = sums.steps[point, coupling, each]
-            gy[count] = max(nominal_gy + np.float32(steps) * np.float32(sums.step_gy), np.float32(0))
-            count += steps != _UNKNOWN
-        found.coverage[point] *= proportion
-        if proportion and count:
-            record(gy, count, point, queue, found)
-            if is_full(queue):
-                flush(queue, found)
+            gy[each] = max(central_gy + np.float32(sums.steps[point, coupling, each]) * step_gy, np.float32(0))
+        record(gy, OFFSET_COUNT, point, queue, found)
+        if is_full(queue):
+            flush(queue, found)
     flush(queue, found)

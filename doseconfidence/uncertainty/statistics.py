@@ -16,13 +16,16 @@ _AFTER_ALL_GY = np.float32(1e30)
 
 
 class Statistics(NamedTuple):
-    """Each with points along its last axis. Unknown values are 0, and what was not asked for has no rows."""
+    """Each with points along its last axis. Unknown dose counts as 0, and what was not asked for has no rows."""
 
     nominal_gy: Array
     nominal_coverage: Array
     coverage: Array
     mean_gy: Array
     std_gy: Array
+    nominal_missing_gy: Array
+    missing_gy: Array
+    """The most that unknown dose may add, to the nominal dose and within the radius."""
     quantiles_gy: Array
     """The lower bound, the upper bound, and then the settings' quantiles."""
     probabilities: Array
@@ -33,8 +36,13 @@ class Statistics(NamedTuple):
     @classmethod
     def zeros(cls, count: int, settings: PropagationSettings) -> "Statistics":
         rows = 2 + len(settings.quantiles), len(settings.thresholds_gy), 2 * settings.extremes, bool(settings.confined)
-        shapes = [(count,)] * 5 + [(int(each), count) for each in rows]
+        shapes = [(count,)] * 7 + [(int(each), count) for each in rows]
         return cls(*(np.zeros(shape, np.float32) for shape in shapes))
+
+    @property
+    def is_reached(self) -> Array:
+        """By any known dose."""
+        return (self.coverage > 0) | (self.mean_gy > 0)
 
     def at(self, points: Array) -> "Statistics":
         return Statistics(*(each.take(points, -1) for each in self))

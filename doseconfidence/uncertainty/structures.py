@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from doseconfidence.uncertainty.bands import Band, DvhBands, percents_receiving
 from doseconfidence.uncertainty.intervals import ConstraintInterval, constraint_interval
 from doseconfidence.uncertainty.mapped import Mapped
 from doseconfidence.uncertainty.points import PointProperties, ReferencePoints
-from doseconfidence.uncertainty.realisations import UNKNOWN_GY
+from doseconfidence.uncertainty.realisations import UNKNOWN_GY, known_gy
 from doseconfidence.uncertainty.statistics import Statistics
 from doseconfidence.uncertainty.summed import Summed
 
@@ -49,17 +50,32 @@ class _Tracked:
         self._curves: dict[int, list[Array]] = defaultdict(list)
         self._measured: dict[int, list[list[Measurement]]] = defaultdict(list)
 
-    def _dvh(self, gy: Array, coverage: Array) -> Dvh:
-        return Dvh(gy, coverage, self.samples.sample_cc, self.fractions, self.samples.strata, self.structure.fault)
+    def _dvh(self, gy: Array, coverage: Array, missing_gy: Array | None = None) -> Dvh:
+        samples, missing_gy = self.samples, self.statistics.missing_gy if missing_gy is None else missing_gy
+        return Dvh(gy, coverage, samples.sample_cc, self.fractions, samples.strata, self.structure.fault, missing_gy)
+
+    @cached_property
+    def _nominal(self) -> Dvh:
+        found = self.statistics
+        return self._dvh(found.nominal_gy, found.nominal_coverage, found.nominal_missing_gy)
 
     def _measure(self, dvh: Dvh) -> list[Measurement]:
         return [each.metric.measure(dvh, self.prescription_gy) for each in self.constraints]
 
     def take(self, coupling: int, realised_gy: Array) -> None:
         def taken(start: int, stop: int) -> tuple[Array, list[list[Measurement]]]:
-            rows = realised_gy[start:stop]
-            dvhs = (self._dvh(gy, (gy != UNKNOWN_GY).astype(np.float32)) for gy in rows if self.constraints)
-            return percents_receiving(rows, self._drawn_weights, self.levels_gy), list(map(self._measure, dvhs))
+            gy = rows = realised_gy[start:stop]
+            curves = most = percents_receiving(rows, self._drawn_weights, self.levels_gy)
+            if (is_unknown := rows < 0).any():
+                gy = known_gy(rows)
+                most_gy = gy + np.where(is_unknown, self.statistics.missing_gy[self.drawn], 0)
+                least_gy, most_gy = np.where(rows == UNKNOWN_GY, rows, gy), most_gy.clip(max=self.levels_gy[-1])
+                curves, most = (
+                    percents_receiving(each, self._drawn_weights, self.levels_gy) for each in (least_gy, most_gy)
+                )
+            pairs = zip(gy, is_unknown, strict=True) if self.constraints else ()
+            dvhs = (self._dvh(own_gy, (~unknown).astype(np.float32)) for own_gy, unknown in pairs)
+            return np.stack([curves, most], 1), list(map(self._measure, dvhs))
 
         # With few points there is too little sorting for threads to gain anything.
         for curves, measured in in_blocks(taken, len(realised_gy), 2 if realised_gy.shape[1] > 20_000 else 32):
@@ -74,22 +90,19 @@ class _Tracked:
         """How far the curves of the drawn points lie from those of all, going by their mean doses."""
         if isinstance(self.drawn, slice):
             return 0
-        gy = np.where(self.statistics.coverage > 0, self.statistics.mean_gy, np.float32(UNKNOWN_GY))[None]
+        gy = np.where(self.statistics.is_reached, self.statistics.mean_gy, np.float32(UNKNOWN_GY))[None]
         drawn = percents_receiving(gy[:, self.drawn], self._drawn_weights, self.levels_gy)
         return drawn[0] - percents_receiving(gy, self._weights, self.levels_gy)[0]
 
     def bands(self, tails: tuple[float, float]) -> DvhBands:
-        found = self.statistics
-        nominal = self._dvh(found.nominal_gy, found.nominal_coverage).percent_receiving(self.levels_gy)[0]
-        expected = lower = upper = nominal
+        found, nominal = self.statistics, self._nominal.curve(self.structure, self.levels_gy)
+        expected = lower = upper = nominal.percent
         if couplings := [np.concatenate(each) - self._subset_error() for each in self._curves.values()]:
-            expected = couplings[0].mean(0)
-            lower = np.min([np.quantile(each, tails[0], axis=0) for each in couplings], 0)
-            upper = np.max([np.quantile(each + 100 - each[:, :1], tails[1], axis=0) for each in couplings], 0)
+            expected = couplings[0][:, 0].mean(0)
+            lower = np.min([np.quantile(each[:, 0], tails[0], axis=0) for each in couplings], 0)
+            upper = np.max([np.quantile(each[:, 1], tails[1], axis=0) for each in couplings], 0)
             expected, lower, upper = np.minimum.accumulate(np.clip([expected, lower, upper], 0, 100).round(9), axis=1)
         return DvhBands(
-            self.structure,
-            self.levels_gy,
             nominal,
             expected,
             (lower, upper),
@@ -100,7 +113,7 @@ class _Tracked:
         )
 
     def intervals(self, tails: tuple[float, float]) -> dict[Constraint, ConstraintInterval]:
-        nominal = self._measure(self._dvh(self.statistics.nominal_gy, self.statistics.nominal_coverage))
+        nominal = self._measure(self._nominal)
         return {
             each: constraint_interval(
                 each, nominal[n], [[row[n] for row in rows] for rows in self._measured.values()], tails
@@ -141,7 +154,7 @@ def assess_structures(
 ) -> tuple[list[DvhBands], list[ConstraintInterval]]:
     """Each is sampled as a DVH on the reference grid would be, but with the dose read straight from its source."""
     structures, tails = list(prescriptions_gy), source.settings.tails
-    dose_at = source.model.nominal_at if isinstance(source, Mapped) else nominal.at
+    dose_at = source.model.nominal_at if isinstance(source, Mapped) else nominal.known_part.at
     samples = []
     for each in structures:
         progress(0, "Sampling structures")
@@ -156,7 +169,10 @@ def assess_structures(
     )
     reached = [gy for each in statistics for gy in (each.nominal_gy, each.quantiles_gy, each.extremes_gy)]
     planned = source.model.dose if isinstance(source, Mapped) else nominal
-    levels_gy = levels_up_to(max(float(gy.max(initial=0)) for gy in (planned.gy, *reached)))
+    most_gy = (
+        0 if planned.metadata.has_source_peaks else max(float(gy.max(initial=0)) for gy in (np.zeros(1), *reached))
+    )
+    levels_gy = levels_up_to(max(planned.top_gy, most_gy))
     matches = {constraint: sole_match(constraint.structure, structures) for constraint in constraints}
     tracked = [
         _Tracked(
@@ -171,7 +187,7 @@ def assess_structures(
         for n, each in enumerate(structures)
     ]
     filled = [n for n, places in enumerate(groups) if len(places)]
-    require_overlap([float(not statistics[n].coverage.any()) for n in filled])
+    require_overlap([bool(statistics[n].is_reached.any()) for n in filled])
     for number, coupling, gy in source.realised([groups[n][tracked[n].drawn] for n in filled], span(progress, 0.2, 1)):
         tracked[filled[number]].take(coupling, gy)
     intervals = {

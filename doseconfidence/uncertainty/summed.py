@@ -11,6 +11,7 @@ import numpy as np
 from doseconfidence.numerics.compute import in_blocks, vectorised
 from doseconfidence.runtime.progress import Progress, span
 from doseconfidence.settings import AccumulationSettings
+from doseconfidence.settings.limits import REALISATIONS
 from doseconfidence.space import Array
 from doseconfidence.uncertainty.coupling import partly_shared, unrelated_orders
 from doseconfidence.uncertainty.courses import Term
@@ -19,8 +20,8 @@ from doseconfidence.uncertainty.kernels import KERNELS, OFFSET_COUNT
 from doseconfidence.uncertainty.mapped import points_per_task
 from doseconfidence.uncertainty.model import ErrorModel
 from doseconfidence.uncertainty.points import PointsIn, ReferencePoints, gathered
-from doseconfidence.uncertainty.realisations import BATCH, REALISATIONS, UNKNOWN_GY, realised_doses
-from doseconfidence.uncertainty.sample_sums import SampleSums, add_course, record_nominal, summarise, survey_course
+from doseconfidence.uncertainty.realisations import BATCH, UNKNOWN_GY, realised_doses
+from doseconfidence.uncertainty.sample_sums import SampleSums, add_course, record_central, summarise, survey_course
 from doseconfidence.uncertainty.sampling import Pattern, empty_samples
 from doseconfidence.uncertainty.statistics import Queue, Statistics
 
@@ -31,16 +32,22 @@ def _counted(gy: Array | float, factors: tuple[Array, Array]) -> Array:
     return gy * (factors[0] + factors[1] * gy)
 
 
+def _counted_more(gy: Array, more_gy: Array, factors: tuple[Array, Array]) -> Array:
+    """What `more_gy` on top of `gy` adds. It may be infinite."""
+    return more_gy * (factors[0] + factors[1] * (2 * gy + np.minimum(more_gy, np.float32(1e12))))
+
+
 @vectorised
 def _add_realisations(
     start: int, stop: int, gy: Array, factors: tuple[Array, Array], rows: Array, sums_gy: Array
 ) -> None:
-    linear, quadratic = factors
+    (linear, quadratic), unknown = factors, np.float32(UNKNOWN_GY)
     for row in range(start, stop):
         added, summed = gy[row], sums_gy[rows[row]]
         for n in range(len(added)):
-            more_gy = added[n] * (linear[n] + quadratic[n] * added[n])
-            summed[n] = np.float32(UNKNOWN_GY) if min(added[n], summed[n]) < 0 else summed[n] + more_gy
+            own_gy, before_gy = max(added[n], unknown - added[n]), max(summed[n], unknown - summed[n])
+            after_gy = before_gy + own_gy * (linear[n] + quadratic[n] * own_gy)
+            summed[n] = unknown - after_gy if min(added[n], summed[n]) < 0 else after_gy
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +55,11 @@ class Summed:
     model_of: Callable[[int], ErrorModel]
     terms: list[Term]
     settings: AccumulationSettings
+
+    @property
+    def top_gy(self) -> float:
+        """What the sum would reach if all maxima coincided."""
+        return sum(each.weight * each.top_gy for each in self.terms)
 
     @property
     def _couplings(self) -> int:
@@ -72,18 +84,15 @@ class Summed:
     def statistics(self, points_in: PointsIn, count: int, progress: Progress) -> Statistics:
         """Samples take the memory, so a first pass finds the points that need any."""
         found, needs_samples = self._surveyed(points_in, count, span(progress, 0, 0.2))
-        is_covered = found.coverage > 0
-        certain = np.flatnonzero(is_covered & ~needs_samples & (found.nominal_gy > 0))
-        record_nominal(certain, Queue.of(self.settings).thresholds_gy, found)
-        sampled = np.flatnonzero(is_covered & needs_samples)
+        certain = np.flatnonzero(~needs_samples & (found.mean_gy > 0))
+        record_central(certain, Queue.of(self.settings).thresholds_gy, found)
+        sampled = np.flatnonzero(needs_samples)
         passes = math.ceil(len(sampled) * self._couplings * OFFSET_COUNT * 2 / BYTES_PER_PASS)
         for done, points in enumerate(np.array_split(sampled, passes) if passes else ()):
             own, stage = found.at(points), span(span(progress, 0.2, 1), done / passes, (done + 1) / passes)
             self._fill(gathered(points_in, points), own, stage)
             for whole, part in zip(found, own, strict=True):
                 whole[..., points] = part
-        found.nominal_gy[found.nominal_coverage == 0] = 0
-        found.extremes_gy[:, found.coverage == 0] = 0
         return found
 
     def _surveyed(self, points_in: PointsIn, count: int, progress: Progress) -> tuple[Statistics, Array]:
@@ -94,11 +103,21 @@ class Summed:
             places, run = points_in(start, stop), slice(start, stop)
             balls = model.balls_at(places)
             factors = self.terms[number].factors(self.settings.scale, places.alpha_beta_gy)
-            found.nominal_gy[run] += _counted(balls.nominal_gy, factors)
+            counted_gy, short = _counted(balls.nominal_gy, factors), model.shortfall_of(balls)
+            found.nominal_gy[run] += counted_gy
+            found.mean_gy[run] += counted_gy * (balls.radii_mm >= 0)
+            is_short = (balls.nominal_coverage < 1) | short.is_partial_at_centre
+            found.nominal_missing_gy[run] += _counted_more(
+                balls.nominal_gy, np.where(is_short, short.nominal_gy, 0), factors
+            )
+            found.missing_gy[run] += _counted_more(balls.nominal_gy, short.gy, factors)
+            found.nominal_coverage[run][short.is_partial_at_centre] = found.coverage[run][short.is_partial] = 0
             np.minimum(found.nominal_coverage[run], balls.nominal_coverage, out=found.nominal_coverage[run])
             survey_course(model.packed, model.pattern, balls, found.coverage[run], needs_samples[run])
             if self.settings.extremes:
-                found.extremes_gy[:, run] += _counted(extremes_gy(model, balls), factors)
+                own_gy = extremes_gy(model, balls)
+                own_gy[0, balls.nominal_coverage == 0] = 0
+                found.extremes_gy[:, run] += _counted(own_gy, factors)
 
         for number, model in self._models(progress, "Mapping doses"):
             in_blocks(partial(add, number, model), count, points_per_task(self.settings))
@@ -107,7 +126,7 @@ class Summed:
     def _fill(self, places: ReferencePoints, found: Statistics, progress: Progress) -> None:
         kinds_gy = np.unique(places.alpha_beta_gy)
         top_gy = sum(_counted(term.highest_gy, term.factors(self.settings.scale, kinds_gy)) for term in self.terms)
-        sums = SampleSums.of(len(places), self._couplings, float(np.max(top_gy)))
+        sums = SampleSums.of(found.mean_gy, self._couplings, float(np.max(top_gy)))
         for number, model in self._models(progress, "Summing doses"):
             self._add(number, model, places, sums, found)
         in_blocks(

@@ -117,8 +117,8 @@ class ResultTable:
         widget.setFixedHeight(height_px + (0 if self._more_button else widget.horizontalScrollBar().sizeHint.height()))
         if self._more_button:
             outcomes = Counter(column.text(each) for each in hidden for column in self._columns if column.is_outcome)
-            tally = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
-            self._more_button.text = _("Show the rest: {tally}").format(tally=tally or len(hidden))
+            counts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+            self._more_button.text = _("Show the rest: {counts}").format(counts=counts or len(hidden))
             self._more_button.visible = bool(hidden)
 
 

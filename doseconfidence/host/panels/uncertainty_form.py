@@ -13,6 +13,7 @@ from doseconfidence.host.scene import Node
 from doseconfidence.host.scene.nodes import append_row, cells_of, names_by_id, records_of
 from doseconfidence.settings import AccumulationSettings
 from doseconfidence.settings.limits import COURSE_COLUMNS, RADIUS_SEPARATOR
+from doseconfidence.settings.methods import BIOLOGICAL_SCALES
 
 _STRUCTURE_COLUMNS = ("structure", "radius (mm)", "alpha/beta (Gy)")
 
@@ -39,7 +40,7 @@ def radius_arguments(parameters: Any, is_sum: bool) -> dict[str, Any]:
     arguments: dict[str, Any] = {"structure_radii_mm": _by_structure(table, _STRUCTURE_COLUMNS[1])}
     if not is_sum:
         return arguments | {"radius": radii_of(parameters)}
-    if parameters.scale == "physical":
+    if parameters.scale not in BIOLOGICAL_SCALES:
         return arguments | {"alpha_beta_gy": AccumulationSettings.alpha_beta_gy}
     return arguments | {"structure_alpha_beta_gy": _by_structure(table, _STRUCTURE_COLUMNS[2])}
 
@@ -81,6 +82,6 @@ def connect_tables(ui: Any, logic: Logic) -> Callable[[Any], None]:
         ui.applyButton.text = _("Apply to the table of doses") if parameters.courses else _("Apply")
         for each in (ui.minRadiusSpinBox, ui.maxRadiusSpinBox):
             each.enabled = parameters.boundary_mismatch
-        ui.alphaBetaSpinBox.enabled = parameters.scale != "physical"
+        ui.alphaBetaSpinBox.enabled = parameters.scale in BIOLOGICAL_SCALES
 
     return show

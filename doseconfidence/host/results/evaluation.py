@@ -27,7 +27,7 @@ def evaluate(call: Call, result: EvaluationResult) -> EvaluationNodes:
     with call.outputs(dose, call.given.structures) as outputs:
         title = _("DVH of {dose}").format(dose=dose.GetName())
         remarks = _("{dose} as it lies, with no transform and no uncertainty.").format(dose=dose.GetName())
-        remarks = " ".join([remarks, *(each.caution for each in result.dose.metadata.cautions)])
+        remarks = " ".join([remarks, *(each.caution for each in result.cautions)])
         summary = " ".join(each.sentence for each in result.findings)
         outputs.describe(title, evaluation_conclusion(result, remarks), summary or remarks, call.given.ct)
         return EvaluationNodes(

@@ -59,7 +59,7 @@ def assess(call: Call, result: ImpactResult) -> ImpactNodes:
         changes = outputs.table("table", _("edit impact"), changes_table(result))
         outputs.later(changes.SetAttribute, "DoseConfidence.Verdict", str(result.verdict))
         outputs.later(changes.SetAttribute, "DoseConfidence.Reason", result.reason)
-        after = outputs.dose("after", _("after the edit"), result.dose_after, float(result.dose_after.gy.max()))
+        after = outputs.dose("after", _("after the edit"), result.dose_after, result.dose_after.top_gy)
         change = ranking = tissue = chart = overwritten = None
         if not result.has_dose_after:
             outputs.hide(after)

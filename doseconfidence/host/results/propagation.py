@@ -1,5 +1,6 @@
 """A mapped dose, or a sum, as nodes."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -9,11 +10,12 @@ from slicer.i18n import tr as _
 from doseconfidence.findings import Code
 from doseconfidence.findings.outcomes import percent_text
 from doseconfidence.host.results.call import Call, ResultNodes
-from doseconfidence.host.scene import Node
+from doseconfidence.host.scene import Node, marks
 from doseconfidence.host.scene.outputs import Outputs
 from doseconfidence.host.scene.overlays import Look
 from doseconfidence.host.scene.plots import bands_chart
 from doseconfidence.host.scene.suggestions import skipped_parent
+from doseconfidence.io.bounds import ERROR_MODEL
 from doseconfidence.report.conclusions import propagation_conclusion
 from doseconfidence.report.tables import bands_table
 from doseconfidence.report.wording import waivers
@@ -78,7 +80,7 @@ def _summary(result: PropagationResult, courses: Sequence[Node], reference: str)
     text = _("{kernel} kernel, {percent:g}% intervals. All figures are only as right as the radius.")
     sentences.append(text.format(kernel=settings.kernel.capitalize(), percent=100 * settings.confidence))
     if result.mean.coverage is not None:
-        unknown = _("The dose is unknown in {percent} of the reference, and is shown clear there.")
+        unknown = _("The dose is unknown in {percent} of the reference; only what is known to reach there is shown.")
         sentences.append(unknown.format(percent=percent_text(1 - result.coverage.values.mean(dtype=float))))
     sentences += [replace(each, about="").caution for each in result.cautions]
     return " ".join(dict.fromkeys([*sentences, *(each.sentence for each in waivers(result))]))
@@ -87,7 +89,7 @@ def _summary(result: PropagationResult, courses: Sequence[Node], reference: str)
 def _dose_nodes(outputs: Outputs, result: Propagation, coverage: Node | None) -> dict[str, Node]:
     labels = {"nominal": _("nominal"), "mean": _("mean"), "lower": _("lower bound"), "upper": _("upper bound")}
     labels |= {"minimum": _("minimum"), "maximum": _("maximum")}
-    top_gy = float(result.upper.gy.max())
+    top_gy = result.upper.top_gy
     return {
         name: outputs.dose(
             name, labels.get(name, dose.metadata.label), dose, top_gy, None if name == "nominal" else coverage
@@ -99,13 +101,15 @@ def _dose_nodes(outputs: Outputs, result: Propagation, coverage: Node | None) ->
 def propagate(call: Call, result: PropagationResult) -> PropagationNodes:
     courses: list[Node] = [*call.snapshot.courses] or [call.given]
     reference, settings = call.given.reference, result.settings
-    hottest = Structure("", result.nominal.gy >= 0.9 * result.nominal.gy.max(), result.nominal.grid)
+    hottest = Structure("", result.nominal.gy >= 0.9 * result.nominal.top_gy, result.nominal.grid)
     hot_mm, name = hottest.points_mm().mean(0), _("Sum") if result.terms else call.given.dose.GetName()
     with call.outputs(courses[0].dose, reference, name=name) as outputs:
         grid_name = reference.GetName() if reference else _("the grid of its table")
         title = _("Uncertainty of {dose} on {reference}").format(dose=name, reference=grid_name)
         summary = _summary(result, courses, grid_name)
         outputs.describe(title, propagation_conclusion(result, summary), summary, reference, hot_mm)
+        error_model = json.dumps({name: getattr(settings, name) for name in ERROR_MODEL})
+        outputs.later(outputs.run.node.SetAttribute, marks.ERROR_MODEL_ATTRIBUTE, error_model)
         coverage = outputs.coverage("coverage", _("coverage"), result.coverage)
         where_known = None if result.mean.coverage is None else coverage
         nodes = _dose_nodes(outputs, result, where_known)

@@ -66,9 +66,10 @@ def curves_chart(outputs: Outputs, curves: Sequence[Curve]) -> Node:
 
 def _unknown_band(number: int, colour: str, curve: Curve) -> list[_Series]:
     """It spans what unknown dose leaves open."""
-    most = curve.percent + 100 * curve.uncovered_proportion
     return (
-        [_band(f"unknown {number}", colour, curve.levels_gy, curve.percent, most)] if curve.uncovered_proportion else []
+        [_band(f"unknown {number}", colour, curve.levels_gy, curve.percent, curve.most_percent)]
+        if curve.uncovered_proportion
+        else []
     )
 
 

@@ -36,7 +36,7 @@ def placed_structures(node: Node) -> Placed[list[Structure]]:
         role = _role_of(segmentation.GetNthSegment(number)) or stated.get(each.name)
         if frame or role:
             local[number] = replace(each, grid=replace(each.grid, frame=frame), stated_role=role)
-    return Placed(node.GetName(), local, placement_of(node))
+    return Placed(node.GetName(), local, placement_of(node), patient=origin.patient if origin else "")
 
 
 def _role_of(segment: Node) -> Role | None:

@@ -1,5 +1,6 @@
 """A job's inputs, copied from their nodes, each as its declaration says."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 import slicer
 
 from doseconfidence.errors import InputError
-from doseconfidence.host.scene import Node
+from doseconfidence.host.scene import Node, marks
 from doseconfidence.host.scene.courses import courses_in
 from doseconfidence.host.scene.moving_side import MovingSide
 from doseconfidence.host.scene.nodes import ancestry, records_of, require_node
@@ -18,7 +19,7 @@ from doseconfidence.host.scene.suggestions import skipped_parent
 from doseconfidence.host.scene.tables import constraints_in
 from doseconfidence.host.scene.transforms import mapping_through
 from doseconfidence.host.scene.volumes import certainty_in, placed_backdrop, placed_dose, placed_volume
-from doseconfidence.io.bounds import intervals_in
+from doseconfidence.io.bounds import Bounds
 from doseconfidence.jobs.accumulate import CourseInputs
 from doseconfidence.jobs.inputs import Input, Kind
 from doseconfidence.settings import Settings
@@ -65,7 +66,7 @@ class Snapshot:
             case Kind.TRANSFORM:
                 return self._transform(given, name, side)
             case Kind.BOUNDS:
-                return value or self._bounds_of(given.dose)
+                return self._bounds_of(given.dose) or getattr(value, "result", value)
             case _ if value is None:
                 return None
             case Kind.IMAGE | Kind.REFERENCE | Kind.DOSE | Kind.STRUCTURES:
@@ -78,10 +79,10 @@ class Snapshot:
                 require_node(value, "vtkMRMLSegmentationNode", "edited structures")
                 return placed_edits(value, given.structures, self._readers[Kind.STRUCTURES](given.structures))
             case Kind.MASKS if isinstance(value, Mapping):
-                return {key: placed_structures(each) if _is_node(each) else each for key, each in value.items()}
+                return {key: self._mask(each) if _is_node(each) else each for key, each in value.items()}
             case Kind.RADII:
                 return [certainty_in(each) if _is_node(each) else each for each in several]
-            case Kind.LANDMARKS if all(map(_is_node, several)):
+            case Kind.LANDMARKS if len(several) == 2 and all(map(_is_node, several)):
                 return side.landmarks(*several)
             case Kind.CONSTRAINTS if _is_node(value):
                 return constraints_in(value)
@@ -89,6 +90,11 @@ class Snapshot:
                 self.courses = list(map(CourseInputs.of, value)) if several is value else courses_in(value)
                 return list(map(self.copied, self.courses))
         return value
+
+    @staticmethod
+    def _mask(node: Node) -> object:
+        require_node(node, "vtkMRMLSegmentationNode", "edit")
+        return placed_structures(node)
 
     @staticmethod
     def _transform(given: Node, name: str, side: MovingSide) -> Transform | None:
@@ -105,12 +111,14 @@ class Snapshot:
             return IDENTITY  # it has put the moving scan in place already
         return node and mapping_through(ancestry(node))
 
-    def _bounds_of(self, dose: Node | None) -> object:
+    def _bounds_of(self, dose: Node | None) -> Bounds | None:
         """Those that a propagation left beside it."""
         for run in Run.all_of(dose.GetScene()) if dose else ():
-            lower, upper, table = map(run.output, ("lower", "upper", "table"))
-            if lower and upper and dose in (run.output("nominal"), run.output("mean")):
+            nominal, mean, std, table = map(run.output, ("nominal", "mean", "std", "table"))
+            if nominal and mean and std and dose in (nominal, mean):
                 placement = self._readers[Kind.DOSE](dose).placement
-                both = (replace(placed_dose(each), placement=placement) for each in (lower, upper))
-                return *both, intervals_in(records_of(table) if table else [])
+                volumes = *map(self._readers[Kind.DOSE], (nominal, mean)), placed_volume(std)
+                settings = json.loads(run.node.GetAttribute(marks.ERROR_MODEL_ATTRIBUTE) or "{}")
+                rows = records_of(table) if table else []
+                return Bounds.of((replace(each, placement=placement) for each in volumes), settings, rows)
         return None

@@ -37,6 +37,7 @@ from doseconfidence.space import (
     Inverse,
     Transform,
     TransformMetadata,
+    Volume,
 )
 from doseconfidence.space.grid import FLIP_VECTORS
 from doseconfidence.space.placement import Placement
@@ -82,7 +83,11 @@ def _stored_metadata(node: Node) -> TransformMetadata:
     # A scene of release 0.1.0 refers to the two scans instead.
     def identity(role: str) -> ImageIdentity:
         image = (scan := node.GetNodeReference(role)) and scan.GetImageData()
-        return ImageIdentity.of(voxels_of(image, FLIP)[0]) if has_voxels(image) else ImageIdentity()
+        return (
+            replace(ImageIdentity.of(Volume(*voxels_of(image, FLIP))), grid="")
+            if has_voxels(image)
+            else ImageIdentity()
+        )
 
     return TransformMetadata(identity(marks.FIXED_ROLE), identity(marks.MOVING_ROLE), Guided(**json.loads(guided)))
 

@@ -16,7 +16,7 @@ from doseconfidence.host.scene.origins import dicom_files_of, frame_among, heade
 from doseconfidence.host.scene.transforms import placement_of
 from doseconfidence.io import metadata, read_dose
 from doseconfidence.io.metadata import COVERAGE_CHECKSUM_KEY, COVERAGE_KEY, Header
-from doseconfidence.io.volumes import backdrop_of, coverage_checksum, read_volume
+from doseconfidence.io.volumes import backdrop_of, coverage_checksum, coverage_header, read_volume
 from doseconfidence.space import Affine, Array, CertaintyMap, Dose, Grid, Volume
 from doseconfidence.space.placement import Content, Placed
 
@@ -38,7 +38,9 @@ def local_voxels(node: Node) -> tuple[Array, Grid]:
 
 
 def _placed(node: Node, local: Content, grid: Grid) -> Placed[Content]:
-    return Placed(node.GetName(), local, placement_of(node), dicom_files_of(node) if grid.frame else ())
+    files = dicom_files_of(node)
+    patient = next((each.patient for each in origins_in(files)), "")
+    return Placed(node.GetName(), local, placement_of(node), files if grid.frame else (), patient)
 
 
 def placed_volume(node: Node) -> Placed[Volume]:
@@ -60,13 +62,13 @@ def placed_grid(node: Node) -> Grid:
     return placement_of(node).grid(grid)
 
 
-def _coverage_of(node: Node, header: Header, shape: tuple[int, ...]) -> Array | None:
+def _coverage_of(node: Node, scene: Node, header: Header, shape: tuple[int, ...]) -> Array | None:
     """From the scene or from beside the dose's file, known by its checksum: nodes get deleted, edited and renamed."""
     if not (name := header.get(COVERAGE_KEY)):
         return None
 
     def candidates() -> Iterator[Array]:
-        for each in (node.GetNodeReference(marks.COVERAGE_ROLE), *nodes_of_class(node.GetScene(), node.GetClassName())):
+        for each in (node.GetNodeReference(marks.COVERAGE_ROLE), *nodes_of_class(scene, node.GetClassName())):
             if each and has_voxels(each.GetImageData()):
                 yield _voxels(each)[0]
         folder = node.GetAttribute(marks.SOURCE_FOLDER_ATTRIBUTE)
@@ -77,6 +79,14 @@ def _coverage_of(node: Node, header: Header, shape: tuple[int, ...]) -> Array | 
         if values.shape == shape and coverage_checksum(values) == header.get(COVERAGE_CHECKSUM_KEY):
             return values.copy()
     raise InputError(f"part of this dose is unknown, and no volume in the scene says where; load its {name}")
+
+
+def write_coverage_beside(path: Path, copy: Node) -> None:
+    """Of the copy of a node that Slicer is about to export to `path`."""
+    grid = _voxels(copy)[1]
+    coverage = _coverage_of(copy, slicer.mrmlScene, header_of(copy), grid.shape)
+    for key, value in coverage_header(path, coverage, grid).items():
+        copy.SetAttribute(key, value)
 
 
 def _coverage_in_rtdose(file: str, grid: Grid) -> Array | None:
@@ -101,7 +111,7 @@ def placed_dose(node: Node) -> Placed[Dose]:
         if unit and unit.strip().upper() != "GY":
             raise InputError(f"its file or its study gives the unit {unit}, not Gy; export the dose in Gy")
         stated = metadata.dose_metadata_in((origin.header if origin else {}) | header)
-        coverage = _coverage_of(node, header, gy.shape)
+        coverage = _coverage_of(node, node.GetScene(), header, gy.shape)
         if origin and origin.is_partly_unknown:
             coverage = _coverage_in_rtdose(dicom_files_of(node)[0], grid)
         local = Dose(gy.astype(np.float32), grid, coverage, stated)

@@ -144,7 +144,7 @@ class Penalty:
 
     def __init__(self, objectives: Objectives, layout: Layout, gy: Array) -> None:
         partial_volumes, weights = np.array(layout.targets), objectives.target_weights.astype(np.float32)
-        self._pull = (weights @ partial_volumes) * gy - (
+        self._gradient_at_plan = (weights @ partial_volumes) * gy - (
             weights * objectives.aims_gy.astype(np.float32)
         ) @ partial_volumes
         self._stiffness = weights @ partial_volumes + np.float32(_STEADINESS) * layout.untreated
@@ -160,7 +160,7 @@ class Penalty:
                 )
 
     def slope(self, change_gy: Array) -> Array:
-        slope = self._stiffness * change_gy + self._pull
+        slope = self._stiffness * change_gy + self._gradient_at_plan
         for voxels, weights, excess_gy in self._caps:
             slope[voxels] += weights * np.maximum(excess_gy + change_gy[voxels], 0)
         return slope

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from pydicom import Dataset
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.findings import Code, Finding
 from doseconfidence.io.dicom import datasets, rtdose
-from doseconfidence.io.dicom.catalogue import Entry, Kind, catalogue, choose, entry_in, plans_of
-from doseconfidence.io.dicom.datasets import read_dataset, word
+from doseconfidence.io.dicom.catalogue import Entry, Kind, catalogue, choose, entry_in, plans_of, require_undamaged
+from doseconfidence.io.dicom.datasets import read_dataset, read_header, word
 from doseconfidence.io.dicom.reg import read_reg
+from doseconfidence.io.dicom.rtplan import as_found
 from doseconfidence.io.dicom.rtstruct import read_rtstruct
+from doseconfidence.io.dicom.seg import read_seg
 from doseconfidence.io.dicom.series import read_series
 from doseconfidence.io.files import FileName, reading
 from doseconfidence.io.search import dicom_files_in
@@ -28,33 +30,52 @@ def _single(path: Path, *kinds: Kind) -> Entry:
     return entry
 
 
+def _dose_files(entry: Entry) -> list[Dataset]:
+    rtdose.stack_of(list(map(read_header, entry.files)))  # refuses too many voxels before any is read
+    return list(map(read_dataset, entry.files))
+
+
 class Archive:
     parsing = staticmethod(datasets.parsing)
 
     def __init__(self) -> None:
-        self._catalogues: dict[tuple[Path, bool, bool], list[Entry]] = {}
+        self._catalogues: dict[tuple[Path, bool], list[Entry]] = {}
 
-    def entries_at(self, path: Path, strict: bool = False) -> list[Entry]:
-        """All under a folder, or those beside a file. Among the latter, only `strict` minds a damaged one."""
-        key = folder, deep, strict = (path, True, True) if path.is_dir() else (path.parent, False, strict)
+    def entries_at(self, path: Path) -> list[Entry]:
+        """All under a folder, or those beside a file."""
+        key = (path, True) if path.is_dir() else (path.parent, False)
         if key not in self._catalogues:
-            self._catalogues[key] = catalogue(dicom_files_in(folder, deep), strict)
+            self._catalogues[key] = catalogue(dicom_files_in(*key))
         return self._catalogues[key]
 
+    def _whole(self, path: Path, entry: Entry) -> Entry:
+        """With the other files of its volume."""
+        if not entry.stack:
+            return entry
+        entries, folder = self.entries_at(path), entry.files[0].parent
+        # A damaged neighbour may be one of its slices.
+        require_undamaged(entries, lambda each: each.kind in (None, entry.kind) and each.files[0].parent == folder)
+        return next((each for each in entries if not each.fault and each.stack == entry.stack), entry)
+
     def _find(self, path: Path, kind: Kind, *preferences: Callable[[Entry], bool]) -> Entry:
-        return choose(kind, self.entries_at(path), path, preferences) if path.is_dir() else _single(path, kind)
+        found = choose(kind, self.entries_at(path), path, preferences) if path.is_dir() else _single(path, kind)
+        return found if found.parts else self._whole(path, found)
 
     def find_image(self, path: Path, frame: str) -> Entry:
-        if path.is_dir():
-            kinds = {each.kind for each in self.entries_at(path)}
-            kind = Kind.DOSE if Kind.DOSE in kinds and Kind.IMAGE not in kinds else Kind.IMAGE
-            return self._find(path, kind, lambda each: frame in each.frames)
-        entry = _single(path, Kind.IMAGE, Kind.DOSE)
-        if entry.kind is Kind.DOSE:
-            return entry
-        # A damaged neighbour may be one of its slices.
-        series = [each for each in self.entries_at(path, strict=True) if each.kind is Kind.IMAGE]
-        return next((each for each in series if each.series == entry.series), entry)
+        if not path.is_dir():
+            return self._whole(path, _single(path, Kind.IMAGE, Kind.DOSE))
+        entries = self.entries_at(path)
+        kinds = {each.kind for each in entries}
+        if Kind.DOSE in kinds and Kind.IMAGE not in kinds:
+            return self._find(path, Kind.DOSE, lambda each: frame in each.frames, lambda each: each.is_planned_dose)
+        drawn_on = {series for each in entries if each.kind is Kind.STRUCTURES for series in each.drawn_on}
+        # Only a frame says that the planning CT is meant, rather than a daily or a diagnostic scan beside it.
+        return self._find(
+            path,
+            Kind.IMAGE,
+            lambda each: frame in each.frames,
+            lambda each: frame in each.frames and each.series in drawn_on,
+        )
 
     def _named_plans(self, path: Path, plan: FileName) -> list[Entry]:
         if Path(plan).is_file():
@@ -69,10 +90,14 @@ class Archive:
 
     def find_dose(self, path: Path, plan: FileName | None) -> Entry:
         plans = self._named_plans(path, plan) if plan else []
-        doses = [each for each in self.entries_at(path) if each.kind is Kind.DOSE] if path.is_dir() else []
+        doses = [each for each in self.entries_at(path) if each.holds_dose] if path.is_dir() else []
         is_one_plan = bool(plan) or len({each.plan_uids for each in doses}) == 1
         dose = self._find(
-            path, Kind.DOSE, lambda each: bool(plans_of(each, plans)), lambda each: is_one_plan and each.is_planned_dose
+            path,
+            Kind.DOSE,
+            lambda each: each.holds_dose,
+            lambda each: bool(plans_of(each, plans)),
+            lambda each: is_one_plan and each.is_planned_dose,
         )
         if plan and not plans_of(dose, plans):
             raise InputError(f"the dose does not belong to the plan {plan}")
@@ -83,7 +108,8 @@ class Archive:
         if not folder.is_dir():
             raise InputError("expected a folder of DICOM files")
         entries, plans = self.entries_at(folder), self._named_plans(folder, plan) if plan else []
-        doses = [each for each in entries if each.kind is Kind.DOSE and "Rows" in each.header]
+        require_undamaged(entries, lambda each: each.kind is Kind.DOSE)
+        doses = [each for each in entries if each.holds_dose and "Rows" in each.header]
         if not (doses := [each for each in doses if not plan or plans_of(each, plans)]):
             raise InputError(f"the folder holds no RTDOSE of the plan {plan}" if plan else "the folder holds no RTDOSE")
         if len({word(each.header, "PatientID") for each in doses}) > 1:
@@ -106,6 +132,7 @@ class Archive:
         if len(datasets.items(dose.header, "ReferencedRTPlanSequence")) != 1:
             return None
         found = plans_of(dose, self._named_plans(path, plan) if plan else self.entries_at(path))
+        require_undamaged(found, lambda each: True)
         stated = [
             [each.header.get(key) for key in ("DoseReferenceSequence", "FractionGroupSequence")] for each in found
         ]
@@ -114,7 +141,7 @@ class Archive:
         return found[0] if found else None
 
     def has_structures(self, folder: Path) -> bool:
-        return any(each.kind is Kind.STRUCTURES for each in catalogue(dicom_files_in(folder, deep=False), strict=False))
+        return any(each.kind is Kind.STRUCTURES for each in catalogue(dicom_files_in(folder, deep=False)))
 
     def find_structures(self, path: Path, frame: str, owners: Sequence[Entry]) -> Entry:
         return self._find(
@@ -122,6 +149,7 @@ class Archive:
             Kind.STRUCTURES,
             lambda each: frame in each.frames,
             lambda each: any(owner.refers_to(each) for owner in owners),
+            lambda each: each.summary != "SEG",
         )
 
     def find_registration(self, path: Path, frames: set[str]) -> Entry:
@@ -130,17 +158,29 @@ class Archive:
     def image(self, entry: Entry, geometry_only: bool, findings: list[Finding]) -> Volume:
         if entry.kind is Kind.IMAGE:
             return read_series(entry, findings)
-        grid, dataset = rtdose.stack_of(entry.header).grid, read_dataset(entry.files[0])
-        if geometry_only and not dataset.get("PixelData"):
+        files = _dose_files(entry.parts[0] if entry.parts else entry)
+        if geometry_only and not files[0].get("PixelData"):
+            grid = rtdose.stack_of(files).grid
             return Volume(np.zeros(grid.shape, np.uint8), grid)
-        return rtdose.read_scaled(dataset, findings)
+        return rtdose.read_scaled(files, findings)
 
-    def dose(self, entry: Entry, plan: Entry | None, stated: dict[str, Any], findings: list[Finding]) -> Dose:
-        rtdose.stack_of(entry.header)  # refuses too many voxels before any is read
-        dataset = read_dataset(entry.files[0])
+    def dose(self, entry: Entry, plan: Entry | None, prescription_gy: float | None, findings: list[Finding]) -> Dose:
+        """`prescription_gy` is for a relative dose whose plan gives none, or another."""
         with concerning("its plan"):
             planned = read_dataset(plan.files[0]) if plan else None
-        return rtdose.read_rtdose(dataset, replace(rtdose.metadata_of(dataset, planned, findings), **stated), findings)
+        parts = entry.parts or [entry]
+        metadata = rtdose.metadata_of([each.header for each in parts], planned, findings)
+        is_relative = word(entry.header, "DoseUnits").upper() == "RELATIVE"
+        if is_relative:
+            if entry.parts:
+                raise InputError(
+                    "the doses of its plan's beams are relative, so they cannot be summed; export them in Gy"
+                )
+            metadata = replace(metadata, prescription_gy=prescription_gy or metadata.prescription_gy)
+        doses = [rtdose.read_rtdose(_dose_files(each), metadata, findings) for each in parts]
+        findings += [Code.PARTS_SUMMED(count=len(parts))] if entry.parts else []
+        dose = rtdose.summed(doses) if entry.parts else doses[0]
+        return as_found(dose, planned, findings) if planned and not is_relative else dose
 
     def structures(self, entry: Entry, frame: str, owners: Sequence[Entry], findings: list[Finding]) -> list[Structure]:
         """`owners` are the dose and plan that it is to be used with."""
@@ -149,7 +189,8 @@ class Archive:
             findings.append(Code.OTHER_STRUCTURE_SET())
         if any(word(each.header, "PatientID") != word(entry.header, "PatientID") for each in owners):
             findings.append(Code.OTHER_PATIENT_ID())
-        return read_rtstruct(read_dataset(entry.files[0]), frame, findings)
+        dataset = read_dataset(entry.files[0])
+        return read_seg(dataset) if entry.summary == "SEG" else read_rtstruct(dataset, frame, findings)
 
     def transform(self, entry: Entry, fixed_frame: str, moving_frame: str, findings: list[Finding]) -> Transform:
         return read_reg(read_dataset(entry.files[0]), fixed_frame, moving_frame, findings)

@@ -2,7 +2,7 @@
 
 import filecmp
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -10,8 +10,18 @@ from pathlib import Path
 from pydicom import Dataset
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.io.dicom.datasets import frame_of, items, parsing, read_header, required, word
+from doseconfidence.io.dicom.datasets import (
+    frame_of,
+    items,
+    parsing,
+    patient_of,
+    read_header,
+    read_meta,
+    required,
+    word,
+)
 from doseconfidence.io.dicom.rtdose import derivation_of
+from doseconfidence.io.dicom.rtplan import part_count, parts_named_by
 from doseconfidence.io.search import is_marked_dicom
 
 
@@ -27,6 +37,14 @@ _STORAGE = "1.2.840.10008.5.1.4.1.1."
 # CT, MR and PET. Screenshots and dose reports carry the same modalities.
 _SLICE_CLASSES = {_STORAGE + ending for ending in ("2", "4", "128")}
 _ENHANCED_CLASSES = {_STORAGE + ending for ending in ("2.1", "2.2", "4.1", "4.4", "128.1", "130")}
+_RT_CLASSES = {
+    **dict.fromkeys(("481.3", "66.4", "66.7"), Kind.STRUCTURES),
+    **dict.fromkeys(("481.5", "481.8"), Kind.PLAN),
+    **dict.fromkeys(("66.1", "66.3"), Kind.REGISTRATION),
+    "481.2": Kind.DOSE,
+}
+_MODALITIES = {kind.value: kind for kind in Kind} | {"SEG": Kind.STRUCTURES}
+_SUMMED_PARTS = ("BEAM", "BEAM_SESSION", "BRACHY", "BRACHY_SESSION", "FRACTION")
 _MOST_LISTED = 12
 # People type names and record numbers into a plan's label, in any spelling. Only these words are known to be neither.
 _PLAIN_WORD = re.compile(
@@ -37,11 +55,15 @@ _PLAIN_WORD = re.compile(
 
 @dataclass(eq=False)
 class Entry:
-    """One RT object, or one series of slices."""
+    """One RT object, or one series of slices or of a dose's planes."""
 
     kind: Kind | None
     header: Dataset
     files: list[Path] = field(default_factory=list)
+    parts: list["Entry"] = field(default_factory=list)
+    """Of a dose that is the sum of several, such as those of a plan's beams."""
+    fault: str = ""
+    """Of a damaged file, whose kind may then be unknown."""
 
     @property
     def uid(self) -> str:
@@ -49,7 +71,22 @@ class Entry:
 
     @property
     def series(self) -> str:
-        return str(required(self.header, "SeriesInstanceUID"))
+        """What its slices have in common. An anonymiser may have blanked the UID."""
+        stand_ins = (word(self.header, each) for each in ("Modality", "SeriesNumber", "FrameOfReferenceUID"))
+        return word(self.header, "SeriesInstanceUID") or " ".join([str(self.files[0].parent), *stand_ins])
+
+    @property
+    def stack(self) -> object:
+        """The same for the files that make one volume; None for a file that stands alone."""
+        if self.kind is Kind.DOSE and "Rows" in self.header and int(self.header.get("NumberOfFrames") or 1) == 1:
+            return self.series, self.plan_uids, self.summary, *parts_named_by(self.header)
+        return self.series if self.kind is Kind.IMAGE else None
+
+    @property
+    def holds_dose(self) -> bool:
+        """Unlike an RTDOSE of DVHs alone, or of a difference."""
+        is_dvhs = "Rows" not in self.header and "DVHSequence" in self.header
+        return self.kind is Kind.DOSE and not is_dvhs and word(self.header, "DoseType") != "ERROR"
 
     @property
     def frames(self) -> set[str]:
@@ -88,6 +125,10 @@ class Entry:
         return f"{word(self.header, 'PatientName').replace('^', ' ').strip()} ({word(self.header, 'PatientID')})"
 
     @property
+    def identity(self) -> str:
+        return patient_of(self.header)
+
+    @property
     def summary(self) -> str:
         """For a report, and so without anything that could name the patient."""
         if self.kind is Kind.IMAGE:
@@ -95,12 +136,12 @@ class Entry:
         if self.kind is Kind.DOSE:
             stated = (word(self.header, f"Dose{each}") for each in ("Type", "SummationType", "Units"))
             return ", ".join([self.kind, *filter(None, (*stated, derivation_of(self.header)))])
-        return str(self.kind)
+        return word(self.header, "Modality") or str(self.kind)
 
     @property
     def is_planned_dose(self) -> bool:
         """A whole plan's, as the planning system calculated it."""
-        return word(self.header, "DoseSummationType") == "PLAN" and not derivation_of(self.header)
+        return (bool(self.parts) or word(self.header, "DoseSummationType") == "PLAN") and not derivation_of(self.header)
 
     @property
     def plan_uids(self) -> frozenset[str]:
@@ -117,34 +158,43 @@ class Entry:
         return any(word(each, "ReferencedSOPInstanceUID") == other.uid for each in items(self.header, sequence))
 
 
-def _kind_of(header: Dataset) -> Kind | None:
-    storage = word(header, "SOPClassUID")
-    if storage in _SLICE_CLASSES | _ENHANCED_CLASSES:
+def _kind_of(header: Dataset, meta: Dataset) -> Kind | None:
+    storage, modality = word(header, "SOPClassUID") or word(meta, "MediaStorageSOPClassUID"), word(header, "Modality")
+    if storage in _SLICE_CLASSES | _ENHANCED_CLASSES or (not storage and modality in ("CT", "MR", "PT")):
         return None if "LOCALIZER" in (header.get("ImageType") or ()) else Kind.IMAGE
-    is_foreign = "SOPInstanceUID" in header and not storage.startswith(_STORAGE) and "Modality" not in header
-    if is_foreign or "FileSetID" in header or "DirectoryRecordSequence" in header:
-        return None
-    return {kind.value: kind for kind in Kind}.get(required(header, "Modality"))
+    return _RT_CLASSES.get(storage.removeprefix(_STORAGE)) or _MODALITIES.get(modality)
 
 
 def entry_in(path: Path) -> Entry:
     header = read_header(path)
-    return Entry(_kind_of(header), header, [path])
+    entry = Entry(_kind_of(header, header.file_meta), header, [path])
+    if entry.kind or not ("SOPInstanceUID" in header or "FileSetID" in header):
+        required(header, "Modality")  # what lacks it has been cut short
+    return entry
 
 
-def catalogue(files: Iterable[Path], strict: bool = True) -> list[Entry]:
-    """Copies of one file count once. Unless `strict`, damaged files are passed over."""
+def _damaged(path: Path, fault: str) -> Entry | None:
+    """None if it is known to be of a kind that no job reads."""
+    meta = read_meta(path)
+    kind = _kind_of(Dataset(), meta)
+    if kind or (is_marked_dicom(path) and not {"MediaStorageSOPClassUID", "TransferSyntaxUID"} <= set(meta.dir())):
+        (header := Dataset()).SOPInstanceUID = word(meta, "MediaStorageSOPInstanceUID")
+        return Entry(kind, header, [path], fault=fault)
+    return None
+
+
+def catalogue(files: Iterable[Path]) -> list[Entry]:
+    """Copies of one file count once."""
     entries: list[Entry] = []
-    series: dict[str, Entry] = {}
+    stacks: dict[object, Entry] = {}
     files_by_uid: dict[tuple[str, str], list[Path]] = {}
     for path in files:
         try:
             with concerning(path.name), parsing():
                 entry = entry_in(path)
-                owner = series.setdefault(entry.series, entry) if entry.kind is Kind.IMAGE else entry
-        except InputError:
-            if strict and is_marked_dicom(path):
-                raise
+                owner = stacks.setdefault(key, entry) if (key := entry.stack) else entry
+        except InputError as error:
+            entries += filter(None, [_damaged(path, str(error))])
             continue
         is_slice = entry.kind is Kind.IMAGE and bool(entry.uid)
         namesakes = files_by_uid.setdefault((entry.uid, word(entry.header, "ImagePositionPatient")), [])
@@ -155,7 +205,29 @@ def catalogue(files: Iterable[Path], strict: bool = True) -> list[Entry]:
                 entries.append(entry)
             else:
                 owner.files.append(path)
-    return entries
+    return entries + list(_sums_among(entries))
+
+
+def _sums_among(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """For each plan that has no dose of its own, but one for each of several beams or fraction groups."""
+    by_plan: dict[frozenset[str], list[Entry]] = {}
+    for each in entries:
+        if each.holds_dose and len(each.plan_uids) == 1 and not derivation_of(each.header):
+            by_plan.setdefault(each.plan_uids, []).append(each)
+    for parts in (each for each in by_plan.values() if each[1:] and len({part.summary for part in each}) == 1):
+        header, plans = parts[0].header, plans_of(parts[0], entries)
+        named = [name for each in parts for name in parts_named_by(each.header)]
+        is_of_groups = word(header, "DoseSummationType") == "FRACTION"
+        are_distinct = len(set(named)) == len(named) >= len(parts)
+        are_all = bool(plans) and part_count(plans[0].header) == len(parts) and not any(number for _, number in named)
+        if word(header, "DoseSummationType") in _SUMMED_PARTS and (are_distinct or (are_all and not is_of_groups)):
+            yield Entry(Kind.DOSE, header, [file for each in parts for file in each.files], parts)
+
+
+def require_undamaged(entries: Iterable[Entry], could_be_needed: Callable[[Entry], bool]) -> None:
+    for each in entries:
+        if each.fault and could_be_needed(each):
+            raise InputError(each.fault)
 
 
 def plans_of(dose: Entry, entries: Sequence[Entry]) -> list[Entry]:
@@ -174,6 +246,7 @@ def choose(
 ) -> Entry:
     """The only entry of its kind, or the only one left by the `preferences` that any of them meets."""
     found = [each for each in entries if each.kind is kind]
+    require_undamaged(entries, lambda each: each.kind is kind or not (found or each.kind))
     if not found:
         raise InputError(f"the folder holds no {kind}")
     for is_preferred in preferences:

@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
+import re
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +14,9 @@ import numpy as np
 import pydicom
 from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
-from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian
+from pydicom.filereader import read_dataset as read_elements
+from pydicom.filereader import read_file_meta_info, read_preamble
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian, ExplicitVRLittleEndian
 
 from doseconfidence.errors import InputError
 from doseconfidence.io.files import require_bytes
@@ -20,8 +24,18 @@ from doseconfidence.io.metadata import header_in
 from doseconfidence.space import Array
 
 PRIVATE_GROUP, PRIVATE_CREATOR, COVERAGE_ELEMENT, HEADER_ELEMENT = 0x3005, "DoseConfidence 1", 0x01, 0x02
+MAX_DEFLATED_BYTES = 1 << 29
+_META_BYTES, _PIECE_BYTES = 4096, 1 << 20
+_FUNCTIONAL_GROUPS = (
+    *("PixelMeasuresSequence", "PlanePositionSequence", "PlaneOrientationSequence"),
+    *("PixelValueTransformationSequence", "SegmentIdentificationSequence"),
+)
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _DAMAGED = "the DICOM file is truncated or damaged"
+
+
+class Undecodable(InputError):
+    """By pydicom."""
 
 
 @contextmanager
@@ -41,9 +55,33 @@ def parsing() -> Iterator[None]:
         logger.disabled = was_disabled
 
 
+def read_meta(path: Path) -> Dataset:
+    """Empty where there is none, or it is damaged."""
+    try:
+        return read_file_meta_info(path)
+    except Exception:
+        return Dataset()
+
+
+def _require_bounded_if_deflated(path: Path) -> None:
+    """pydicom unpacks such a file whole before it parses any of it."""
+    with path.open("rb") as stream:
+        if DeflatedExplicitVRLittleEndian.encode() not in stream.read(_META_BYTES):
+            return
+        stream.seek(0)
+        read_preamble(stream, force=True)
+        read_elements(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        unpacker, size_bytes = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not unpacker.eof and (packed := unpacker.unconsumed_tail or stream.read(_PIECE_BYTES)):
+            size_bytes += len(unpacker.decompress(packed, _PIECE_BYTES))
+            if size_bytes > MAX_DEFLATED_BYTES:
+                raise InputError(f"it unpacks to more than {MAX_DEFLATED_BYTES:,} bytes, which is the limit")
+
+
 def read_header(path: Path) -> Dataset:
     """Large elements stay on the disk until they are used."""
     require_bytes(path.stat().st_size)
+    _require_bounded_if_deflated(path)
     return pydicom.dcmread(path, force=True, stop_before_pixels=True, defer_size=4096)
 
 
@@ -89,8 +127,25 @@ def frame_of(dataset: Dataset, keyword: str = "FrameOfReferenceUID") -> str:
 
 
 def patient_of(dataset: Dataset) -> str:
-    identifier = word(dataset, "PatientID")
-    return identifier and hashlib.sha256(identifier.encode()).hexdigest()[:12]
+    """See `DoseMetadata.patient`. Programs differ in how they pad an ID, and in what they keep of a name."""
+    surname = re.split(r"[\W_]+", word(dataset, "PatientName").casefold())[0]
+    parts = word(dataset, "PatientID").casefold().lstrip("0") or word(dataset, "PatientID")[:1], surname
+    return "/".join(each and hashlib.sha256(each.encode()).hexdigest()[:12] for each in parts).rstrip("/")
+
+
+def frames_in(dataset: Dataset) -> list[Dataset]:
+    """What an enhanced object says of each frame, as a single slice would say it."""
+    if "PerFrameFunctionalGroupsSequence" not in dataset:
+        return [dataset]
+    frames = []
+    for own in dataset.PerFrameFunctionalGroupsSequence:
+        frames.append(frame := Dataset())
+        frame.Rows, frame.Columns = dataset.Rows, dataset.Columns
+        frame.FrameOfReferenceUID = word(dataset, "FrameOfReferenceUID")
+        for groups in (*items(dataset, "SharedFunctionalGroupsSequence"), own):
+            for item in (each for keyword in _FUNCTIONAL_GROUPS for each in items(groups, keyword)):
+                frame.update(item)
+    return frames
 
 
 def private_bytes(dataset: Dataset, element: int) -> bytes | None:
@@ -114,6 +169,6 @@ def stored_pixels(dataset: Dataset) -> Array:
         pixels = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
     except (RuntimeError, NotImplementedError):
         syntax = dataset.file_meta.TransferSyntaxUID.name
-        raise InputError(f"its pixels ({syntax}) cannot be decoded; export it uncompressed") from None
+        raise Undecodable(f"its pixels ({syntax}) cannot be decoded; export it uncompressed") from None
     unused_bits = dataset.BitsAllocated - dataset.BitsStored  # they may hold anything, which pydicom 2 keeps
     return (pixels << unused_bits) >> unused_bits if unused_bits else pixels

@@ -1,42 +1,54 @@
-"""CT, MR and PET series."""
+"""CT, MR and PET series, of single slices or enhanced."""
+
+from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
+from pydicom import Dataset
 
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.findings import Finding
 from doseconfidence.io.dicom.catalogue import Entry
-from doseconfidence.io.dicom.datasets import frame_of, numbers, parsing, read_dataset, read_header, stored_pixels
-from doseconfidence.io.dicom.stacks import Stack, axes_of
-from doseconfidence.space import Volume
+from doseconfidence.io.dicom.datasets import Undecodable, frames_in, parsing, read_dataset, read_header, stored_pixels
+from doseconfidence.io.dicom.stacks import Stack, corner_of
+from doseconfidence.io.itk_paths import for_reading
+from doseconfidence.space import Array, Volume
 
 _INT16 = np.iinfo(np.int16)
 
 
+def _rescaled(path: Path, dataset: Dataset) -> Array:
+    """Shaped (frames, rows, columns)."""
+    stated = [(each.get("RescaleSlope") or 1, each.get("RescaleIntercept") or 0) for each in frames_in(dataset)]
+    slopes, intercepts = np.array(stated, np.float32).T[..., None, None]
+    try:
+        stored = stored_pixels(dataset)
+    except Undecodable as error:  # such as lossless JPEG. GDCM rescales every frame as the first.
+        try:
+            with for_reading(path) as name:
+                stored = (sitk.GetArrayFromImage(sitk.ReadImage(name, imageIO="GDCMImageIO")) - intercepts[0]) / slopes[
+                    0
+                ]
+        except RuntimeError:
+            raise error from None
+    if len(stored) != len(stated):
+        raise InputError("it has several frames, and does not say where each lies")
+    return stored * slopes + intercepts
+
+
 def read_series(series: Entry, findings: list[Finding]) -> Volume:
     """In the modality's own units, such as HU."""
-    first = series.header
-    if int(first.get("NumberOfFrames") or 1) > 1:
-        raise InputError("multi-frame (enhanced) images are not read; export single slices, or NRRD from Slicer")
-    corners_mm = []
+    first, corners_mm = frames_in(series.header)[0], []
     for path in series.files:
         with concerning(path.name), parsing():
-            header = read_header(path)
-            corners_mm.append(numbers(header, "ImagePositionPatient", 3))
-            if (
-                (header.Rows, header.Columns, frame_of(header)) != (first.Rows, first.Columns, frame_of(first))
-                or not np.allclose(axes_of(header), axes_of(first), atol=1e-3)
-                or not np.allclose(numbers(header, "PixelSpacing", 2), numbers(first, "PixelSpacing", 2), rtol=1e-4)
-            ):
-                raise InputError("it differs from the series' other slices in size, orientation or frame of reference")
+            corners_mm += [corner_of(each, first) for each in frames_in(read_header(path))]
     stack = Stack.of(first, np.array(corners_mm), most_parts=2)
-    slices = np.empty((len(series.files), *stack.grid.shape[1:]), np.int16)
-    for number, path in enumerate(series.files):
+    slices, done = np.empty((len(corners_mm), *stack.grid.shape[1:]), np.int16), 0
+    for path in series.files:
         with concerning(path.name), parsing():
-            dataset = read_dataset(path)
-            values = stored_pixels(dataset)[0] * np.float32(dataset.get("RescaleSlope") or 1)
-            values += np.float32(dataset.get("RescaleIntercept") or 0)
+            values = _rescaled(path, read_dataset(path))
         if values.min() < _INT16.min or values.max() > _INT16.max or (np.rint(values) != values).any():
             slices = slices.astype(np.float32, copy=False)
-        slices[number] = values
+        slices[done : (done := done + len(values))] = values
     findings += stack.findings
     return Volume(stack.regular(slices), stack.grid)

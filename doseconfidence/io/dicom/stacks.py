@@ -25,6 +25,17 @@ def axes_of(dataset: Dataset) -> Array:
     return axes / np.linalg.norm(axes, axis=0)
 
 
+def corner_of(plane: Dataset, first: Dataset) -> Array:
+    """Of one among slices that must all be like the `first`."""
+    if (
+        (plane.Rows, plane.Columns, frame_of(plane)) != (first.Rows, first.Columns, frame_of(first))
+        or not np.allclose(axes_of(plane), axes_of(first), atol=1e-3)
+        or not np.allclose(numbers(plane, "PixelSpacing", 2), numbers(first, "PixelSpacing", 2), rtol=1e-4)
+    ):
+        raise InputError("it differs from the series' other slices in size, orientation or frame of reference")
+    return numbers(plane, "ImagePositionPatient", 3)
+
+
 @dataclass(frozen=True, eq=False)
 class Stack:
     grid: Grid

@@ -19,7 +19,7 @@ from doseconfidence.io.dicom.datasets import frame_of, items, parsing, read_head
 from doseconfidence.io.metadata import dose_header, transform_header, versioned
 from doseconfidence.io.provenance import content_sha256
 from doseconfidence.space import Array, DisplacementField, Dose, Grid
-from doseconfidence.space.dose_metadata import Derivation, Scale
+from doseconfidence.space.dose_metadata import Derivation, Scale, Summation
 
 _PATIENT_AND_STUDY = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber"),
@@ -79,9 +79,19 @@ def _save(path: Path, dataset: Dataset) -> None:
     FileDataset(str(path), dataset, b"\0" * 128, meta, is_implicit_VR=True, is_little_endian=True).save_as(path)
 
 
+def _rectangular(grid: Grid) -> Grid:
+    """DICOM cannot hold the shear of a tilted gantry. This has the same planes, and covers it."""
+    axes = grid.direction
+    if np.abs(axes.T @ axes - np.eye(3)).max() <= 1e-4:
+        return grid
+    turn, steps = np.linalg.qr(grid.index_to_lps[:3, :3])
+    upright = Grid.of(grid.shape, np.abs(steps.diagonal()), grid.origin_mm, turn * np.sign(steps.diagonal()))
+    reached = upright.to_index(grid.to_lps(np.argwhere(np.ones((2, 2, 2))) * (grid.size - 1))).round(3)
+    first, last = np.floor(reached.min(0)), np.ceil(reached.max(0))
+    return replace(upright.window(first, tuple((last - first + 1).astype(int)[::-1])), frame=grid.frame)
+
+
 def _right_handed(grid: Grid, *volumes: Array) -> tuple[Grid, list[Array]]:
-    if np.abs(grid.direction.T @ grid.direction - np.eye(3)).max() > 1e-4:
-        raise InputError("the grid is sheared, as by a tilted gantry, which DICOM doses and registrations cannot hold")
     if np.linalg.det(grid.direction) > 0:
         return grid, list(volumes)
     return grid.window((0, 0, grid.shape[0] - 1), grid.shape, (1, 1, -1)), [each[::-1] for each in volumes]
@@ -99,8 +109,15 @@ def _add_private(dataset: Dataset, element: int, content: bytes) -> None:
     block.add_new(element, "OB", content + b"\0" * (len(content) % 2))
 
 
+def _summation_type(part: Summation, origin: Dataset) -> str:
+    if part is Summation.PLAN and word(origin, "DoseSummationType") == "MULTI_PLAN":
+        return "MULTI_PLAN"
+    return "RECORD" if part is Summation.SOME_FRACTIONS else part.name
+
+
 def write_rtdose(path: Path, dose: Dose, derivation: Derivation, reference: Entry, source: Entry | None = None) -> None:
     """`dose` lies in the frame of `reference`, and was derived from the RTDOSE `source`."""
+    dose = dose.resampled(_rectangular(dose.grid))
     stated = replace(dose.metadata, derivation=derivation)
     label = f"{stated.label} in {stated.scale}" if stated.scale in (Scale.EQD2, Scale.BED) else stated.label
     grid, (gy, *coverage) = _right_handed(dose.grid, *(each for each in (dose.gy, dose.coverage) if each is not None))
@@ -115,8 +132,8 @@ def write_rtdose(path: Path, dose: Dose, derivation: Derivation, reference: Entr
             DerivationDescription=f"{label}{rtdose.DERIVED}; not calculated by a planning system",
             DoseComment=f"Derived: {label[:32]}; {rtdose.PARTLY_UNKNOWN}" if coverage else f"Derived: {label[:32]}",
             DoseUnits="GY",
-            DoseType="EFFECTIVE" if dose.metadata.is_effective else "PHYSICAL",
-            DoseSummationType=word(origin, "DoseSummationType") or stated.summation.name,
+            DoseType="EFFECTIVE" if stated.scale is not Scale.PHYSICAL else "PHYSICAL",
+            DoseSummationType=_summation_type(stated.summation, origin),
             DoseGridScaling=f"{scaling:.9g}",
             **_placement(grid),
             PixelSpacing=_decimals(grid.spacing_mm[1::-1]),
@@ -167,7 +184,10 @@ def write_reg(path: Path, dvf: DisplacementField, fixed: Entry, moving: Entry) -
     moving.require_study()
     if dvf.grid.frame not in ("", frame_of(fixed.header)):
         raise InputError("the transform does not start in the fixed image's frame of reference")
-    grid, (offsets_mm,) = _right_handed(dvf.grid, dvf.displacement_mm)
+    offsets_mm = dvf.displacement_mm
+    if (grid := _rectangular(dvf.grid)) is not dvf.grid:  # NaN, which DICOM allows, where it is unknown
+        offsets_mm = grid.evaluate(lambda points_mm: dvf.map_points(points_mm) - points_mm, (3,))
+    grid, (offsets_mm,) = _right_handed(grid, offsets_mm)
     now = datetime.now()
     vectors = _item(
         **_placement(grid),
