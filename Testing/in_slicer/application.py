@@ -154,7 +154,7 @@ def app(application, monkeypatch):
     for name in MODULES:
         logic = application.logic(name)
         parameters = logic.getParameterNode()
-        for setting in logic.method_settings:
+        for setting in logic.parameters_type.outliving_scene:
             parameters.setValue(setting, parameters.default(setting).value)
         ui = slicer.util.getModuleWidget(name).ui
         for section in (each for each in vars(ui).values() if each.inherits("ctkCollapsibleButton")):

@@ -10,7 +10,8 @@ from doseconfidence.errors import InputError
 from doseconfidence.findings import Code, Finding
 from doseconfidence.settings.limits import MAX_DOSE_GY
 
-LIKELY_FROM = 0.5
+LIKELY_FROM = 0.55
+"""A half, and twice the error with which the realisations give that probability."""
 _RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt}
 
 
