@@ -31,6 +31,7 @@ def run_tests():
             "--tb=short",
         ]
         options += ["-p", "application", *(f"-pno:{each}" for each in ("cacheprovider", "faulthandler", "logging"))]
+        options += ["-o", "markers=slow"]
         options += ["--basetemp", scratch / "tests", "-k", os.environ["TEST_ONLY"]]
         with redirect_stdout(sys.__stdout__ or sys.stdout):
             if pytest.main(list(map(str, [*options, *files]))) == 0:

@@ -24,8 +24,7 @@ def test_an_exported_result_keeps_its_scale_and_stays_unknown_where_it_was(app, 
     )
     with pytest.raises(InputError, match="part of it is unknown"):
         io.read_dose(tmp_path / "saveNode.nrrd")
-    with pytest.raises(RuntimeError, match="file can record"):
-        slicer.util.exportNode(nodes.mean, str(tmp_path / "mean.nii.gz"))
+    assert not slicer.util.exportNode(nodes.mean, str(tmp_path / "mean.nii.gz"))
     slicer.util.exportNode(nodes.coverage, str(tmp_path / "coverage.nii.gz"))
     assert (tmp_path / "coverage.nii.gz").exists()
     assert not (tmp_path / "mean.nii.gz").exists()

@@ -35,8 +35,8 @@ class VolumeWriter:
     def extensions(self, node: Node) -> list[str]:
         """An export writes a copy in a scene of its own, which only this call shows."""
         self._node = node
-        formats = (default := slicer.vtkMRMLVolumeArchetypeStorageNode()).GetSupportedWriteFileTypes()
-        return [formats.GetValue(n) for n in range(formats.GetNumberOfValues()) if default]
+        formats = slicer.mrmlScene.GetDataIOManager().GetFileFormatHelper().GetITKSupportedWriteFileFormats()
+        return [formats.GetValue(n) for n in range(formats.GetNumberOfValues())]
 
     def write(self, properties: dict[str, Any]) -> bool:
         node, self._node, path = self._node, None, Path(properties["fileName"])

@@ -37,18 +37,18 @@ def _along(levels_gy: Array, percent: Array) -> Array:
     return np.interp(_stroke_levels_gy(levels_gy), levels_gy, percent)
 
 
-def _band(key: str, colour: str, levels_gy: Array, lower: Array, upper: Array) -> _Series:
+def _band(kind: str, number: int, colour: str, levels_gy: Array, lower: Array, upper: Array) -> _Series:
     """Plot views cannot fill an area, so a band is one translucent line that runs up and down between its edges."""
     is_at_top = np.isin(np.arange(2 * _STROKES) % 4, (1, 2))
     percent = np.where(is_at_top, _along(levels_gy, upper), _along(levels_gy, lower))
-    return _Series(key, "", colour, percent, opacity=_BAND_OPACITIES[key.split()[0]])
+    return _Series(f"{kind} {number}", "", colour, percent, opacity=_BAND_OPACITIES[kind])
 
 
 def bands_chart(outputs: Outputs, dvhs: Sequence[DvhBands], confidence: float) -> Node:
     levels_gy, bands, lines = dvhs[0].levels_gy, [], []
     for number, colour in enumerate(printable_colours([each.structure for each in dvhs])):
         own = dvhs[number]
-        bands += [_band(f"{kind} {number}", colour, levels_gy, *edges) for kind, edges in own.bands.items()]
+        bands += [_band(kind, number, colour, levels_gy, *edges) for kind, edges in own.bands.items()]
         lines.append(_Series(f"nominal {number}", own.structure.name, colour, _along(levels_gy, own.nominal_percent)))
     title = _("Nominal DVH and its {percent:g}% bands").format(percent=100 * confidence)
     return _chart(outputs, title, levels_gy, [*bands, *lines])
@@ -67,7 +67,7 @@ def curves_chart(outputs: Outputs, curves: Sequence[Curve]) -> Node:
 def _unknown_band(number: int, colour: str, curve: Curve) -> list[_Series]:
     """It spans what unknown dose leaves open."""
     return (
-        [_band(f"unknown {number}", colour, curve.levels_gy, curve.percent, curve.most_percent)]
+        [_band("unknown", number, colour, curve.levels_gy, curve.percent, curve.most_percent)]
         if curve.uncovered_proportion
         else []
     )
