@@ -23,6 +23,7 @@ from doseconfidence.space import Array
 _AT_MOST = ("Brainstem", "SpinalCord", "Mandible")
 _LEAST_ERROR_OF_TARGET_DOSE = 0.007
 """For all metrics but means: half a Gy in 70, by which two runs of an optimiser can differ."""
+_NOTABLE_CHANGE_GY = 0.5
 
 
 def errors_and_terms(replans: Path, patient: Path) -> Iterator[tuple[str, Array]]:
@@ -64,16 +65,30 @@ def quantile_weights(rows: Array, proportion: float) -> Array:
     return found.x[: terms.shape[1]].round(4)
 
 
+def calibrated_weights(patients: list[Array], proportion: float, least: Array | float = 0) -> Array:
+    """Widened until they also hold `proportion` of the notable changes in each patient who is left out of the fit."""
+
+    def fitted_on(some: list[Array]) -> Array:
+        return np.maximum(quantile_weights(np.concatenate(some), proportion), least)
+
+    ratios = []
+    for number, rows in enumerate(patients):
+        notable = rows[np.abs(rows[:, 0]) > _NOTABLE_CHANGE_GY]
+        reach_gy = notable[:, 2:] @ fitted_on(patients[:number] + patients[number + 1 :])
+        ratios += list(np.abs(notable[:, 0] - notable[:, 1]) / (reach_gy + 1e-9))
+    return (fitted_on(patients) * max(np.quantile(ratios, proportion), 1)).round(4)
+
+
 if __name__ == "__main__":
-    by_kind = defaultdict(list)
+    by_kind: dict[str, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
     for folder in sorted(Path(sys.argv[1]).iterdir()):
         for kind, row in errors_and_terms(folder, Path(sys.argv[2], folder.name)):
-            by_kind[kind].append(row)
-    mean, other, trimmed = (np.array(by_kind[kind]) for kind in ("mean", "other", "trimmed"))
+            by_kind[kind][folder.name].append(row)
+    mean, other, trimmed = (list(map(np.array, by_kind[kind].values())) for kind in ("mean", "other", "trimmed"))
     fitted: dict[str, VoxelError | TrimmedMeanError] = {
-        "mean": VoxelError(*quantile_weights(mean, CONFIDENCE)),
-        "other": VoxelError(*np.maximum(quantile_weights(other, CONFIDENCE), (_LEAST_ERROR_OF_TARGET_DOSE, 0, 0))),
-        "trimmed": TrimmedMeanError(*quantile_weights(trimmed, (1 + CONFIDENCE) / 2)),
+        "mean": VoxelError(*calibrated_weights(mean, CONFIDENCE)),
+        "other": VoxelError(*calibrated_weights(other, CONFIDENCE, np.array([_LEAST_ERROR_OF_TARGET_DOSE, 0, 0]))),
+        "trimmed": TrimmedMeanError(*calibrated_weights(trimmed, (1 + CONFIDENCE) / 2)),
     }
     named_values = {kind: each._asdict() for kind, each in fitted.items()}
     CONSTANTS_FILE.write_text(json.dumps(named_values, indent=1) + "\n", encoding="utf-8")

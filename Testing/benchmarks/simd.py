@@ -22,7 +22,7 @@ _KERNELS = ("separable", "warp", "exponential", "trilinear", "cost_volume", "reg
 USERS = {
     "registration/kernels": ("register", [f"registration.kernels.{name}" for name in _KERNELS]),
     "numerics/banded.py": ("target edit", ["numerics.banded"]),
-    **{f"uncertainty/{n}.py": ("propagate", [f"uncertainty.{n}"]) for n in ("ball", "statistics", "realisations")},
+    **{f"uncertainty/{n}.py": ("propagate", [f"uncertainty.{n}"]) for n in ("statistics", "realisations")},
 }
 
 

@@ -138,7 +138,7 @@ def test_a_report_puts_the_plans_dose_first_and_says_what_the_others_are(command
     assert "no structure set shares its frame" in page
     assert "no planned dose" in capsys.readouterr().err
     Path("plan/QA").unlink()
-    assert replace(io.read_dose("plan").metadata, patient="") == DoseMetadata(50, 25)
+    assert replace(io.read_dose("plan").metadata, patient="") == DoseMetadata(50, 25, course_gy=50, course_fractions=25)
 
 
 def test_a_report_outlasts_an_unreadable_backdrop_a_stray_file_and_a_second_export(command, capsys):

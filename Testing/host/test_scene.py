@@ -315,7 +315,8 @@ def test_what_a_dose_is_the_dose_of_follows_it_through_jobs_and_a_saved_scene(ap
     assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
     app.scene.Clear()
     assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
-    assert dose_of(app.scene.GetNodeByID(identifier)).metadata == replace(metadata, derivation=Derivation.MAPPED)
+    expected = replace(metadata, derivation=Derivation.MAPPED, original_top_gy=blob_dose(GRID).top_gy)
+    assert dose_of(app.scene.GetNodeByID(identifier)).metadata == expected
 
 
 def test_a_dose_that_slicer_rt_loaded_as_relative_is_refused(app, load):

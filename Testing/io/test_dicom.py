@@ -128,16 +128,17 @@ def test_a_relative_dose_takes_the_stated_prescription_or_its_plans(scaling):
 @pytest.mark.parametrize(
     ("targets", "elements", "expected"),
     [
-        ((("SITE", 50), ("COORDINATES", 47.3)), {}, DoseMetadata(50, 25)),
-        ((("SITE", 50), ("VOLUME", 60)), {}, DoseMetadata(None, 25)),
+        ((("SITE", 50), ("COORDINATES", 47.3)), {}, DoseMetadata(50, 25, course_gy=50)),
+        ((("SITE", 50), ("VOLUME", 60)), {}, DoseMetadata(None, 25, course_gy=60)),
         ((), {"DoseType": "EFFECTIVE"}, DoseMetadata(None, 25, scale=Scale.EFFECTIVE)),
-        ((("SITE", 50),), {"DoseSummationType": "BEAM"}, DoseMetadata(summation=Summation.BEAM)),
+        ((("SITE", 50),), {"DoseSummationType": "BEAM"}, DoseMetadata(summation=Summation.BEAM, course_gy=50)),
     ],
 )
 def test_a_plan_lends_its_prescription_only_to_its_whole_dose_and_a_nrrd_keeps_it(targets, elements, expected):
     write_rtplan("another plan", targets=[("SITE", 7)])
     dose = io.read_dose(write_rtdose("d", plan=write_rtplan("p", targets=targets), **elements))
     io.write_dose("d.nrrd", dose)
+    expected = replace(expected, course_fractions=25)
     assert [replace(each.metadata, patient="") for each in (dose, io.read_dose("d.nrrd"))] == [expected] * 2
     assert dose.grid.frame == io.read_dose("d.nrrd").grid.frame != ""
 

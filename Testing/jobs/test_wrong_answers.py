@@ -13,7 +13,7 @@ import doseconfidence as dc
 from doseconfidence import io
 from doseconfidence.dvh.naming import prescription_in, prescriptions_gy_of
 from doseconfidence.findings import Code
-from doseconfidence.space import ImageIdentity, TransformMetadata
+from doseconfidence.space import ImageIdentity, Role, TransformMetadata
 
 GRID = centred_grid((24, 24, 24), 3)
 CORD = ball("Cord", GRID, (15, 0, 0), 6)
@@ -123,9 +123,92 @@ def test_a_sum_of_fractions_meets_limits_only_when_all_are_there(count, status):
         assert statuses(dc.accumulate(courses, None, CORD, judged, radius=1)) == [status]
 
 
-@pytest.mark.parametrize("which", ["dose", "replanned_dose"])
-def test_one_fraction_is_not_compared_with_a_whole_plan(which):
-    doses = {"dose": uniform(50), "replanned_dose": uniform(50), which: uniform(2)}
+def planned(name, gy, prescribed_gy, fractions, **elements):
+    targets = [("SITE", each) for each in np.atleast_1d(prescribed_gy).tolist()]
+    return write_rtdose(name, flat(gy), plan=write_rtplan(f"{name} plan", name, targets, fractions), **elements)
+
+
+def summed_status(*courses, **settings):
+    return statuses(dc.accumulate(courses, None, CORD, limits("Cord Max[Gy] <= 200"), radius=0, **settings))[0]
+
+
+@pytest.mark.parametrize(
+    ("gy", "prescribed_gy", "fractions", "status"),
+    [
+        (2, (70, 56), 35, "not evaluated"),
+        (70, (70, 56), 35, "met"),
+        (2, 2, 30, "not evaluated"),
+        (60, 2, 30, "met"),
+        (41, 50, 5, "not evaluated"),
+    ],
+)
+def test_any_prescription_of_a_plan_shows_missing_fractions_alone_and_in_a_sum(gy, prescribed_gy, fractions, status):
+    dose = planned("d", gy, prescribed_gy, fractions)
+    assert statuses(dc.evaluate(dose, CORD, constraints=limits("Cord Max[Gy] <= 200"))) == [status]
+    assert summed_status({"dose": dose}, {"dose": planned("prior", 30, 30, 15)}, scale="physical") == status
+
+
+@pytest.mark.parametrize(
+    ("rows", "status"),
+    [
+        ([(30, 50, 1), (27, 45, 1)], "not evaluated"),
+        ([(50, 50, 0.4), (45, 45, 0.6)], "not evaluated"),
+        ([(30, 30, 1), (50, 50, 0.2), (51, 50, 0.2)], "not evaluated"),
+        ([(50, 50, 0.4), (51, 50, 0.6)], "met"),
+        ([(30, 30, 0.5), (50, 50, 1)], "met"),
+        ([(45, 70, 1), (25, 70, 1)], "met"),
+    ],
+)
+def test_parts_of_different_courses_make_no_whole_one(rows, status):
+    courses = [{"dose": planned(f"d{n}", gy, rx, 5), "weight": weight} for n, (gy, rx, weight) in enumerate(rows)]
+    assert summed_status(*courses, scale="physical") == status
+
+
+def test_a_running_total_becomes_whole_with_its_last_fraction():
+    total, found = [], []
+    for n in range(3):
+        courses = [*total, {"dose": planned(f"d{n}", 10 + n / 10, 30, 3, DoseSummationType="FRACTION_SESSION")}]
+        found.append(summed_status(*courses))
+        dc.accumulate(courses, radius=0).save(f"sum{n}")
+        total = [{"dose": f"sum{n}/nominal.nrrd"}]
+    assert found == ["not evaluated", "not evaluated", "met"]
+
+
+def test_a_conversion_does_not_hide_missing_fractions_or_feign_them():
+    structures, judged = [CORD, ball("PTV_5000", GRID)], limits("Cord Max[Gy] <= 200")
+    for gy, fractions, status in ((20, 2, "not evaluated"), (50, 50, "met")):  # EQD2 52 and 40
+        summed = dc.accumulate(
+            [{"dose": uniform(gy), "fractions": fractions}], None, structures, judged, radius=0, scale="EQD2"
+        )
+        summed.save(str(gy))
+        assert (
+            statuses(summed) == statuses(dc.evaluate(f"{gy}/nominal.nrrd", structures, constraints=judged)) == [status]
+        )
+
+
+def test_unlike_fractions_are_noticed_in_a_sum_of_sums_and_beside_unknown_ones():
+    phases = [{"dose": uniform(50), "fractions": 25}, {"dose": uniform(10), "fractions": 5}]
+    dc.accumulate(phases, radius=0).save("sum")
+    earlier, unknown = {"dose": "sum/nominal.nrrd"}, {"dose": uniform(60)}
+    for first, fractions in ((earlier, 12), (unknown, 3)):
+        with pytest.raises(dc.InputError, match="choose its scale"):
+            summed_status(first, {"dose": uniform(30), "fractions": fractions})
+    assert summed_status(earlier, {"dose": uniform(30), "fractions": 15}) == "met"
+    summed = dc.accumulate([unknown, phases[1]], None, CORD, limits("Cord Max[Gy] <= 200"), radius=0)
+    assert Code.FRACTION_SIZES_UNKNOWN in [each.code for each in summed.findings]
+
+
+def test_another_patients_dose_is_no_replan():
+    given = write_rtdose("a", flat(50)), CORD, limits("Cord Max[Gy] <= 48"), None
+    other = write_rtdose("b", flat(47), PatientID="7")
+    with pytest.raises(dc.InputError, match="different patients"):
+        dc.assess(*given, other)
+    assert dc.assess(*given, other, same_patient=True).verdict == "better"
+
+
+@pytest.mark.parametrize(("which", "gy"), [("dose", 2), ("replanned_dose", 2), ("replanned_dose", 40)])
+def test_some_fractions_are_not_compared_with_a_whole_plan(which, gy):
+    doses = {"dose": uniform(50), "replanned_dose": uniform(50), which: uniform(gy)}
     assert dc.assess(structures=CORD, constraints=limits("Cord Max[Gy] <= 45"), **doses).verdict == "not evaluated"
 
 
@@ -148,6 +231,8 @@ def test_an_implant_that_shows_nothing_has_no_eqd2_until_its_fractions_are_state
     given = "d", write_rtstruct("s", {"Box": BOX}), "Mean[EQD2Gy(3)]"
     assert dc.evaluate(*given).records()[0]["value"] is None
     assert dc.evaluate(*given, fractions=1).records()[0]["value"] == pytest.approx(14)
+    found = [statuses(dc.evaluate(*given, limits("Box Max[Gy] <= 9"), fractions=count))[0] for count in (None, 1, 4)]
+    assert found == ["not evaluated", "not evaluated", "met"]
 
 
 def test_a_sum_of_unlike_fractions_is_judged_only_on_a_chosen_scale():
@@ -231,6 +316,9 @@ def test_the_bound_beyond_a_grid_is_that_of_the_faces_between():
         *((name, None) for name in ("PTV-10", "PTV-20", "PTV_10", "PTV_03", "PTV_20mm", "PTV+20", "PTV_T10", "PTV2")),
         ("PTV_Liver-30", None),
         ("PTV_12Gy", 12),
+        *((name, 56) for name in ("PTV_8Gy_x7", "PTV 28 x 2Gy", "PTV_7x8Gy", "PTV_2019_5600", "PTV_T4-T6_5600")),
+        ("PTV_Prostate-5600", 56),
+        ("PTV_20_fx", None),
     ],
 )
 def test_a_targets_name_gives_its_dose_as_tg263_writes_it(name, gy):
@@ -248,6 +336,14 @@ def test_an_organ_less_its_target_is_an_oar(name):
     before, after = (ball(name, GRID, (x_mm, 0, 0), 4) for x_mm in (24, 9))
     found = dc.assess(dose, [before, target], limits(f"{name} Max[Gy] <= 30"), after)
     assert (found.verdict, found.dose_source.name) == ("worse", "SAME")
+
+
+@pytest.mark.parametrize(("name", "role"), [("Prostate-PTV", Role.PTV), ("Prostate-PTV", None), ("Larynx_GTV", None)])
+def test_a_target_that_is_named_after_its_site_is_a_target(name, role):
+    before, after = (replace(ball(name, GRID, (2, -3, 1), mm), stated_role=role) for mm in (4, 7))
+    structures = [CORD, before, ball("PTV_Low", GRID, (2, -3, 1), 9)]
+    found = dc.assess(blob_dose(GRID), structures, limits("Cord Max[Gy] <= 90"), after)
+    assert found.dose_source.name == "ESTIMATE"
 
 
 def test_an_edit_that_no_limit_names_is_not_no_change():
@@ -293,7 +389,8 @@ def test_bounds_must_be_the_doses_own_and_their_absence_is_said():
     mapped, given = dc.propagate(blob_dose(GRID), uniform(1), 2), (CORD, limits("Cord Max[Gy] <= 70"), CORD)
     with pytest.raises(dc.InputError, match="the bounds must be the result"):
         dc.assess(blob_dose(GRID, 30), *given, bounds=mapped)
-    assert Code.NO_DOSE_UNCERTAINTY in [each.code for each in dc.assess(mapped.nominal, *given).findings]
+    for alone in (dc.assess(mapped.nominal, *given), dc.evaluate(mapped.nominal, CORD, constraints=given[1])):
+        assert Code.NO_DOSE_UNCERTAINTY in [each.code for each in alone.findings]
 
 
 def test_a_shown_value_stays_on_its_side_of_the_limit():
@@ -357,3 +454,4 @@ def test_a_plans_beams_add_up_to_it_if_all_are_there(given, status):
     found = dc.evaluate("export", structures, "Mean[Gy]", judged)
     assert (found.records()[0]["value"], statuses(found)) == (pytest.approx(sum(given) + 8 * len(given)), [status])
     assert statuses(dc.accumulate([{"dose": each} for each in files], None, structures, judged, radius=0)) == [status]
+    assert summed_status({"dose": files[0], "weight": 3}) == "not evaluated"

@@ -7,7 +7,7 @@ import numpy as np
 from doseconfidence.dvh.naming import is_helper, prescription_in
 from doseconfidence.findings import Code, Finding
 from doseconfidence.settings import DvhSettings
-from doseconfidence.space import Dose, Structure
+from doseconfidence.space import Dose, DoseMetadata, Structure
 
 # Four fifths of a course fall below these proportions of its prescription. No acceptable plan does.
 _LEAST_MAXIMUM = 0.9
@@ -23,10 +23,16 @@ def _median_gy(dose: Dose, target: Structure) -> float:
     return 0.0 if np.isnan(gy).any() else float(np.median(gy))
 
 
-def reservation_about(
-    dose: Dose, structures: Sequence[Structure], settings: DvhSettings, top_gy: float = 0
-) -> Finding | None:
-    """Why it cannot be said to meet a limit. `top_gy` is its maximum, if that may lie beyond its grid."""
+def proportion_of_course(metadata: DoseMetadata, top_gy: float) -> float | None:
+    """That a dose with this maximum holds, by what it says of its own plan."""
+    if metadata.is_partial:
+        return metadata.course_proportion
+    proportion = (metadata.original_top_gy or top_gy) / (metadata.course_gy or metadata.prescription_gy or np.nan)
+    return proportion if proportion < _LEAST_MAXIMUM and not metadata.has_source_peaks else 1
+
+
+def reservation_about(dose: Dose, structures: Sequence[Structure], settings: DvhSettings) -> Finding | None:
+    """Why it cannot be said to meet a limit."""
     metadata = dose.metadata
     if metadata.mixes_fraction_sizes:
         return Code.MIXED_FRACTION_SIZES()
@@ -35,13 +41,16 @@ def reservation_about(
     if metadata.is_partial:
         return Code.PART_OF_COURSE(part=metadata.summation)
     targets = [each for each in structures if each.is_target and each.volume_cc and not is_helper(each.name)]
-    named_gy = max((prescription_in(each.name) or 0 for each in targets), default=0)
-    if not (prescribed_gy := settings.prescription_gy or metadata.prescription_gy or named_gy):
+    evidence_gy = [metadata.course_gy, metadata.prescription_gy, *(prescription_in(each.name) for each in targets)]
+    if not (prescribed_gy := settings.prescription_gy or max(filter(None, evidence_gy), default=0)):
         return None
-    if (top_gy := max(top_gy, dose.top_gy)) < _LEAST_MAXIMUM * prescribed_gy and not metadata.has_source_peaks:
+    # Plans and names prescribe physical dose, but the user does so on the dose's own scale.
+    is_converted = metadata.is_effective and metadata.original_top_gy and not settings.prescription_gy
+    top_gy = max(metadata.original_top_gy or 0, 0 if is_converted else dose.top_gy)
+    if top_gy < _LEAST_MAXIMUM * prescribed_gy and not metadata.has_source_peaks:
         return Code.BELOW_PRESCRIPTION(level_gy=top_gy, prescribed_gy=prescribed_gy)
     highest = [each for each in targets if (prescription_in(each.name) or np.inf) >= prescribed_gy]
-    level_gy = max((_median_gy(dose, each) for each in highest), default=0)
+    level_gy = 0 if is_converted else max((_median_gy(dose, each) for each in highest), default=0)
     if _AIMED_PROPORTION * top_gy < level_gy < _LEAST_TARGET_MEDIAN * prescribed_gy:
         return Code.BELOW_PRESCRIPTION(level_gy=level_gy, prescribed_gy=prescribed_gy)
     return None

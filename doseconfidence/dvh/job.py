@@ -75,4 +75,6 @@ def evaluate(
     measured = [(each.structure, each.measurement) for each in results]
     measured += [(each.structure, measurement) for each, measurement in found.items()]
     cautions = with_reservation(dose.metadata.cautions, reservation) + bounds_assumed(measured)
+    if constraints and dose.metadata.is_mapped:
+        cautions.append(Code.NO_DOSE_UNCERTAINTY())
     return Evaluation(dose, settings, prescriptions_gy, curves, results, judged, cautions)

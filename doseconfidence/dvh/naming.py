@@ -29,10 +29,14 @@ _HELPER = re.compile(r"^[z_]|ring|shell|avoid|\+\s*\d", re.IGNORECASE)
 # TG-263, section 8.2: the kind of target, its classifier, and then parts such as _Liver, _5040, _2000x3 or -03.
 _TARGET = re.compile(r"(?:i?[gc]tv|[pi]tv)!?(?:par|vas|sb|[npv])?(?P<rest>[^^+]*)(?:\^.*)?", re.IGNORECASE)
 _DOSE = re.compile(
-    r"(?:^|(?P<dash>^\s*-)|[\s_])\s*(?P<number>\d+(?:[.,]\d+)?)[\s_]?(?P<unit>c?gy)?(?:x(?P<fractions>\d+))?"
-    r"(?![a-z\d%.,]|[\s_]*[cm]m)",
+    r"(?:^|(?P<dash>^\s*-)|[\s_])\s*(?P<number>\d+(?:[.,]\d+)?)[\s_]?(?P<unit>c?gy)?"
+    r"(?:[\s_]?x[\s_]?(?P<fractions>\d+)(?:[\s_]?f[rx]?)?)?(?![a-z\d%.,]|[\s_]*(?:[cm]m|x[\s_]?\d|f[rx]?(?![a-z])))",
     re.IGNORECASE,
 )
+_FRACTIONS_FIRST = re.compile(r"(\d+)[\s_]?x[\s_]?(\d+(?:[.,]\d+)?[\s_]?c?gy)", re.IGNORECASE)
+# A dash takes something away, unless it joins two vertebrae or leads to a dose in cGy.
+_CROPPED = re.compile(r"(?<=\w)\s*-(?![ctls]\d|\d{4}).*", re.IGNORECASE)
+_YEAR = re.compile(r"20(?!00)[0-3]\d")
 _LOWER_LEVEL = re.compile(r"[\s_-](low|mid|int)", re.IGNORECASE)
 # PTV2 counts targets, PTV_10 has a margin, and PTV-20 is cropped: they prescribe nothing.
 _LEAST_PRESCRIPTION_IN_A_NAME_GY, _LEAST_AFTER_A_DASH_GY = 16, 30
@@ -89,8 +93,10 @@ def is_helper(name: str) -> bool:
 
 def prescription_in(name: str) -> float | None:
     target = _TARGET.fullmatch(name.strip())
-    uncropped = re.sub(r"(?<=\w)\s*-.*", "", target["rest"]) if target else ""
-    for found in _DOSE.finditer(uncropped):
+    uncropped = re.sub(r"(?<=\w)-", "_", _CROPPED.sub("", target["rest"])) if target else ""
+    for found in _DOSE.finditer(_FRACTIONS_FIRST.sub(r"\2x\1", uncropped)):
+        if _YEAR.fullmatch(found[0].strip(" _-")):
+            continue
         number, unit = float(found["number"].replace(",", ".")), (found["unit"] or "").lower()
         is_cgy = unit == "cgy" or (not unit and number >= (100 if found["fractions"] else 500))
         gy = number * int(found["fractions"] or 1) / (100 if is_cgy else 1)

@@ -36,7 +36,10 @@ class Code(Enum):
     DOSE_LEFT_OUT = _UNKNOWN, "{dose} is left out: no structure set shares its frame"
     PARTS_SUMMED = _NOTE, "it is the sum of {count} files, each with part of the plan"
     FEWER_FRACTIONS = _WARNING, "it is stored as the plan's, but holds about {held:.1f} of its {fractions} fractions"
-    FRACTIONS_UNCLEAR = _WARNING, "nothing shows whether it holds one or all of its plan's {fractions} fractions"
+    FRACTIONS_UNCLEAR = (
+        _WARNING,
+        "nothing shows how many of its plan's {fractions} fractions it holds, unless that is stated",
+    )
 
     # Of a dose
     PARTIAL_DOSE = _WARNING, "the dose is that of {part}, which may be less than the whole plan's"
@@ -62,6 +65,11 @@ class Code(Enum):
     MIXED_FRACTION_SIZES = (
         _WARNING,
         "the summed doses have fractions of different sizes; to judge the sum, choose its scale: EQD2, BED or physical",
+    )
+
+    FRACTION_SIZES_UNKNOWN = (
+        _NOTE,
+        "the doses are summed physically, as if their fractions were alike; not all state theirs",
     )
 
     # Of DVH metrics and constraints
@@ -95,7 +103,7 @@ class Code(Enum):
     NO_ESTIMATE = _UNKNOWN, "the dose after the edit cannot be estimated: {reason}"
     TARGET_DELETED = _WARNING, "the edit deletes {structure}"
     EDIT_WITHOUT_LIMIT = _UNKNOWN, "no limit names {structures}, so that edit cannot be judged"
-    NO_DOSE_UNCERTAINTY = _WARNING, "the dose's uncertainty is not with it, so the limits are judged without any"
+    NO_DOSE_UNCERTAINTY = _WARNING, "the limits are judged on this dose alone, without the uncertainty of its mapping"
     TRIMMED_IN_UNKNOWN_DOSE = _WARNING, _TRIMMED + "the dose that this tissue would get is unknown"
     TRIMMED_BY_ESTIMATE = (
         _WARNING,

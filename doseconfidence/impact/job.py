@@ -18,12 +18,14 @@ from doseconfidence.impact.verdict import ConstraintChange, Verdict, constraint_
 from doseconfidence.runtime.progress import Progress, silent, span
 from doseconfidence.settings import ImpactSettings
 from doseconfidence.space import Dose, DoseMetadata, Structure, Volume
+from doseconfidence.space.dose_metadata import are_one_patient, different_patients
 from doseconfidence.space.grid import require_same_frame
 
 MOST_PIECES = 12
 _ALIKE_PROPORTION = 0.85
-_COMPARABLE_PROPORTION = 0.7
 """Of a plan's maximum. Its re-plan reaches at least this, unless it holds fewer fractions."""
+_LEAST_OF_REPLAN = 0.7
+"""A plan reaches this much of its re-plan's maximum. It is lower, since a re-plan that is hotter may be just worse."""
 _MAXIMUM = Metric.parse("Max[Gy]")
 _URGENCY = (Verdict.WORSE, Verdict.MIXED, Verdict.BETTER, Verdict.NOT_EVALUATED, Verdict.NO_CHANGE)
 
@@ -112,7 +114,9 @@ def _dose_change(before: Dose, after: Dose) -> tuple[Volume, Volume | None] | No
     return Volume(change_gy * known, grid), Volume(known, grid)
 
 
-def _require_comparable(dose: Dose, replanned_dose: Dose) -> None:
+def _require_comparable(dose: Dose, replanned_dose: Dose, settings: ImpactSettings) -> None:
+    if not (settings.same_patient or are_one_patient(dose.metadata.patient, replanned_dose.metadata.patient)):
+        raise different_patients("dose", "re-planned dose")
     require_same_frame(dose.grid, replanned_dose.grid, "the plan's dose and the re-planned one")
     dose.metadata.require_same_scale(replanned_dose.metadata, "the plan's dose and the re-planned one")
     if dose.metadata.is_partial != replanned_dose.metadata.is_partial:
@@ -122,8 +126,8 @@ def _require_comparable(dose: Dose, replanned_dose: Dose) -> None:
         raise InputError("a re-plan must be compared with the plan itself, not with a predicted dose")
 
 
-def _below(dose: Dose, other: Dose, settings: ImpactSettings) -> Finding | None:
-    is_below = dose.top_gy < _COMPARABLE_PROPORTION * other.top_gy and not settings.whole_course
+def _below(dose: Dose, other: Dose, proportion: float, settings: ImpactSettings) -> Finding | None:
+    is_below = dose.top_gy < proportion * other.top_gy and not settings.whole_course
     return Code.BELOW_OTHER_PLAN(level_gy=dose.top_gy, other_gy=other.top_gy) if is_below else None
 
 
@@ -132,7 +136,7 @@ def _replan_reservation(review: Review, replanned: Dose, structures: Sequence[St
     own = reservation_about(replanned, structures, review.settings)
     if own and own.code is Code.BELOW_PRESCRIPTION and replanned.top_gy >= _ALIKE_PROPORTION * review.dose.top_gy:
         return review.reservation
-    return own or _below(replanned, review.dose, review.settings)
+    return own or _below(replanned, review.dose, _ALIKE_PROPORTION, review.settings)
 
 
 def _verdict(
@@ -183,7 +187,7 @@ def assess(
         if edit.after.volume_cc and not review.reaches(edit.after) and review.reaches(edit.before):
             raise InputError(f"the edited {edit.before.name} does not overlap the dose, though the original does")
     if replanned_dose:
-        _require_comparable(dose, replanned_dose)
+        _require_comparable(dose, replanned_dose, settings)
     if overwritten := [] if settings.accepts_overwriting else overwritten_among(edits):
         source = DoseSource.REPLAN if replanned_dose else DoseSource.ESTIMATE
         outcome = Outcome.blocked(source, dose, Code.OVERWRITTEN(losses="; ".join(map(str, overwritten))))
@@ -198,7 +202,7 @@ def assess(
         raise InputError("the re-planned dose does not overlap the plan's dose")
     progress(0.6, "Measuring structures")
     dvhs = review.dvh_pairs(edits, outcome)
-    changes = review.changes(edits, outcome, dvhs, _below(dose, replanned_dose or dose, settings))
+    changes = review.changes(edits, outcome, dvhs, _below(dose, replanned_dose or dose, _LEAST_OF_REPLAN, settings))
     verdict, reason, trimmings, caveats = _verdict(review, edits, outcome, changes)
 
     split = [pieces_of(each, MOST_PIECES) for each in edits if settings.ranks_pieces and not overwritten]

@@ -38,11 +38,11 @@ from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import ImpactSettings
 from doseconfidence.space import Dose, Structure, Volume
 from doseconfidence.space.grid import require_same_frame
-from doseconfidence.space.roles import may_be_oar
+from doseconfidence.space.roles import may_be_oar, may_be_target
 
 _CALIBRATED_UP_TO_CC = 30.0
 _NOTABLE_PROPORTION = 0.1
-_COVERED_PROPORTION = 0.5
+_COVERED_PROPORTION, _WELL_COVERED_PROPORTION = 0.5, 0.8
 _MOST_UNKNOWN_PROPORTION = 0.05
 """Of an edited target."""
 
@@ -78,9 +78,14 @@ class Outcome:
         )
 
 
-def _is_covered(structure: Structure, dose: Dose) -> bool:
+def _is_treated(structure: Structure, dose: Dose, are_there_targets: bool) -> bool:
+    """The dose tells a target in an organ from an organ less its target."""
+    is_likely = structure.is_target or not are_there_targets
+    if not (is_likely or may_be_target(structure.name)):
+        return False
     gy = np.nan_to_num(dose.at(structure.points_mm())[0])
-    return bool(len(gy) and np.percentile(gy, 10) >= _COVERED_PROPORTION * dose.top_gy)
+    least_gy = dose.top_gy * (_COVERED_PROPORTION if is_likely else _WELL_COVERED_PROPORTION)
+    return bool(len(gy) and np.percentile(gy, 10) >= least_gy)
 
 
 def _targets_among(
@@ -92,8 +97,7 @@ def _targets_among(
     stated = {each for name in names for each in matching(name, structures)}
     unclear = [each for each in structures if may_be_oar(each.name) and not each.stated_role and each not in stated]
     targets = [each for each in structures if each not in unclear and (each in stated or each.is_target)]
-    # The dose tells a target in an organ from an organ less its target.
-    treated = [each for each in unclear if (each.is_target or not targets) and _is_covered(each, dose)]
+    treated = [each for each in unclear if _is_treated(each, dose, bool(targets))]
     return [each for each in structures if each in targets or each in treated]
 
 

@@ -21,7 +21,7 @@ from doseconfidence.io.search import dicom_files_in, is_dicom
 from doseconfidence.settings import DvhSettings
 from doseconfidence.settings.limits import PROTOCOLS
 from doseconfidence.space import IDENTITY, CertaintyMap, Dose, LandmarkPairs, Landmarks, Structure, Transform, Volume
-from doseconfidence.space.dose_metadata import are_one_patient
+from doseconfidence.space.dose_metadata import are_one_patient, different_patients
 from doseconfidence.space.grid import require_same_frame
 from doseconfidence.space.overlap import united
 from doseconfidence.space.placement import Placed
@@ -116,10 +116,7 @@ class Inputs:
             return
         for other, other_role in self._patients.items():
             if not are_one_patient(patient, other):
-                raise InputError(
-                    f"the inputs name different patients ({other_role}; {role}); "
-                    "if they are one, state that it is the same patient (--same-patient)"
-                )
+                raise different_patients(other_role, role)
         self._patients.setdefault(patient, role)
 
     def stand_in(self, role: str, source_role: str) -> None:

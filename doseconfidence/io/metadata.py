@@ -16,7 +16,7 @@ import numpy as np
 from doseconfidence.errors import InputError
 from doseconfidence.settings import AccumulationSettings, Guided
 from doseconfidence.space import DoseMetadata, Grid, ImageIdentity, TransformMetadata
-from doseconfidence.space.dose_metadata import Derivation, Predictor, Scale, Statistic, Summation
+from doseconfidence.space.dose_metadata import OPTIONAL_NUMBERS, Derivation, Predictor, Scale, Statistic, Summation
 
 Header = Mapping[str, str]
 
@@ -125,7 +125,7 @@ def _typed_fields(record: dict[str, Any]) -> dict[str, Any]:
         "quantile": quantile if statistic is Statistic.QUANTILE else None,
         "derivation": Derivation[record["derivation"]] if record["derivation"] else None,
         "patient": str(record["patient"]),
-        **{key: record.get(key) for key in ("course_proportion", "unknown_at_most_gy")},
+        **{key: record.get(key) for key in (*OPTIONAL_NUMBERS, "course_fractions")},
         **{key: bool(record.get(key)) for key in ("mixes_fraction_sizes", "has_source_peaks")},
     }
 

@@ -18,7 +18,7 @@ class ImpactMapJob(PatientJob["ImpactMapResult"]):
     """Map how far a target can be expanded before an OAR's limit is crossed."""
 
     command = "impact-map"
-    omitted = ("ranks_pieces", "accepts_overwriting")
+    omitted = ("ranks_pieces", "accepts_overwriting", "same_patient")
 
     target: Annotated[
         str | None, Option("the target", "the target to expand (default: that with the highest dose)", flag="of")

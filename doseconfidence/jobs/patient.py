@@ -46,13 +46,12 @@ class PatientJob(Job[Outcome], ImpactSettings, PredictionSettings):
     def _uncertainty(self, read: "Inputs", dose: "Dose") -> "StoredUncertainty | None":
         from doseconfidence.io.bounds import Bounds, bounds_beside
         from doseconfidence.report.tables import judged_metrics_table
-        from doseconfidence.space.dose_metadata import Derivation
         from doseconfidence.uncertainty import Propagation
         from doseconfidence.uncertainty.stored import StoredUncertainty
 
         given = self.bounds or (bounds_beside(self.dose) if isinstance(self.dose, str | os.PathLike) else None)
         if given is None:
-            if dose.metadata.derivation in (Derivation.MAPPED, Derivation.SUMMED):
+            if dose.metadata.is_mapped:
                 read.findings["dose"].append(Code.NO_DOSE_UNCERTAINTY())
             return None
         if isinstance(given, Propagation):

@@ -64,7 +64,11 @@ class Result(ABC):
     @property
     def findings(self) -> list[Finding]:
         """What was assumed, left out or found wanting."""
-        read = [replace(each, about=f"the {role}") for role, own in self.provenance.findings.items() for each in own]
+        read = [
+            replace(each, about=role if role.startswith("dose ") else f"the {role}")
+            for role, own in self.provenance.findings.items()
+            for each in own
+        ]
         of_parts = [each for part in self.parts().values() for each in part.findings]
         return list(dict.fromkeys([*read, *self.own_findings(), *of_parts]))
 

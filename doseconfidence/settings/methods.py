@@ -18,6 +18,7 @@ PRESCRIPTION = Option(
 )
 FRACTIONS = Option("the number of fractions", "for EQD2 metrics (default: from the plan)", within=(1, MAX_FRACTIONS))
 _RADII_MM = (0, MAX_RADIUS_MM)
+_SAME_PATIENT = Option("the same patient", "all inputs are one patient's, even if their IDs or names differ")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,9 +172,7 @@ class PropagationSettings(CertaintySettings, DvhSettings):
         ),
     ] = 20.0
     seed: Annotated[int, Option("the seed", "of those error fields", within=(0, 2**53), outlives_scene=True)] = 0
-    same_patient: Annotated[
-        bool, Option("the same patient", "all inputs are one patient's, even if their IDs or names differ")
-    ] = False
+    same_patient: Annotated[bool, _SAME_PATIENT] = False
 
     @property
     def tails(self) -> tuple[float, float]:
@@ -229,6 +228,7 @@ class ImpactSettings(DvhSettings):
             flag="accept-overwriting",
         ),
     ] = False
+    same_patient: Annotated[bool, _SAME_PATIENT] = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ class Scale(StrEnum):
 
 
 class Summation(StrEnum):
-    """What part of a plan a dose holds. All names but the last are DICOM's, of DoseSummationType."""
+    """What part of a plan a dose holds. All names but the last two are DICOM's, of DoseSummationType."""
 
     PLAN = "a whole plan"
     FRACTION = "one fraction group"
@@ -32,6 +32,7 @@ class Summation(StrEnum):
     CONTROL_POINT = "single control points"
     RECORD = "a treatment record"
     SOME_FRACTIONS = "only some of the fractions"
+    UNKNOWN_FRACTIONS = "an unknown number of its plan's fractions"
 
 
 class Statistic(StrEnum):
@@ -58,8 +59,10 @@ class Predictor(StrEnum):
     BEAM_MODEL = "a beam model"
 
 
-_NUMBERS = {
-    "prescription_gy": PRESCRIPTION,
+OPTIONAL_NUMBERS = {
+    "course_gy": Option("the dose of the course", "", "Gy", (0, 1e12)),
+    "original_top_gy": Option("the original maximum", "", "Gy", (0, 1e12)),
+    "fraction_top_gy": Option("the maximum of a fraction", "", "Gy", (0, 1e12)),
     "course_proportion": Option("the proportion of the course", "", within=(0, 1e6)),
     "unknown_at_most_gy": Option("the bound on the unknown dose", "", "Gy", (0, 1e12)),
 }
@@ -69,6 +72,13 @@ def are_one_patient(first: str, second: str) -> bool:
     """Unless a part of the identity that both have differs. See `DoseMetadata.patient`."""
     pairs = zip(first.split("/"), second.split("/"), strict=False)
     return all(one.startswith(other) or other.startswith(one) for one, other in pairs)
+
+
+def different_patients(role: str, other_role: str) -> InputError:
+    return InputError(
+        f"the inputs name different patients ({role}; {other_role}); "
+        "if they are one, state that it is the same patient (--same-patient)"
+    )
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,13 @@ class DoseMetadata:
     """Digests of the patient's ID and name, or the start of the first; empty if none is known."""
     course_proportion: float | None = None
     """Of its plan's beams and fractions, where it holds only part of them and that is known."""
+    course_gy: float | None = None
+    course_fractions: int | None = None
+    """The highest prescription and the fractions of its plan, however much of that it holds."""
+    original_top_gy: float | None = None
+    """Of a derived dose: what the doses that went into it would reach together, before any conversion."""
+    fraction_top_gy: float | None = None
+    """Of a sum of like fractions: the maximum of the largest."""
     mixes_fraction_sizes: bool = False
     """A physical sum of courses whose fractions differ in size, for which nobody chose that scale."""
     unknown_at_most_gy: float | None = None
@@ -101,8 +118,9 @@ class DoseMetadata:
     def __post_init__(self) -> None:
         kinds = {"scale": Scale, "summation": Summation, "statistic": Statistic}
         typed: dict[str, object] = {name: member_of(kind, getattr(self, name)) for name, kind in kinds.items()}
-        typed["fractions"] = FRACTIONS.checked(self.fractions, int | None)
-        for name, option in _NUMBERS.items():
+        for name in ("fractions", "course_fractions"):
+            typed[name] = FRACTIONS.checked(getattr(self, name), int | None)
+        for name, option in (OPTIONAL_NUMBERS | {"prescription_gy": PRESCRIPTION}).items():
             typed[name] = option.checked(getattr(self, name), float | None)
         vars(self).update(typed)
 
@@ -112,6 +130,12 @@ class DoseMetadata:
                 f"the dose is that of one session, so it is not given in {stated} fractions; "
                 f"to count it {stated} times, sum it with that weight"
             )
+        if stated and self.summation is Summation.UNKNOWN_FRACTIONS:
+            proportion = stated / (self.course_fractions or stated)
+            if proportion >= 1:
+                return replace(self, fractions=stated, summation=Summation.PLAN)
+            part = Summation.FRACTION_SESSION if stated == 1 else Summation.SOME_FRACTIONS
+            return replace(self, fractions=stated, summation=part, course_proportion=proportion)
         return replace(self, fractions=stated or self.fractions)
 
     def require_same_scale(self, other: "DoseMetadata", both: str) -> None:
@@ -143,6 +167,11 @@ class DoseMetadata:
     @property
     def is_of_one_session(self) -> bool:
         return self.summation.name.endswith("SESSION")
+
+    @property
+    def is_mapped(self) -> bool:
+        """A central value of a propagation or a sum."""
+        return self.derivation in (Derivation.MAPPED, Derivation.SUMMED) and not self.is_bound
 
     @property
     def is_bound(self) -> bool:

@@ -20,6 +20,13 @@ def may_be_oar(name: str) -> bool:
     return bool(_TARGET.search(name)) and not _STARTS_AS_TARGET.match(name)
 
 
+def may_be_target(name: str) -> bool:
+    """Of such a name. Prostate-PTV and Larynx_GTV may be; Rectum_PTV, Heart-CTV and "Brain minus PTV" are not."""
+    if subtraction := _OAR_WITHOUT_TARGET.match(name):
+        return subtraction[2] == "-" and not _OAR_BEFORE_TARGET.match(name)
+    return not _OAR_BEFORE_TARGET.match(name) or not re.search("ptv|lungs|body|external|normal|healthy", name.lower())
+
+
 class Role(StrEnum):
     PTV = "PTV"
     TARGET = "target"
@@ -32,9 +39,9 @@ class Role(StrEnum):
         """What a file states decides, unless the name is plain: Boost is no OAR, and Lungs-GTV no target."""
         oar = _OAR_WITHOUT_TARGET.match(name)
         if oar and not _TARGET.search(oar[1]):
-            return cls.OAR
+            return stated if stated and may_be_target(name) else cls.OAR
         named = cls.OAR if not _TARGET.search(name) else cls.PTV if "ptv" in name.lower() else cls.TARGET
-        if may_be_oar(name) and _OAR_BEFORE_TARGET.match(name):
+        if may_be_oar(name) and not may_be_target(name):
             named = cls.OAR
         if _STARTS_AS_TARGET.match(name) and (stated is cls.OAR or named is cls.PTV):
             return named

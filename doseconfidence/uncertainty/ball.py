@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from doseconfidence.numerics.compute import borrowing, compiled, in_blocks, vectorised
-from doseconfidence.numerics.simd import load, store
 from doseconfidence.space import Array, Dose
 
 
@@ -145,8 +144,10 @@ def read_gy(dose: PackedDose, centre: Triple, scale: float, offsets: Array, scra
         fractions[0, n], fractions[1, n], fractions[2, n] = x - np.float32(i), y - np.float32(j), z - np.float32(k)
     for n in range(len(gy)):
         at = 4 * np.int64(cells[n])
-        near = load(corners, at, 4)
-        store(planes, 4 * n, near + (load(corners, at + 4 * rows * columns, 4) - near) * fractions[2, n])
+        far, up = at + 4 * rows * columns, fractions[2, n]
+        for corner in range(4):
+            near = corners.flat[at + corner]
+            planes[4 * n + corner] = near + (corners.flat[far + corner] - near) * up
     for n in range(len(gy)):
         front = planes[4 * n] + fractions[0, n] * (planes[4 * n + 1] - planes[4 * n])
         back = planes[4 * n + 2] + fractions[0, n] * (planes[4 * n + 3] - planes[4 * n + 2])

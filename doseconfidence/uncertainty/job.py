@@ -30,7 +30,13 @@ from doseconfidence.space import (
 from doseconfidence.space.dose import bounded
 from doseconfidence.space.dose_metadata import Derivation, Statistic
 from doseconfidence.uncertainty.bands import DvhBands
-from doseconfidence.uncertainty.courses import Term, require_count, require_summable, summed_metadata
+from doseconfidence.uncertainty.courses import (
+    Term,
+    has_unknown_fraction_sizes,
+    require_count,
+    require_summable,
+    summed_metadata,
+)
 from doseconfidence.uncertainty.intervals import ConstraintInterval
 from doseconfidence.uncertainty.mapped import Mapped
 from doseconfidence.uncertainty.maps import Certainties, on_grid
@@ -132,7 +138,7 @@ def _result(
     prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, metadata)
     stage = span(progress, voxel_proportion, 1)
     dvhs, intervals = assess_structures(source, nominal, found, properties, prescriptions_gy, constraints, stage)
-    reservation = reservation_about(nominal, structures, settings, source.top_gy) if constraints else None
+    reservation = reservation_about(nominal, structures, settings) if constraints else None
     assumed = bounds_assumed((each.constraint.structure, each.nominal.measurement) for each in intervals)
     progress(1, "Done")
     return Propagation(
@@ -172,7 +178,11 @@ def propagate(
     dose, structures = as_fractionated(dose, settings), as_capped(structures, settings)
     course = Course(dose, certainty, transform, moving_structures, landmarks)
     model = ErrorModel.of(course, reference, structures, settings)
-    metadata = replace(dose.metadata, derivation=dose.metadata.derivation or Derivation.MAPPED)
+    metadata = replace(
+        dose.metadata,
+        derivation=dose.metadata.derivation or Derivation.MAPPED,
+        original_top_gy=dose.metadata.original_top_gy or dose.top_gy,
+    )
     cautions = dose.metadata.cautions + transform.metadata.cautions
     result = _result(Mapped(model, settings), reference, metadata, cautions, structures, constraints, progress)
     radius_map = on_grid(model.certainty, reference) if model.certainty.constant_mm is None else None
@@ -218,5 +228,7 @@ def accumulate(
         raise InputError(str(Code.MIXED_FRACTION_SIZES()))
     cautions = [replace(each, about=f"dose {n}") for n, term in enumerate(terms, 1) for each in term.cautions]
     cautions = replace(metadata, derivation=None, predicted_by=None).cautions + cautions
+    if constraints and settings.scale == "auto" and has_unknown_fraction_sizes(terms):
+        cautions.append(Code.FRACTION_SIZES_UNKNOWN())
     result = _result(source, reference, metadata, cautions, structures, constraints, span(progress, 0.1, 1))
     return replace(result, terms=terms)

@@ -72,10 +72,6 @@ class Mapped:
     model: ErrorModel
     settings: PropagationSettings
 
-    @property
-    def top_gy(self) -> float:
-        return self.model.dose.top_gy
-
     def statistics(self, points_in: PointsIn, count: int, progress: Progress) -> Statistics:
         model, found = self.model, Statistics.zeros(count, self.settings)
 

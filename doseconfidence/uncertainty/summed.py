@@ -57,11 +57,6 @@ class Summed:
     settings: AccumulationSettings
 
     @property
-    def top_gy(self) -> float:
-        """What the sum would reach if all maxima coincided."""
-        return sum(each.weight * each.top_gy for each in self.terms)
-
-    @property
     def _couplings(self) -> int:
         """With no stated proportion, errors are summed both as wholly systematic and as wholly random."""
         return 2 if self.settings.systematic_share is None and len(self.terms) > 1 else 1

@@ -20,11 +20,14 @@ _LEAST_OF_A_COURSE = 0.75
 """A dose that falls below this proportion of its plan's does not hold all the fractions."""
 _ONE_FRACTION = (0.8, 1.6)
 """Of the dose per fraction."""
+_LEAST_FRACTION_GY = 0.3
+"""A prescription that would give less in a fraction is itself that of one fraction."""
 _MOST_COURSE_GY = 90.0
 """Beam doses that add up to more were not stated per fraction."""
 
 
-def _prescription_gy(plan: Dataset, findings: list[Finding]) -> float | None:
+def _prescriptions_gy(plan: Dataset, fractions: int) -> list[float]:
+    """For the whole course, in ascending order."""
     targets = [
         each
         for each in items(plan, "DoseReferenceSequence")
@@ -33,9 +36,8 @@ def _prescription_gy(plan: Dataset, findings: list[Finding]) -> float | None:
     # A point's dose is what the plan happens to give there.
     volumes = [each for each in targets if word(each, "DoseReferenceStructureType") in ("SITE", "VOLUME")]
     doses_gy = sorted({round(float(each.TargetPrescriptionDose), 4) for each in volumes or targets})
-    if len(doses_gy) > 1:
-        findings.append(Code.SEVERAL_PRESCRIPTIONS(doses=" and ".join(f"{gy:g}" for gy in doses_gy)))
-    return doses_gy[0] if len(doses_gy) == 1 else None
+    is_per_fraction = bool(doses_gy) and doses_gy[-1] < _LEAST_FRACTION_GY * fractions
+    return [gy * fractions for gy in doses_gy] if is_per_fraction else doses_gy
 
 
 def parts_named_by(dose: Dataset) -> list[tuple[str, str]]:
@@ -77,6 +79,8 @@ def as_planned(
         metadata.is_partial and not groups
     ):
         return metadata
+    prescriptions_gy = _prescriptions_gy(plan, fractions)
+    metadata = replace(metadata, course_gy=max(prescriptions_gy, default=None), course_fractions=fractions or None)
     proportion = 1.0
     if metadata.is_of_beams:
         proportion = sum(max(len(parts_named_by(each)), 1) for each in doses) / (part_count(plan) or np.inf)
@@ -87,10 +91,12 @@ def as_planned(
         return replace(metadata, summation=part, course_proportion=min(proportion, 1) / (fractions or np.inf) or None)
     if proportion < 1:
         return replace(metadata, course_proportion=proportion or None)
+    if len(prescriptions_gy) > 1:
+        findings.append(Code.SEVERAL_PRESCRIPTIONS(doses=" and ".join(f"{gy:g}" for gy in prescriptions_gy)))
     return replace(
         metadata,
         summation=Summation.PLAN,
-        prescription_gy=metadata.prescription_gy or _prescription_gy(plan, findings),
+        prescription_gy=metadata.course_gy if len(prescriptions_gy) == 1 else None,
         fractions=metadata.fractions or fractions or None,
     )
 
@@ -114,11 +120,12 @@ def _of_implant(dose: Dose, plan: Dataset, count: int) -> tuple[DoseMetadata, fl
     if not (levels_gy := levels_gy[levels_gy > 0]).size and dose.top_gy < _LEAST_OF_A_COURSE * count * fraction_gy:
         levels_gy = np.array([dose.top_gy])
     held = float(np.median(levels_gy)) / fraction_gy if levels_gy.size else np.nan
-    return replace(dose.metadata, prescription_gy=min(count * fraction_gy, MAX_DOSE_GY)), held
+    course_gy = min(count * fraction_gy, MAX_DOSE_GY)
+    return replace(dose.metadata, prescription_gy=course_gy, course_gy=course_gy), held
 
 
 def _of_beams(dose: Dose, plan: Dataset, count: int) -> tuple[DoseMetadata, float]:
-    beams, prescribed_gy = items(plan.FractionGroupSequence[0], "ReferencedBeamSequence"), dose.metadata.prescription_gy
+    beams, prescribed_gy = items(plan.FractionGroupSequence[0], "ReferencedBeamSequence"), dose.metadata.course_gy
     course_gy = count * sum(float(each.get("BeamDose") or 0) for each in beams)
     # The plan of one phase may state the prescription of all, and some plans state that of one fraction.
     stated_gy = [course_gy] if 0 < course_gy < _MOST_COURSE_GY else []
@@ -135,7 +142,7 @@ def as_found(dose: Dose, plan: Dataset, findings: list[Finding]) -> Dose:
     metadata, held = (_of_implant if word(plan, "BrachyTreatmentType") else _of_beams)(dose, plan, count)
     if np.isnan(held):
         findings.append(Code.FRACTIONS_UNCLEAR(fractions=count))
-        metadata = replace(metadata, fractions=None)
+        metadata = replace(metadata, summation=Summation.UNKNOWN_FRACTIONS, fractions=None)
     elif held < _LEAST_OF_A_COURSE * count:
         findings.append(Code.FEWER_FRACTIONS(held=held, fractions=count))
         metadata = replace(metadata, summation=Summation.SOME_FRACTIONS, fractions=None, course_proportion=held / count)

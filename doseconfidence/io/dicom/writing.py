@@ -112,7 +112,7 @@ def _add_private(dataset: Dataset, element: int, content: bytes) -> None:
 def _summation_type(part: Summation, origin: Dataset) -> str:
     if part is Summation.PLAN and word(origin, "DoseSummationType") == "MULTI_PLAN":
         return "MULTI_PLAN"
-    return "RECORD" if part is Summation.SOME_FRACTIONS else part.name
+    return "RECORD" if part in (Summation.SOME_FRACTIONS, Summation.UNKNOWN_FRACTIONS) else part.name
 
 
 def write_rtdose(path: Path, dose: Dose, derivation: Derivation, reference: Entry, source: Entry | None = None) -> None:
