@@ -393,6 +393,13 @@ def test_bounds_must_be_the_doses_own_and_their_absence_is_said():
         assert Code.NO_DOSE_UNCERTAINTY in [each.code for each in alone.findings]
 
 
+def test_a_result_that_has_lost_its_uncertainty_is_not_judged_without_it(tmp_path):
+    dc.propagate(blob_dose(GRID), uniform(1), 2).save("mapped")
+    (tmp_path / "mapped/std.nrrd").unlink()
+    with pytest.raises(dc.InputError, match=r"std\.nrrd.*no longer beside"):
+        dc.assess("mapped/nominal.nrrd", CORD, limits("Cord Max[Gy] <= 70"), CORD)
+
+
 def test_a_shown_value_stays_on_its_side_of_the_limit():
     judged = limits("Cord Max[Gy] <= 45")
     impact = dc.assess(uniform(44.999), CORD, judged, replanned_dose=uniform(45.001))

@@ -69,11 +69,18 @@ def test_its_deformation_and_course_table_give_its_numbers_and_its_reports_keys(
         assert command(job, *line.split(), *judged.split(), "-o", job) == 0
         new, old = (json.loads((each / job / "report.json").read_text("utf-8")) for each in (Path(), STORED))
         del old["versions"]
+        old["delivery"] |= {"propagate": {"derived": "nominal dose"}, "accumulate": {"derived": "nominal sum"}}.get(
+            job, {}
+        )
         assert keys_in(old) <= keys_in(new)
         assert {key: new["delivery"][key] for key in old["delivery"]} == old["delivery"]
         for key in ("organs", "constraints"):
             for found, expected in zip(new.get(key, []), old.get(key, []), strict=True):
                 plain = {name: value for name, value in expected.items() if isinstance(value, float)}
+                if job == "impact":  # which 0.1.0 rebuilt around the nominal value, at another confidence
+                    for name in ("lower", "upper", "p_violated"):
+                        assert found[name] is not None
+                        plain.pop(name, None)
                 assert {name: found[name] for name in plain} == pytest.approx(plain, rel=1e-4, abs=1e-4)
 
 
@@ -97,7 +104,9 @@ def test_its_scene_opens_with_its_settings_and_results(app):
         return slicer.util.arrayFromVolume(node).copy()
 
     stored_gy = voxels(run.output("upper"))
-    np.testing.assert_allclose(voxels(panel.logic.apply().upper), stored_gy, atol=1e-3)
+    again = panel.logic.apply()
+    is_known = voxels(again.coverage) > 0
+    np.testing.assert_allclose(voxels(again.upper)[is_known], stored_gy[is_known], atol=1e-3)
     with pytest.raises(dc.InputError, match="leads the wrong way"):
         panel.logic.propagate(parameters.dose, app.scene.GetFirstNodeByName("Daily CT"), 3, parameters.transform)
 

@@ -46,8 +46,13 @@ def bounds_beside(dose: FileName) -> Bounds | None:
     path = Path(dose).resolve()
     job, files = earlier_run(path.parent)
     volumes = [path.with_name(f"{name}.nrrd") for name in ("nominal", "mean", "std")]
-    if job not in ("propagate", "accumulate") or path not in volumes[:2] or not files >= {*volumes}:
+    if job not in ("propagate", "accumulate") or path not in volumes[:2] or path not in files:
         return None
+    if missing := [each.name for each in volumes if each not in files]:
+        raise InputError(
+            f"{missing[0]}, which holds the dose's uncertainty, is no longer beside it; "
+            "to judge without that, copy the dose to another folder"
+        )
     try:
         report = json.loads(path.with_name(REPORT_NAME).read_text(encoding="utf-8"))
         return Bounds.of(volumes, report["settings"], report["constraints"])
