@@ -4,6 +4,7 @@ ENVIRONMENT := .venv/installed
 
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 $(if $(ONLY),-k $(ONLY))
 DATA := ../shared/data
+export PUBLIC_SETS ?= $(DATA)
 
 .PHONY: demo test test-slow test-slicer lint package benchmark radius-weights estimate-intervals
 
@@ -32,8 +33,7 @@ benchmark: $(ENVIRONMENT) .venv/peers .venv/dvh-peer
 	PYTHONPATH=Testing $(BIN)/python -m benchmarks $(if $(ONLY),--only $(ONLY))
 
 radius-weights: $(ENVIRONMENT)
-	$(BIN)/python -m tools.fit_radius $(wordlist 1,60,$(sort $(wildcard $(DATA)/openkbp/train/*/ct.nrrd))) \
-		--mr $(sort $(wildcard $(DATA)/registration/ixi/*_t1.nii.gz))
+	$(BIN)/python -m tools.fit_radius $(DATA) $(PUBLIC_SETS)
 
 estimate-intervals: $(ENVIRONMENT) .venv/planner
 	.venv/planner/bin/python tools/make_replans.py build/replans $(wordlist 1,15,$(sort $(wildcard $(DATA)/openkbp/train/*)))

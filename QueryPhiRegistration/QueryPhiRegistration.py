@@ -34,6 +34,7 @@ from doseconfidence.host.panels.self_test import SelfTest
 from doseconfidence.host.scene import suggestions
 from doseconfidence.host.scene.runs import Run
 from doseconfidence.jobs.check import CheckJob
+from doseconfidence.jobs.commission import CommissionJob
 from doseconfidence.jobs.job import Job
 from doseconfidence.jobs.register import RegisterJob
 from doseconfidence.jobs.train_registration import TrainRegistrationJob
@@ -55,7 +56,7 @@ class QueryPhiRegistration(Module):
         )
 
 
-@parameters_of(RegisterJob, CheckJob, by_hand=["transform"])
+@parameters_of(RegisterJob, CheckJob, CommissionJob, by_hand=["transform"])
 class QueryPhiRegistrationParameters:
     checked: vtkMRMLTransformNode
 
@@ -66,6 +67,7 @@ class QueryPhiRegistrationLogic(Logic):
 
     register = logic_call(RegisterJob)
     check = logic_call(CheckJob)
+    commission = logic_call(CommissionJob)
     train_registration = logic_call(TrainRegistrationJob)
 
     def main_job(self, parameters: Any) -> type[Job[Any]]:
@@ -113,9 +115,11 @@ class QueryPhiRegistrationWidget(Panel):
     def _show_button(self, parameters: Any) -> None:
         is_ready = parameters.checked is not None and not self.logic.why_not_ready(parameters)
         self.ui.checkButton.enabled = is_ready and not self.is_busy
+        self.ui.commissionButton.enabled = parameters.fixed is not None and not self.is_busy
 
     def controls(self) -> list[Any]:
         self.ui.checkButton.connect("clicked()", lambda: self.start_job(CheckJob))
+        self.ui.commissionButton.connect("clicked()", lambda: self.start_job(CommissionJob))
         return [SegmentChoice(self.ui.guidedBySelector, self.logic, "guided_by").show, self._show_button]
 
 

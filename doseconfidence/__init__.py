@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 JOBS = (
-    *("demo", "register", "check", "certainty", "propagate", "accumulate", "evaluate", "evaluate_folder"),
-    *("assess", "impact_map", "predict", "train_registration", "train_dose"),
+    *("demo", "register", "check", "commission", "certainty", "propagate", "accumulate", "evaluate"),
+    *("evaluate_folder", "assess", "impact_map", "predict", "train_registration", "train_dose"),
 )
 """Each is declared in the file of that name in `jobs`."""
 _MODULES = {
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from doseconfidence.jobs.assess import assess
     from doseconfidence.jobs.certainty import certainty
     from doseconfidence.jobs.check import check
+    from doseconfidence.jobs.commission import commission
     from doseconfidence.jobs.demo import demo
     from doseconfidence.jobs.evaluate import evaluate
     from doseconfidence.jobs.evaluate_folder import evaluate_folder

@@ -1,71 +1,91 @@
-"""Write registration/radius_weights.json: `make radius-weights`, or `python -m tools.fit_radius CT... --mr T1...`."""
+"""`make radius-weights`: write radius_weights.json, and print how well it holds patients that are left out."""
 
 import argparse
 import json
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
-import torch
+from scipy import optimize
 
 from doseconfidence import io
-from doseconfidence.phantom import pelvic_case
 from doseconfidence.registration.fit import fit
-from doseconfidence.registration.radius import CONTAINMENT, WEIGHTS_FILE
+from doseconfidence.registration.radius import REAL_SCANS, WEIGHTS_FILE, lengths_mm_of
 from doseconfidence.runtime.progress import silent
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import Array, Volume
-from doseconfidence.space.interpolation import nearest
+from doseconfidence.space.certainty import ESTIMATED_CONTAINMENT as CONTAINMENT
 from tools.hard_pairs import hard_pair
+from tools.real_pairs import livers, lung
 
-_BLOCKS_PER_PAIR = 4000
-_SHRINKAGE = 3e-3
-
-
-def features_and_tre(image: Volume, seed: int, is_clean: bool) -> tuple[list[str], Array]:
-    """The features' names, and their values in some blocks of the body. A last column is the TRE in mm."""
-    pair = hard_pair(image, seed, is_clean)
-    settings = RegistrationSettings(preset="fast" if seed % 3 == 2 and not is_clean else "default")
-    deformation, evidence = fit(pair.fixed, pair.moving, settings, silent)
-    points_mm = evidence.grid.points_mm()
-    errors_mm = np.linalg.norm(deformation.map_points(points_mm) - pair.truth.map_points(points_mm), axis=1)
-    usable = (nearest(pair.body, pair.fixed.grid.to_index(points_mm)) > 0) & np.isfinite(errors_mm)
-    rows = np.column_stack([*map(np.ravel, evidence.features.values()), errors_mm])[usable]
-    return list(evidence.features), np.random.default_rng(seed).choice(rows, _BLOCKS_PER_PAIR)
+_FITTED_PROPORTION = 0.92
+"""A little more than the radius claims, since a new patient is held less often than those of the fit."""
+_SHRINKAGE = 1e-3
+"""Shares the weight among lengths that rise together."""
+_IMPORTANCE = {"simulated": 0.5, "lung": 0.3}
+"""Against 1 for each other patient. The lung has only ten landmarks."""
+_SIMULATED_PATIENTS, _SIMULATED_POINTS = slice(10, 26), 2000
+_LARGE_ERROR_MM = 5
 
 
-def quantile_regression(rows: Array) -> Array:
-    mean, spread = rows[:, :-1].mean(0), rows[:, :-1].std(0)
-    features, target = torch.from_numpy((rows[:, :-1] - mean) / spread), torch.from_numpy(np.log(rows[:, -1] + 1e-3))
-    weights = torch.zeros(1 + len(mean), dtype=torch.float64, requires_grad=True)
-    optimiser = torch.optim.LBFGS([weights], max_iter=300, line_search_fn="strong_wolfe")
-
-    def loss() -> torch.Tensor:
-        optimiser.zero_grad()
-        excess = target - weights[0] - features @ weights[1:]
-        pinball = torch.maximum(CONTAINMENT * excess, (CONTAINMENT - 1) * excess).mean()
-        total = pinball + _SHRINKAGE * weights[1:].square().sum()
-        total.backward()
-        return total
-
-    optimiser.step(loss)
-    slopes = weights.detach().numpy()[1:] / spread
-    return np.append(weights[0].item() - mean @ slopes, slopes)
+def lengths_and_tre(fixed: Volume, moving: Volume, fixed_mm: Array, moving_mm: Array, preset: str) -> dict[str, Array]:
+    deformation, evidence = fit(fixed, moving, RegistrationSettings(preset=preset), silent)
+    lengths_mm = lengths_mm_of(evidence, fixed.grid, moving.grid)
+    found = {name: Volume(each, evidence.grid).at(fixed_mm) for name, each in lengths_mm.items()}
+    found["TRE"] = np.linalg.norm(deformation.map_points(fixed_mm) - moving_mm, axis=1)
+    return {name: each[np.isfinite(sum(found.values()))] for name, each in found.items()}
 
 
-def like_ct(image: Volume) -> Volume:
-    return replace(image, values=image.values / np.percentile(image.values, 99) * 1500 - 1000)
+def weights_for(rows: Mapping[str, Array]) -> Array:
+    """By the pinball loss. The last column of each patient's rows is the TRE."""
+    importance = np.concatenate([np.full(len(own), _IMPORTANCE.get(name, 1) / len(own)) for name, own in rows.items()])
+    squares, tre_mm = np.concatenate(list(rows.values()))[:, :-1] ** 2, np.concatenate(list(rows.values()))[:, -1]
+    typical = np.average(squares, 0, importance)
+
+    def loss(weights: Array) -> float:
+        excess_mm = tre_mm - np.sqrt(squares @ weights**2)
+        pinball = np.maximum(_FITTED_PROPORTION * excess_mm, (_FITTED_PROPORTION - 1) * excess_mm)
+        return float(importance @ pinball + _SHRINKAGE * np.square(typical * weights**2).sum())
+
+    return np.abs(optimize.minimize(loss, np.full(len(typical), 0.4), method="L-BFGS-B").x)
+
+
+def scores(tre_mm: Array, radii_mm: Array) -> str:
+    def pinball(radii_mm: Array) -> float:
+        return float(np.maximum(CONTAINMENT * (tre_mm - radii_mm), (CONTAINMENT - 1) * (tre_mm - radii_mm)).mean())
+
+    is_held, is_large = tre_mm <= radii_mm, tre_mm > _LARGE_ERROR_MM
+    return (
+        f"{len(tre_mm)} points, mean TRE {tre_mm.mean():.2f} mm, median radius {np.median(radii_mm):.1f} mm, held "
+        f"{is_held.mean():.0%}, and {is_held[is_large].sum()} of {is_large.sum()} over {_LARGE_ERROR_MM} mm; pinball "
+        f"{pinball(radii_mm):.2f}, {pinball(radii_mm) / pinball(np.quantile(tre_mm, [CONTAINMENT])):.2f} relative"
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ct", nargs="+")
-    parser.add_argument("--mr", nargs="*", default=[])
-    options = parser.parse_args()
-    images = [*map(io.read_volume, options.ct), *[like_ct(io.read_volume(each)) for each in options.mr] * 2]
-    images += [pelvic_case().planning_ct] * 6
-    cases = [(image, False) for image in images] + [(image, True) for image in images[: len(options.ct) // 3]]
-    names, rows = zip(
-        *(features_and_tre(image, seed, is_clean) for seed, (image, is_clean) in enumerate(cases)), strict=True
-    )
-    weights = zip(["constant", *names[0]], quantile_regression(np.concatenate(rows)).round(6).tolist(), strict=True)
-    WEIGHTS_FILE.write_text(json.dumps(dict(weights), indent=1) + "\n", encoding="utf-8")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("public", type=Path)
+    options, runs = parser.parse_args(), defaultdict(list)
+    for pair in (*livers(options.public), lung(options.data)):
+        for own in (pair, pair.swapped):
+            for preset in ("default", "fast"):
+                scans = io.read_volume(own.fixed), io.read_volume(own.moving)
+                runs[own.patient, preset].append(lengths_and_tre(*scans, own.fixed_mm, own.moving_mm, preset))
+    for seed, path in enumerate(sorted(options.data.glob("openkbp/train/*/ct.nrrd"))[_SIMULATED_PATIENTS]):
+        hard, preset = hard_pair(io.read_volume(path), seed), "fast" if seed % 4 == 3 else "default"
+        points_mm = np.random.default_rng(0).choice(hard.fixed.grid.points_mm()[hard.body.ravel()], _SIMULATED_POINTS)
+        found = lengths_and_tre(hard.fixed, hard.moving, points_mm, hard.truth.map_points(points_mm), preset)
+        runs["simulated", preset].append(found | {name: 0 * found[name] for name in REAL_SCANS})
+    rows = {key: np.concatenate([np.column_stack(list(each.values())) for each in own]) for key, own in runs.items()}
+    by_patient = {name: np.concatenate([rows[name, each] for each in ("default", "fast")]) for name, _ in rows}
+    left_out = defaultdict(list)
+    for (name, preset), own_rows in rows.items():
+        if name != "simulated":
+            weights = weights_for({other: each for other, each in by_patient.items() if other != name})
+            left_out[name.split()[0], preset].append([own_rows[:, -1], np.sqrt(own_rows[:, :-1] ** 2 @ weights**2)])
+    for key, parts in left_out.items():
+        print(*key, scores(*np.concatenate(parts, 1)))
+    fitted = dict(zip(found, weights_for(by_patient).round(3).tolist(), strict=False))
+    WEIGHTS_FILE.write_text(json.dumps(fitted, indent=1) + "\n", encoding="utf-8")

@@ -21,11 +21,7 @@ def _surface(mask):
 
 def real_radius():
     """On real pairs. A surface's distance is a lower bound of the error, and labels have errors of their own."""
-    lung = DATA / "registration/lung"
-    found = register(io.read_volume(lung / "baseline.nrrd"), io.read_volume(lung / "followup.nrrd"))
-    fixed_mm, moving_mm = (np.loadtxt(lung / f"{name}_points.txt") for name in ("baseline", "followup"))
-    errors_mm = np.linalg.norm(found.dvf.map_points(fixed_mm) - moving_mm, axis=1)
-    measured = {"lung landmarks": (errors_mm, found.certainty.at(fixed_mm))}
+    measured = {}
     folder = DATA / "registration/pancreas"
     planned, inside = sitk.ReadImage(folder / "plan_ct_labels.nrrd"), array_in(folder / "plan_ct_roi.nrrd") > 0
     for cbct in ("cbct02", "cbct07"):

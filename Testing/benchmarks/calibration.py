@@ -169,7 +169,7 @@ def end_to_end():
             is_held = (result.lower.gy <= true_gy) & (true_gy <= result.upper.gy)
             rows.append((errors_mm.mean(), np.median(radii_mm), (errors_mm <= radii_mm).mean(), is_held[region].mean()))
             held += _held_metrics(result, masks, true_gy)
-        names = "mean error (mm)", "median radius (mm)", "partners held", "voxel doses held"
+        names = "mean error (mm)", "median radius (mm)", "TREs held", "voxel doses held"
         spans = zip(names, np.mean(rows, 0), np.min(rows, 0), np.max(rows, 0), strict=True)
         print(
             kind,

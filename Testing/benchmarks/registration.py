@@ -1,9 +1,11 @@
 """Our presets beside four peers, whole process against whole process. docs/validation.md says what is held out."""
 
+import contextlib
 import os
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -19,10 +21,11 @@ from benchmarks.processes import ours, ours_with_peak_gb, peer
 from doseconfidence import io
 from doseconfidence.io.images import as_image
 from doseconfidence.phantom import pelvic_case
-from doseconfidence.registration import fit, register
+from doseconfidence.registration import discrete, fit, register
 from doseconfidence.registration.network.inference import NetworkEstimate
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.space import Volume
+from tools import real_pairs
 
 PEERS = os.environ.get("PEERS", "greedy convexadam elastix ants").split()
 SLOW = os.environ.get("SLOW", "elastix ants").split()
@@ -38,6 +41,9 @@ BRAINS = (
     (1006, 1002),
     (1008, 1004),
 )
+HEARTS = (10, 18, 25, 33, 41, 50)
+"""None of the patients that settings were chosen on: 1, 5, 22, 27, 43 and 47."""
+PUBLIC_SETS = Path(os.environ.get("PUBLIC_SETS", DATA))
 _LEAST_LABEL_VOXELS = 100
 _LEAST_TESTED_PAIRS = 6
 
@@ -77,13 +83,11 @@ def _brains(scratch):
 
 def _lung(scratch):
     folder = DATA / "registration/lung"
-    fixed_mm, moving_mm = (np.loadtxt(folder / f"{name}_points.txt") for name in ("baseline", "followup"))
 
     def scores(field):
         lungs = dice(array_in(folder / "baseline_labels.nrrd") > 0, _mapped(folder / "followup_labels.nrrd", field) > 0)
         print(f"  (lung Dice {lungs:.3f})")
-        found_mm = np.array(list(map(_as_transform(field).TransformPoint, fixed_mm)))
-        return dict(enumerate(np.linalg.norm(found_mm - moving_mm, axis=1)))
+        return _tre_mm(field, real_pairs.lung(DATA))
 
     yield Pair(folder / "baseline.nrrd", folder / "followup.nrrd", scores)
 
@@ -101,18 +105,41 @@ def _pancreas(scratch):
 def _known(scratch):
     for number, patient in enumerate(patients()):
         fixed, moving, truth, true_gy = deformed_patient(patient, seed=1000 + 10 * number)
-        sitk.WriteImage(fixed, scratch / "fixed.nrrd")
-        sitk.WriteImage(moving, scratch / "moving.nrrd")
         yield Pair(
-            scratch / "fixed.nrrd",
-            scratch / "moving.nrrd",
+            *_written(scratch, fixed, moving),
             lambda field, truth=truth, dosed=true_gy > 5: {
                 "all": errors_mm(sitk.GetArrayFromImage(field), truth, dosed).mean()
             },
         )
 
 
-SETS = {"brain": _brains, "lung": _lung, "pancreas": _pancreas, "known": _known}
+def _written(scratch, *images):
+    for image, path in zip(images, paths := [scratch / "fixed.nrrd", scratch / "moving.nrrd"], strict=True):
+        sitk.WriteImage(image, path)
+    return paths
+
+
+def _tre_mm(field, pair):
+    found_mm = np.array(list(map(_as_transform(field).TransformPoint, pair.fixed_mm)))
+    return dict(enumerate(np.linalg.norm(found_mm - pair.moving_mm, axis=1)))
+
+
+def _liver(scratch):
+    for pair in real_pairs.livers(PUBLIC_SETS):
+        yield Pair(*_written(scratch, pair.fixed, pair.moving), partial(_tre_mm, pair=pair))
+
+
+def _heart(scratch):
+    def scores(field, own, other):
+        mapped = sitk.Resample(other, field, _as_transform(field), sitk.sitkNearestNeighbor)
+        first, second = map(sitk.GetArrayFromImage, (own, mapped))
+        return {name: dice(first == n, second == n) for n, name in enumerate(("RV", "myocardium", "LV"), 1)}
+
+    for fixed, own, moving, other in real_pairs.hearts(PUBLIC_SETS, HEARTS):
+        yield Pair(*_written(scratch, fixed, moving), partial(scores, own=own, other=other))
+
+
+SETS = {"brain": _brains, "liver": _liver, "lung": _lung, "pancreas": _pancreas, "heart": _heart, "known": _known}
 
 
 def _pairs(name, scratch, count):
@@ -144,7 +171,7 @@ def _summary(rows):
 
 
 def against_peers(name):
-    rows = {method: [] for method in (*PRESETS, *PEERS)}
+    rows = {method: [] for method in ("fast", "default", "accurate", *PEERS)}
     with tempfile.TemporaryDirectory() as scratch:
         for number, pair in enumerate(_pairs(name, Path(scratch), PAIRS)):
             for method in (each for each in rows if each not in SLOW or number < SLOW_PAIRS):
@@ -187,35 +214,25 @@ def large_scans():
 
 
 def ablation():
-    guess, default = NetworkEstimate.of, PRESETS["default"]
+    estimate = NetworkEstimate.of
 
-    def nothing(*arguments):
-        found = guess(*arguments)
+    def still(*arguments):
+        found = estimate(*arguments)
         return replace(found, velocity=torch.zeros_like(found.velocity))
 
-    def undecoded(network, *arguments):
-        with mock.patch.object(
-            network.decoder, "forward", lambda coordinates, _: coordinates.new_zeros(*coordinates.shape[:-1], 4)
-        ):
-            return guess(network, *arguments)
-
-    unrefined = replace(default, iterations=(0,))
     variants = {
-        "alignment alone": (nothing, unrefined),
-        "network without its SIREN": (undecoded, unrefined),
-        "network alone": (guess, unrefined),
-        "refinement alone": (nothing, default),
-        "both": (guess, default),
+        "all": contextlib.nullcontext(),
+        "without the network": mock.patch.object(fit.NetworkEstimate, "of", still),
+        "without the search": mock.patch.object(discrete, "fused", lambda _, __, descended, ___: descended),
     }
-    for name in ("brain", "lung", "known"):
+    for name in ("brain", "liver", "known"):
         found = {variant: [] for variant in variants}
         with tempfile.TemporaryDirectory() as scratch:
-            for pair in _pairs(name, Path(scratch), 3):
+            for pair in _pairs(name, Path(scratch), 2):
                 scans = io.read_volume(pair.fixed), io.read_volume(pair.moving)
-                for variant, (start, preset) in variants.items():
-                    with mock.patch.object(fit.NetworkEstimate, "of", start), mock.patch.dict(PRESETS, default=preset):
+                for variant, patch in variants.items():
+                    with patch:
                         field = register(*scans).dvf
-                    found[variant].append(
-                        np.mean(list(pair.scores(as_image(field.displacement_mm.astype(float), field.grid)).values()))
-                    )
+                    scores = pair.scores(as_image(field.displacement_mm.astype(float), field.grid))
+                    found[variant].append(np.mean(list(scores.values())))
         print(name, {variant: round(float(np.mean(own)), 3) for variant, own in found.items()}, flush=True)

@@ -18,7 +18,7 @@ from support import ROOT
 from benchmarks import workload
 from benchmarks.processes import seconds
 
-_KERNELS = ("separable", "warp", "exponential", "trilinear", "cost_volume", "regularity")
+_KERNELS = ("separable", "warp", "exponential", "trilinear", "cost_volume", "regularity", "semiglobal")
 USERS = {
     "registration/kernels": ("register", [f"registration.kernels.{name}" for name in _KERNELS]),
     "numerics/banded.py": ("target edit", ["numerics.banded"]),

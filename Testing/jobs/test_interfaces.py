@@ -31,6 +31,7 @@ JOBS = {
         f"register ct.nrrd daily.nrrd {ON_BOTH} --preset fast --guided-by Bladder --inverse",
     ),
     "check": (PAIR | BOTH | {"transform": "dvf.nrrd"}, f"check ct.nrrd daily.nrrd {ON_BOTH} --transform dvf.nrrd"),
+    "commission": ({"fixed": "ct.nrrd", "preset": "fast"}, "commission ct.nrrd --preset fast"),
     "certainty": (
         BOTH | {"reference": "ct.nrrd", "transform": "dvf.nrrd", "boundary_mismatch": True, "max_radius_mm": 9},
         f"certainty --reference ct.nrrd --transform dvf.nrrd {ON_BOTH} --boundary-mismatch --max-radius 9",
@@ -61,12 +62,18 @@ JOBS = {
     ),
     "train_dose": ({"folder": "patients", "steps": 1, "crop_voxels": 32}, "train dose patients --steps 1 --crop 32"),
 }
-SLOW = ("register", "demo", "impact_map", "predict", "train_registration", "train_dose")
+SLOW = ("register", "commission", "demo", "impact_map", "predict", "train_registration", "train_dose")
 # A job, what is wrong as arguments and as further words of its command, and the cause
 REFUSALS = [
-    ("register", {"preset": "slow"}, "--preset slow", "the preset must be one of fast, default, accurate, not 'slow'"),
+    (
+        "register",
+        {"preset": "slow"},
+        "--preset slow",
+        "the preset must be one of rigid, fast, default, accurate, not 'slow'",
+    ),
     ("register", {"structures": "elsewhere.seg.nrrd"}, "--structures elsewhere.seg.nrrd", "different DICOM frames"),
     ("check", {"transform": "back.nrrd"}, "--transform back.nrrd", "leads the wrong way"),
+    ("commission", {"alignment": "loose"}, "--alignment loose", "the alignment must be one of"),
     ("certainty", {"max_radius_mm": 201}, "--max-radius 201", "the maximum radius must be 0 to 200 mm, not 201"),
     ("propagate", {"transform": "back.nrrd"}, "--transform back.nrrd", "made with the reference as its moving image"),
     ("propagate", {"dose": "elsewhere.nrrd"}, "--dose elsewhere.nrrd", "the transform's moving image and the dose lie"),

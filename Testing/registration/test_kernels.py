@@ -1,11 +1,13 @@
 """Each compiled kernel and its twin, with their gradients, against the same formula in plain torch."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
-from doseconfidence.registration.kernels import features, launch, portable, regularity
+from doseconfidence.registration.kernels import features, launch, portable, regularity, semiglobal
 from doseconfidence.registration.kernels.cost_volume import cost_volume, offsets_within
 from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.kernels.intensity import block_moments, edge_alignment, squared_correlation
@@ -152,13 +154,31 @@ def test_the_normalised_gradient_field():
     assert_same(lambda warped: edge_alignment(fixed, warped, weight, 0.1), reference, torch.rand(SHAPE))
 
 
-def test_diffusion_and_bending():
+def test_diffusion_and_bending_count_less_under_shear_and_more_in_bone():
+    bone = torch.rand(SHAPE)
+
     def reference(field):
         steps = [field.diff(dim=n, prepend=field.narrow(n, 0, 1), append=field.narrow(n, -1, 1)) for n in range(3)]
-        laplacian = sum(step.diff(dim=n) for n, step in enumerate(steps))
-        return 0.7 * sum(step.square().sum() for step in steps) + 0.2 * laplacian.square().sum()
+        sides = [[step.narrow(n, first, SHAPE[n]) for first in (0, 1)] for n, step in enumerate(steps)]
+        shear = sum(((before + after) / 2).square().sum(3) for before, after in sides).detach()
+        slopes = sum(each.square().sum(3) for pair in sides for each in pair) / 2
+        curvature = sum(after - before for before, after in sides).square().sum(3)
+        return ((bone + 1 / (1 + shear / regularity.SLIDING_SHEAR**2)) * (0.7 * slopes + 0.2 * curvature)).sum()
 
-    assert_same(lambda field: regularity.roughness(field, 0.7, 0.2), reference, a_field(1))
+    assert_same(lambda field: regularity.roughness(field, 0.7, 0.2, bone), reference, a_field(0.3))
+
+
+def test_semiglobal_paths_agree_with_a_plain_dynamic_programme():
+    costs, offsets = torch.rand(3, 4, 5, 27), semiglobal.cube_offsets(1)
+    apart = np.abs(offsets[:, None] - offsets).sum(2)
+    penalties, expected = np.select([apart == 0, apart == 1], [0, 0.1], 0.3), np.zeros(costs.shape)
+    for axis, step in itertools.product(range(3), (1, -1)):
+        own, summed = (np.moveaxis(each, axis, 0)[::step] for each in (costs.numpy(), expected))
+        path = np.zeros_like(own[0])
+        for n in range(len(own)):
+            path = own[n] + (path[..., None] + penalties).min(2) - path.min(2, keepdims=True)
+            summed[n] += path
+    np.testing.assert_allclose(semiglobal.path_costs(costs, 0.1, 0.3), expected, atol=1e-3)
 
 
 def test_the_jacobian_barrier():

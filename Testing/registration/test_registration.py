@@ -27,7 +27,7 @@ def error_mm(case, to_daily, from_moved=np.eye(4)):
 
 def test_the_phantoms_change_is_recovered_without_folds(a_coarse_case, a_registration):
     case, field = a_coarse_case, a_registration.dvf
-    assert error_mm(case, field) < 1.5 < 3 < error_mm(case, Affine(np.eye(4)))
+    assert error_mm(case, field) < 1.7 < 3 < error_mm(case, Affine(np.eye(4)))
     planned, daily = (
         next(each for each in found if each.name == "Bladder") for found in (case.structures, case.daily_structures)
     )

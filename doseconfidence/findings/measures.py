@@ -11,6 +11,10 @@ class Measure(StrEnum):
     MDA = "Mean surface distance (mm)"
     TRE = "Mean landmark error (mm)"
     CONSISTENCY = "Mean inverse consistency (mm)"
+    KNOWN_P95 = "Error at the 95th percentile (mm)"
+    KNOWN_MAX = "Greatest error (mm)"
+    AXIS_ERROR = "Greatest error along an axis (voxels)"
+    """These three are against a known transform."""
 
 
 def with_abbreviation(label: str) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 
 from doseconfidence.errors import InputError
 from doseconfidence.settings import AccumulationSettings, Guided
+from doseconfidence.settings.limits import MAX_RADIUS_MM
 from doseconfidence.space import DoseMetadata, Grid, ImageIdentity, TransformMetadata
 from doseconfidence.space.dose_metadata import OPTIONAL_NUMBERS, Derivation, Predictor, Scale, Statistic, Summation
 
@@ -155,7 +156,9 @@ def transform_header(metadata: TransformMetadata) -> dict[str, str]:
     frames = {FRAME_KEY: metadata.fixed.frame, MOVING_FRAME_KEY: metadata.moving.frame}
     record = {"fixed": metadata.fixed.checksum, "moving": metadata.moving.checksum, **asdict(metadata.guided)}
     record |= {"fixed_grid": metadata.fixed.grid, "moving_grid": metadata.moving.grid}
-    record |= {name: getattr(metadata, name) for name in ("passed_checks", "failed_checks", "is_inverse")}
+    record |= {
+        name: getattr(metadata, name) for name in ("passed_checks", "failed_checks", "mismatches_mm", "is_inverse")
+    }
     return versioned(frames | {TRANSFORM_KEY: json.dumps(record) if any(record.values()) else ""})
 
 
@@ -169,7 +172,10 @@ def transform_metadata_in(header: Header) -> TransformMetadata:
         )
         passed, failed = (tuple(map(str, record.get(key, ()))) for key in ("passed_checks", "failed_checks"))
         guided = Guided(**{each.name: record[each.name] for each in fields(Guided) if each.name in record})
-        return TransformMetadata(fixed, moving, guided, passed, failed, bool(record.get("is_inverse")))
+        mismatches_mm = tuple((str(name), float(mm)) for name, mm in record.get("mismatches_mm", ()))
+        if not all(0 <= mm < MAX_RADIUS_MM for _, mm in mismatches_mm):
+            raise ValueError
+        return TransformMetadata(fixed, moving, guided, passed, failed, mismatches_mm, bool(record.get("is_inverse")))
 
 
 def header_in(text: str | bytes) -> dict[str, str]:

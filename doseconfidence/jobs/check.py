@@ -35,6 +35,9 @@ class CheckJob(Job["CheckResult"], Guided, Pair):
     reverse: Annotated[
         "TransformInput | None", Input(Kind.TRANSFORM, "a second registration, from the moving scan to the fixed one")
     ] = None
+    known: Annotated[
+        "TransformInput | None", Input(Kind.TRANSFORM, "the true transform, as of a digital phantom, to compare with")
+    ] = None
 
     def compute(self, read: "Inputs", progress: Progress) -> "CheckResult":
         from doseconfidence import registration
@@ -52,7 +55,9 @@ class CheckJob(Job["CheckResult"], Guided, Pair):
                 raise InputError(
                     "a transform's own inverse cannot check it; register the scans the other way for the reverse"
                 )
-        found = registration.check(fixed, moving, transform, counterparts, reverse, self.settings(Guided), progress)
+        truth = None if self.known is None else read.transform(self.known, *frames, "known transform")
+        guided = self.settings(Guided)
+        found = registration.check(fixed, moving, transform, counterparts, reverse, guided, progress, truth)
         return CheckResult(**vars(found), fixed=fixed, moving=moving)
 
 

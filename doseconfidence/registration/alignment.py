@@ -1,54 +1,30 @@
-"""Rigid and affine alignment: an exhaustive search for the shift, then descent."""
+"""Rigid and affine alignment: a search for the pose, then descent."""
 
 import numpy as np
 import torch
-from scipy import fft
 
 from doseconfidence.errors import InputError
 from doseconfidence.registration.descent import descend
-from doseconfidence.registration.kernels.features import DESCRIPTORS, WEIGHT
+from doseconfidence.registration.pose import FLIPS, GlobalMatch, Shifts, agreement, best_local_correlations, turns
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan
 from doseconfidence.registration.similarity import Similarity
-from doseconfidence.runtime.progress import Progress
-from doseconfidence.space import IDENTITY, Affine, Array, Grid
+from doseconfidence.runtime.progress import Progress, span
+from doseconfidence.space import IDENTITY, Affine
 
 _MAX_VOXELS = 400_000
-_MIN_OVERLAP_PROPORTION = 0.2
-# Aligned scans of one patient reach 0.4 to 0.9, of two body parts about 0.2, and noise 0.01.
-_MIN_CORRELATION = 0.15
-
-
-def _centred_descriptors(scan: Scan, grid: Grid, affine: Affine = IDENTITY) -> tuple[Array, Array]:
-    features = scan.features(grid, affine, anatomy_only=True).numpy()
-    weight, descriptors = features[..., WEIGHT], features[..., :DESCRIPTORS]
-    descriptors = descriptors - descriptors.mean(3, keepdims=True)
-    descriptors -= np.tensordot(weight, descriptors, 3) / max(weight.sum(), 1)
-    return np.moveaxis(descriptors, 3, 0) * weight, weight
-
-
-def best_shift(fixed: Scan, moving: Scan, level: Level) -> Affine:
-    """The translation, among all, at which the descriptors correlate most significantly."""
-    corners = level.grid.to_index(moving.anatomy.grid.corners_mm)
-    first, last = corners.min(0) - 1, corners.max(0) + 1
-    moving_grid = level.grid.window(first, tuple(np.ceil(last - first + 1).astype(int)[::-1]))
-    fixed_field, fixed_weight = _centred_descriptors(fixed, level.grid)
-    moving_field, moving_weight = _centred_descriptors(moving, moving_grid)
-    shape = [fft.next_fast_len(a + b, True) for a, b in zip(level.grid.shape, moving_grid.shape, strict=True)]
-
-    def correlated(in_fixed: Array, in_moving: Array) -> Array:
-        pairs = zip(in_fixed.reshape(-1, *level.grid.shape), in_moving.reshape(-1, *moving_grid.shape), strict=True)
-        return fft.irfftn(sum(fft.rfftn(a, shape).conj() * fft.rfftn(b, shape) for a, b in pairs), shape)
-
-    overlap = correlated(fixed_weight, moving_weight).clip(min=0)
-    energy = correlated((fixed_field**2).sum(0), moving_weight) * correlated(fixed_weight, (moving_field**2).sum(0))
-    score = correlated(fixed_field, moving_field) * np.sqrt(overlap / energy.clip(min=1e-3))
-    score[overlap < _MIN_OVERLAP_PROPORTION * overlap.max()] = -np.inf
-    peak = np.array(np.unravel_index(score.argmax(), shape))
-    shift = np.where(peak < moving_grid.shape, peak, peak - shape)[::-1]
-    matrix = np.eye(4)
-    matrix[:3, 3] = moving_grid.to_lps(shift)[0] - level.grid.origin_mm
-    return Affine(matrix)
+# Aligned scans of one patient correlate by 0.4 to 0.9, and noise by 0.01. Two body parts reach 0.6 in a small overlap.
+_LEAST_CORRELATION, _PLAIN_CORRELATION, _PLAIN_OVERLAP = 0.15, 0.6, 0.6
+_FINE_CORRELATION = 0.65
+"""At the second level. It vouches for a phantom that is too plain to have distinct matches."""
+# The `agreement` of a CT with a poor CBCT is over 0.1, and of two CTs over 0.3. That of a wrong pose is under 0.07.
+_LEAST_AGREEMENT, _CHANCE_BLOCKS, _MOST_ASKED_AGREEMENT = 0.05, 60, 0.3
+_SURE_MARGIN = 0.04
+_TURNS_TRIED = 3
+_RIVAL_RATIO = 1.02
+"""A body's outline also fits when it is flipped, but then less significantly than when it is right."""
+_SMALL_OVERLAP = 0.25
+_MOST_BREATHING_MM = 25
 
 
 def _refined(fixed: Scan, moving: Scan, affine: Affine, level: Level, rigid: bool, steps: int, step: float) -> Affine:
@@ -73,24 +49,82 @@ def _refined(fixed: Scan, moving: Scan, affine: Affine, level: Level, rigid: boo
     return Affine(affine.matrix @ centred.index_to_lps @ found @ centred.lps_to_index)
 
 
+def _margin(fixed: Scan, moving: Scan, affine: Affine, level: Level) -> float:
+    """By which the scans agree better than a wrong pose could."""
+    proportion, blocks = agreement(fixed, moving, affine, level)
+    return proportion - min(_LEAST_AGREEMENT + _CHANCE_BLOCKS / max(blocks, 1), _MOST_ASKED_AGREEMENT)
+
+
+def _pose(fixed: Scan, moving: Scan, levels: list[Level], progress: Progress) -> Affine:
+    """The scans' own orientation is taken wherever it convinces, so that a symmetric phantom is not turned."""
+    coarse, fine, shifts = levels[0], levels[:2][-1], Shifts(fixed, moving, levels[0])
+
+    def refined(affine: Affine) -> Affine:
+        return _refined(fixed, moving, affine, coarse, True, 40, 0.4)
+
+    significance, start = shifts.best()
+    first, flips = refined(start), [Shifts(fixed, moving, coarse, each).best()[0] for each in FLIPS]
+    match, is_unrivalled = GlobalMatch.of(fixed, moving, first, coarse), max(flips) < _RIVAL_RATIO * significance
+    is_plain = match.correlation > _PLAIN_CORRELATION and match.overlap > _PLAIN_OVERLAP
+    if is_plain and is_unrivalled:
+        return first
+    margins = {first: _margin(fixed, moving, first, fine)}
+    is_plain = is_plain or GlobalMatch.of(fixed, moving, first, fine).correlation > _FINE_CORRELATION
+    if is_plain:
+        margins[first] = max(margins[first], 2 * _SURE_MARGIN)
+    if margins[first] > _SURE_MARGIN and is_unrivalled:
+        return first
+    turned: list[tuple[float, Affine]] = []
+    for turn in (every_turn := list(turns())):
+        progress(0.7 * len(turned) / len(every_turn), "Searching for the pose")
+        turned.append(Shifts(fixed, moving, coarse, turn).best())
+    likeliest = sorted(turned, key=lambda each: -each[0])[:_TURNS_TRIED]
+    for number, each in enumerate(others := [*shifts.with_small_overlap(), *(refined(each) for _, each in likeliest)]):
+        progress(0.7 + 0.3 * number / len(others), "Searching for the pose")
+        margins[each] = _margin(fixed, moving, each, fine) - _SURE_MARGIN  # the best of many may be chance
+    if margins[best := max(margins, key=lambda each: margins[each])] <= 0:
+        raise InputError(
+            "the two images have no anatomy in common that matches in any pose; if they do share some, "
+            "give an initial transform, or the alignment none"
+        )
+    return _refined(fixed, moving, best, fine if fine.grid.voxel_count <= _MAX_VOXELS else coarse, True, 40, 0.4)
+
+
 def align(
     fixed: Scan, moving: Scan, levels: list[Level], rigid: bool, progress: Progress, start: Affine | None = None
 ) -> Affine:
     progress(0, "Aligning")
-    affine = _refined(fixed, moving, start or best_shift(fixed, moving, levels[0]), levels[0], True, 40, 0.4)
-    for number, level in enumerate(levels[:2]):
-        progress((number + 1) / 3, "Aligning")
+    if start:
+        affine = _refined(fixed, moving, start, levels[0], True, 40, 0.4)
+    else:
+        affine = _pose(fixed, moving, levels, span(progress, 0, 0.5))
+    fixed.end_at(moving.grid.moved(np.linalg.inv(affine.matrix)))
+    moving.end_at(fixed.grid.moved(affine.matrix))
+    # A stretch that fits a small overlap would be carried over the whole scan, and its coarse level says little.
+    is_small = GlobalMatch.of(fixed, moving, affine, levels[0]).overlap < _SMALL_OVERLAP
+    for number, level in list(enumerate(levels[:2]))[is_small:]:
+        progress((number + 2) / 4, "Aligning")
         if level.grid.voxel_count <= _MAX_VOXELS:
-            affine = _refined(fixed, moving, affine, level, rigid, 25, 0.15)
+            affine = _refined(fixed, moving, affine, level, rigid or is_small, 25, 0.15)
     return affine
 
 
+def is_partly_at_rest(fixed: Scan, moving: Scan, affine: Affine, level: Level) -> bool:
+    """Whether some anatomy matches better as the scans lie than any does under `affine`.
+
+    So it is with the spine in two phases of breathing. An alignment follows the liver, and leaves nothing in its place.
+    """
+    centre_mm = fixed.anatomy.points_mm().mean(0, keepdims=True)
+    if np.linalg.norm(affine.map_points(centre_mm) - centre_mm) > _MOST_BREATHING_MM:
+        return False
+    as_they_lie, aligned = best_local_correlations(fixed, moving, (IDENTITY, affine), level)
+    return as_they_lie > aligned
+
+
 def require_common_anatomy(fixed: Scan, moving: Scan, affine: Affine, level: Level) -> None:
-    """The descriptors must correlate where the two anatomies overlap."""
-    fixed_field, fixed_weight = _centred_descriptors(fixed, level.grid)
-    moving_field, moving_weight = _centred_descriptors(moving, level.grid, affine)
-    if not (fixed_weight * moving_weight).any():
+    """The least that is asked even of scans that the user has aligned."""
+    match = GlobalMatch.of(fixed, moving, affine, level)
+    if not match.overlap:
         raise InputError("the two images do not overlap as they are positioned; let them be aligned first")
-    energy = (fixed_field**2 * moving_weight).sum() * (moving_field**2 * fixed_weight).sum()
-    if (fixed_field * moving_field).sum() < _MIN_CORRELATION * np.sqrt(energy + 1e-6):
+    if match.correlation < _LEAST_CORRELATION:
         raise InputError("the two images have no anatomy in common, or one holds only noise")

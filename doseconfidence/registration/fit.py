@@ -6,15 +6,14 @@ from contextlib import contextmanager
 import torch
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.registration.alignment import align, require_common_anatomy
+from doseconfidence.registration.alignment import align, is_partly_at_rest, require_common_anatomy
 from doseconfidence.registration.evidence import Evidence, evidence_of
 from doseconfidence.registration.guidance import Counterparts, Start
 from doseconfidence.registration.guidance_loss import Guides, Surface
-from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.network.inference import NetworkEstimate, network_in
 from doseconfidence.registration.presets import PRESETS
-from doseconfidence.registration.pyramid import Level, levels_for
-from doseconfidence.registration.refinement import refine
+from doseconfidence.registration.pyramid import levels_for
+from doseconfidence.registration.refinement import deformation_of, refine
 from doseconfidence.registration.scan import Scan
 from doseconfidence.runtime.progress import Progress, span
 from doseconfidence.settings import RegistrationSettings
@@ -62,18 +61,23 @@ def fit(
                 "transform, or the alignment none"
             )
         # A stretch that fits a small region would be carried over the whole scan.
-        is_rigid = bool(settings.alignment == "rigid" or start.fixed_mask or start.moving_mask)
+        is_rigid = bool(settings.is_rigid or settings.alignment == "rigid" or start.fixed_mask or start.moving_mask)
         affine = align(fixed, moving, levels, is_rigid, span(progress, 0, 0.15), initial)
+        if not (initial or settings.is_rigid) and is_partly_at_rest(
+            fixed, moving, affine, preset.searched_level(levels)
+        ):
+            affine = IDENTITY
     require_common_anatomy(fixed, moving, affine, levels[0])
+    if settings.is_rigid:
+        levels = levels[: levels.index(preset.searched_level(levels)) + 1]
     progress(0.15, "Running the network")
     estimate = NetworkEstimate.of(network, fixed, moving, affine, levels[0])
     refined = refine(fixed, moving, affine, levels, estimate.velocity, preset, guides, span(progress, 0.2, 0.95))
 
-    def deformation(velocity: torch.Tensor, level: Level, squarings: int) -> Deformation:
-        coefficients = (each.numpy()[..., :3] for each in (velocity, exponential(velocity, squarings)))
-        return Deformation.on_knots(affine, next(coefficients), next(coefficients), level.knots, fixed_image.grid)
-
     progress(0.95, "Estimating the error")
-    found = deformation(refined.velocity, levels[-1], SQUARINGS)
-    earlier = deformation(refined.rougher, levels[-1], 3), deformation(estimate.velocity, levels[0], 3)
-    return found, evidence_of(*refined.matched, found.displacement, [each.displacement for each in earlier], estimate)
+    found = deformation_of(refined.velocity, levels[-1], affine, fixed_image.grid, SQUARINGS)
+    of_network = deformation_of(estimate.velocity, levels[0], affine, fixed_image.grid, 3)
+    evidence = evidence_of(refined, found.displacement, of_network.displacement)
+    if settings.is_rigid:  # the deformation served only to show how far from rigid the pair is
+        found = deformation_of(torch.zeros_like(estimate.velocity), levels[0], affine, fixed_image.grid, 0)
+    return found, evidence

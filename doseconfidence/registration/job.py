@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from doseconfidence.dvh import Status
-from doseconfidence.registration.edge_correlation import edge_decorrelation
 from doseconfidence.registration.folding import jacobian_determinants
 from doseconfidence.registration.guidance import Counterparts, Start
 from doseconfidence.registration.quality import carried, quality_of
@@ -49,7 +48,9 @@ def _metadata(fixed: Volume, moving: Volume, settings: RegistrationSettings, qua
         tuple(str(each) for each in quality.checks if each.status is status) for status in (Status.MET, Status.VIOLATED)
     )
     images = (ImageIdentity.of(each) for each in (fixed, moving))
-    return TransformMetadata(next(images), next(images), Guided() | settings, passed, failed)
+    return TransformMetadata(
+        next(images), next(images), Guided() | settings, passed, failed, tuple(quality.mismatches_mm.items())
+    )
 
 
 def register(
@@ -77,8 +78,10 @@ def register(
     quality = quality_of(deformation, determinants, fixed, moving.grid, counterparts, settings, progress=checking)
     del determinants
     structures = [carried(each, dvf, fixed.grid) for each in counterparts.moving_structures]
-    in_both_mm = evidence.grid.points_mm()[evidence.is_in_both.ravel()]
-    certainty = radius_from(evidence, fixed.grid, edge_decorrelation(fixed, moving, dvf, in_both_mm))
+    mismatches_mm = {
+        counterparts.pair(name, "a check")[0] if name else None: mm for name, mm in quality.mismatches_mm.items()
+    }
+    certainty = radius_from(evidence, fixed.grid, moving.grid, settings.is_rigid, mismatches_mm)
     warped = moving.resampled(fixed.grid, dvf)
     metadata = _metadata(fixed, moving, settings, quality)
     deformation, dvf = replace(deformation, metadata=metadata), replace(dvf, metadata=metadata)

@@ -13,6 +13,7 @@ DIFFUSION_WEIGHT = 0.3
 BENDING_WEIGHT = 3.0
 KINETIC_WEIGHT_PER_MM2 = 1e-6
 BARRIER_WEIGHT = 1.0
+BONE_WEIGHT = 3.0
 # The stored field gets ten. The last five hardly move it, and would slow every step.
 _SQUARINGS = 5
 
@@ -20,12 +21,13 @@ _SQUARINGS = 5
 class PairLoss:
     """Velocities and displacements are coefficients on the level's knots, in knot units."""
 
-    def __init__(self, similarity: Similarity, level: Level, stiffness: float = 1) -> None:
-        """`stiffness` scales the bending energy."""
+    def __init__(self, similarity: Similarity, level: Level, stiffness: float = 1, bone: Tensor | None = None) -> None:
+        """`stiffness` scales the bending energy. `bone` is its proportion at each knot."""
         self.similarity, self._stiffness = similarity, stiffness
         self.at_voxels, self.at_blocks = level.spline_at_voxels(), level.spline_at_voxels(stride=2)
         anatomy = torch.nn.functional.avg_pool3d(similarity.fixed_weight[None], 2)[0]
         self.anatomy = torch.nn.functional.pad(anatomy, (1, 2) * 3)
+        self._bone = torch.zeros_like(self.anatomy) if bone is None else BONE_WEIGHT * bone
         self._kinetic = (
             (1 - self.anatomy[..., None]) * KINETIC_WEIGHT_PER_MM2 * (VOXELS_PER_KNOT * level.spacing_mm) ** 2
         )
@@ -34,7 +36,7 @@ class PairLoss:
         """The image terms and penalties, and the displacement."""
         displacement = exponential(velocity, _SQUARINGS)
         penalty = (
-            roughness(velocity, DIFFUSION_WEIGHT, self._stiffness * BENDING_WEIGHT)
+            roughness(velocity, DIFFUSION_WEIGHT, self._stiffness * BENDING_WEIGHT, self._bone)
             + (self._kinetic * velocity * velocity).sum()
         )
         penalty = penalty + BARRIER_WEIGHT * jacobian_barrier(displacement)

@@ -1,6 +1,11 @@
 """How much work each preset spends."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from doseconfidence.registration.pyramid import Level
 
 
 @dataclass(frozen=True)
@@ -10,15 +15,20 @@ class Preset:
     iterations: tuple[int, ...]
     """For each level from the finest; the last also holds for all coarser ones."""
     descriptor_voxels: int
-    """Between scans of like contrast, a level with more voxels is matched by local correlation alone."""
+    """The finest level with at most so many is searched. Between scans of like contrast, a finer one is matched by
+    local correlation alone."""
 
     def steps(self, level_count: int) -> list[int]:
         """Coarsest first."""
         return [self.iterations[min(finer, len(self.iterations) - 1)] for finer in reversed(range(level_count))]
 
+    def searched_level(self, levels: Sequence["Level"]) -> "Level":
+        return [levels[0], *(each for each in levels if each.grid.voxel_count <= self.descriptor_voxels)][-1]
+
 
 PRESETS = {
+    "rigid": Preset(1_500_000, (10, 30), 400_000),
     "fast": Preset(300_000, (12, 25), 100_000),
-    "default": Preset(1_500_000, (18, 25, 40), 400_000),
+    "default": Preset(1_500_000, (18, 20, 40), 400_000),
     "accurate": Preset(6_000_000, (30, 50, 80), 400_000),
 }

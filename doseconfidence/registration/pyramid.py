@@ -31,6 +31,14 @@ def _spline(shape: tuple[int, ...], knots_shape: tuple[int, ...], stride: int) -
     return Separable([first * VOXELS_PER_KNOT, *others])
 
 
+def at_knots(of_blocks: Array) -> Array:
+    """From (k, j, i, channels) on a level's blocks of eight voxels to its knots, which lie on their corners."""
+    values = np.pad(of_blocks, [(2, 2)] * 3 + [(0, 0)], mode="edge")
+    for _ in range(3):
+        values = np.moveaxis((values[1:] + values[:-1]) / 2, 0, 2)
+    return np.ascontiguousarray(values)
+
+
 @dataclass(frozen=True, eq=False)
 class Level:
     grid: Grid
@@ -45,6 +53,11 @@ class Level:
         """A B-spline lattice whose second knots lie on the grid's faces."""
         shape = tuple(size // VOXELS_PER_KNOT + 3 for size in self.grid.shape)
         return self.grid.window(-0.5 - VOXELS_PER_KNOT, shape, VOXELS_PER_KNOT)
+
+    @cached_property
+    def blocks(self) -> Grid:
+        """Of eight voxels each."""
+        return self.grid.window(0.5, tuple(size // 2 for size in self.grid.shape), 2)
 
     def knot_positions(self) -> torch.Tensor:
         """(k, j, i, 3), in voxels."""

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from doseconfidence.dvh import matching
+from doseconfidence.dvh import Status, matching
 from doseconfidence.errors import InputError
+from doseconfidence.findings.measures import Measure
 from doseconfidence.registration.guidance import Counterparts
 from doseconfidence.registration.instruments import Continuity
-from doseconfidence.registration.tolerances import LandmarkCheck, Quality, StructureCheck
+from doseconfidence.registration.tolerances import LandmarkCheck, Quality, StructureCheck, ToleranceCheck
 from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import Guided
 from doseconfidence.space import IDENTITY, Array, Grid, Structure, Transform, Volume
@@ -17,6 +18,8 @@ from doseconfidence.space.structure import bounding_box
 from doseconfidence.space.transform import Inverse
 
 _MOST_POINTS = 100_000
+_KNOWN_TOLERANCES_MM = {Measure.KNOWN_P95: (0.95, 2), Measure.KNOWN_MAX: (1, 5)}
+"""For each, its quantile of the errors, and what TG-132 allows there."""
 
 
 def carried(structure: Structure, transform: Transform, grid: Grid) -> Structure:
@@ -63,6 +66,14 @@ def _overlap(
     return Overlap.of(own, other, grid, known) if seen_proportion else None, seen_proportion
 
 
+def _mean_jacobian(structure: Structure, transform: Transform) -> float | None:
+    points_mm = structure.points_mm()
+    points_mm = points_mm[:: 10 * len(points_mm) // _MOST_POINTS + 1]
+    slopes = [transform.map_points(points_mm + step) - transform.map_points(points_mm - step) for step in np.eye(3) / 2]
+    determinants = (slopes[0] * np.cross(slopes[1], slopes[2])).sum(1)
+    return None if np.isnan(determinants).all() else float(np.nanmean(determinants))
+
+
 def _structure_check(
     name: str, counterparts: Counterparts, transform: Transform, grids: tuple[Grid, Grid], guided: Guided
 ) -> StructureCheck:
@@ -79,15 +90,37 @@ def _structure_check(
         after,
         seen_proportion,
         "" if after else "it lies outside the view that the scans share",
+        _mean_jacobian(pair[0], transform),
+        pair[1].volume_cc / pair[0].volume_cc,
     )
+
+
+def _anatomy_mm(scan: Volume) -> Array:
+    """Some of its points. Air has no right answer."""
+    voxels = np.flatnonzero(scan.values >= scan.values.mean(dtype=float))
+    return scan.grid.to_lps(
+        np.transpose(np.unravel_index(voxels[:: len(voxels) // _MOST_POINTS + 1], scan.grid.shape)[::-1])
+    )
+
+
+def known_errors_mm(transform: Transform, known: Transform, fixed: Volume, moving: Grid) -> Array:
+    """(n, 3), in the anatomy that `known` leads into the moving scan."""
+    true_mm = known.map_points(points_mm := _anatomy_mm(fixed))
+    errors_mm = (transform.map_points(points_mm) - true_mm)[moving.contains(true_mm)]
+    return errors_mm[~np.isnan(errors_mm[:, 0])]
+
+
+def known_checks(errors_mm: Array, subject: str = "") -> list[ToleranceCheck]:
+    lengths_mm, checks = np.linalg.norm(errors_mm, axis=1), []
+    for measure, (proportion, tolerance_mm) in _KNOWN_TOLERANCES_MM.items():
+        found_mm = float(np.quantile(lengths_mm, proportion))
+        status, note = Status.MET if found_mm <= tolerance_mm else Status.VIOLATED, f"mean {lengths_mm.mean():.2f} mm"
+        checks.append(ToleranceCheck(measure, subject, None, found_mm, f"≤ {tolerance_mm}", status, note))
+    return checks
 
 
 def _round_trip_mm(transform: Transform, reverse: Transform, fixed: Volume) -> tuple[float, float]:
-    """In the anatomy: air has no right answer."""
-    voxels = np.flatnonzero(fixed.values >= fixed.values.mean(dtype=float))
-    points_mm = fixed.grid.to_lps(
-        np.transpose(np.unravel_index(voxels[:: len(voxels) // _MOST_POINTS + 1], fixed.grid.shape)[::-1])
-    )
+    points_mm = _anatomy_mm(fixed)
     apart_mm = np.linalg.norm(reverse.map_points(transform.map_points(points_mm)) - points_mm, axis=1)
     if np.isnan(apart_mm).all():
         raise InputError("the reverse transform is unknown wherever the transform leads")

@@ -7,29 +7,41 @@ import numpy as np
 from scipy import ndimage
 
 from doseconfidence.registration.evidence import Evidence
-from doseconfidence.space import CertaintyMap, Grid, Volume
+from doseconfidence.settings.limits import MAX_RADIUS_MM
+from doseconfidence.space import Array, CertaintyMap, Grid, Structure, Volume
+from doseconfidence.space.certainty import ESTIMATED_CONTAINMENT
 
-CONTAINMENT = 0.9
 WEIGHTS_FILE = Path(__file__).with_name("radius_weights.json")
-"""Of a quantile regression of the TRE's logarithm on the evidence. `make radius-weights` writes it."""
-REAL_SCANS_MM = 2.7
-"""What simulation cannot teach: real tissue changes between scans. TG-132 expects no better than 2 to 3 mm."""
-_EDGE_DECORRELATIONS = (0.025, 0.11)
-"""From a deformed copy with added noise, which gets none of that, to two CTs of one patient, which get all of it."""
-_LARGEST_MM = 30.0
+"""The radius is the root of the summed squares of these times their lengths. `make radius-weights` writes it."""
+REAL_SCANS = ("one millimetre", "voxel size")
+"""What simulation cannot teach: tissue changes between scans, and a landmark is no more exact than its voxel."""
+_UNSEEN_SLOPE = 0.5
+_MOST_IN_AIR_MM = 30.0
 _STEPS_PER_MM = 16
 
 
-def radius_from(evidence: Evidence, fixed: Grid, edge_decorrelation: float) -> CertaintyMap:
+def lengths_mm_of(evidence: Evidence, fixed: Grid, moving: Grid) -> dict[str, Array]:
+    sizes_mm = 1, np.cbrt(1000 * max(fixed.voxel_cc, moving.voxel_cc))
+    own = {name: np.full(evidence.grid.shape, mm) for name, mm in zip(REAL_SCANS, sizes_mm, strict=True)}
+    return own | evidence.lengths_mm
+
+
+def radius_from(
+    evidence: Evidence, fixed: Grid, moving: Grid, is_rigid: bool, mismatches_mm: dict[Structure | None, float]
+) -> CertaintyMap:
+    """It is at least each measured mismatch inside its structure, or for None everywhere."""
     weights = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
-    logarithm = weights["constant"] + sum(weights[name] * each for name, each in evidence.features.items())
-    radius_mm = np.exp(logarithm.clip(max=np.log(_LARGEST_MM)))
-    radius_mm = np.hypot(radius_mm, REAL_SCANS_MM * np.interp(edge_decorrelation, _EDGE_DECORRELATIONS, (0, 1)))
+    radius_mm = np.sqrt(sum((weights[name] * mm) ** 2 for name, mm in lengths_mm_of(evidence, fixed, moving).items()))
+    if is_rigid:  # the deformation that was left out, which half of the radius may lengthen
+        radius_mm = np.sqrt(radius_mm**2 + evidence.displacement_mm * (radius_mm + evidence.displacement_mm))
     # Beyond what both scans show, the mapping is only continued.
     unseen_mm = ndimage.distance_transform_edt(~evidence.is_in_both, evidence.grid.spacing_mm[::-1])
-    radius_mm = np.maximum(radius_mm, unseen_mm - evidence.grid.spacing_mm.max() / 2).clip(max=_LARGEST_MM)
-    on_fixed = Volume(radius_mm, evidence.grid).resampled(fixed, outside=_LARGEST_MM).values
+    radius_mm = np.maximum(radius_mm, _UNSEEN_SLOPE * unseen_mm)
+    radius_mm = radius_mm.clip(max=np.where(evidence.is_anatomy, MAX_RADIUS_MM - 1, _MOST_IN_AIR_MM))
+    on_fixed = Volume(radius_mm, evidence.grid).resampled(fixed, outside=_MOST_IN_AIR_MM).values
+    for structure, mismatch_mm in mismatches_mm.items():
+        np.maximum(on_fixed, mismatch_mm, out=on_fixed, where=structure.mask_on(fixed) if structure else True)
     on_fixed *= _STEPS_PER_MM  # finer steps would mean nothing, and would slow the writing of its file
     np.ceil(on_fixed, out=on_fixed)
     on_fixed /= _STEPS_PER_MM
-    return CertaintyMap(Volume(on_fixed, fixed), CONTAINMENT)
+    return CertaintyMap(Volume(on_fixed, fixed), ESTIMATED_CONTAINMENT)

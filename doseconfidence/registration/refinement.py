@@ -5,68 +5,87 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from doseconfidence.registration import discrete
 from doseconfidence.registration.descent import descend
+from doseconfidence.registration.gas import transient_gas
 from doseconfidence.registration.guidance_loss import GuidanceLoss, Guides
+from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.kernels.regularity import laplacian
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.loss import PairLoss
 from doseconfidence.registration.presets import Preset
-from doseconfidence.registration.pyramid import COST_VOLUME_MAX_VOXELS, Level
+from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan
 from doseconfidence.registration.similarity import Similarity
 from doseconfidence.runtime.progress import Progress, span
-from doseconfidence.space import Affine
+from doseconfidence.space import Affine, Deformation, Grid
 
 CORRESPONDENCE_WEIGHT = 1.0
 STEP_KNOTS = 0.3
-USUAL_BENDING = 0.085
-"""The median Laplacian of the velocity, in knot units, that one patient's scans stay under."""
-BENDING_POWER = 6
+USUAL_BENDING = 0.14
+"""The Laplacian of the velocity, in knot units, that a fifth of the anatomy stays under in one patient's scans."""
+BENDING_POWER = 10
 _SUPPLE_BELOW = 0.03
+_SEARCHED_STEPS = 0.75
+"""Of those of the descent at the same level."""
+_BONE_HU = (150, 350)
 
 
-def _refined_at(
-    level: Level,
-    similarity: Similarity,
-    guidance: GuidanceLoss | None,
-    start: torch.Tensor,
-    stiffness: float,
-    steps: int,
-    progress: Progress,
-) -> tuple[torch.Tensor, float]:
-    """The better velocity, and the stiffness for the next level.
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One level, made ready for descents."""
 
-    Two people's anatomies differ in far finer detail than two scans of one do. What bends much despite the stiffness
-    of this level will need to bend at the next.
-    """
-    pair_loss = PairLoss(similarity, level, stiffness)
-    # Steps are taken in a smooth basis, so that neighbouring knots move together where the image is featureless.
-    weights = np.array([1, 4, 1] if stiffness < _SUPPLE_BELOW else [1, 4, 6, 4, 1])
-    smooth = Separable.convolution(level.knots.shape, weights / weights.sum())
-    has_matches = similarity.has_descriptors and level.grid.voxel_count <= COST_VOLUME_MAX_VOXELS
-    correspondence = pair_loss.correspondence(start) if has_matches else None
+    level: Level
+    similarity: Similarity
+    guidance: GuidanceLoss | None
+    bone: torch.Tensor | None
 
-    def loss(change: torch.Tensor, completion: float) -> torch.Tensor:
-        progress(completion, f"Deforming at {level.spacing_mm:.1f} mm")
-        total, displacement = pair_loss(start + smooth(change))
-        # Whole-voxel matches lead the way, then leave the last fraction of a voxel to the image terms.
-        if correspondence is not None and completion < 0.5:
-            matching = correspondence(pair_loss.at_blocks(displacement))
-            total = total + CORRESPONDENCE_WEIGHT * (1 - 2 * completion) * matching
-        return total + guidance(pair_loss.at_blocks(displacement)) / similarity.total_weight if guidance else total
+    def descended(
+        self, start: torch.Tensor, steps: int, progress: Progress, stiffness: float = 1, follows_matches: bool = False
+    ) -> torch.Tensor:
+        level, similarity, guidance = self.level, self.similarity, self.guidance
+        pair_loss = PairLoss(similarity, level, stiffness, self.bone)
+        # Steps are taken in a smooth basis, so that neighbouring knots move together where the image is featureless.
+        weights = np.array([1, 4, 1] if stiffness < _SUPPLE_BELOW else [1, 4, 6, 4, 1])
+        smooth = Separable.convolution(level.knots.shape, weights / weights.sum())
+        correspondence = pair_loss.correspondence(start) if follows_matches else None
 
-    velocity = start + smooth(descend(loss, torch.zeros_like(start), steps, STEP_KNOTS))
-    bending = float(laplacian(velocity)[pair_loss.anatomy >= pair_loss.anatomy.max() / 2].norm(dim=1).median())
-    return velocity, (USUAL_BENDING / max(bending, USUAL_BENDING)) ** BENDING_POWER
+        def loss(change: torch.Tensor, completion: float) -> torch.Tensor:
+            progress(completion, f"Deforming at {level.spacing_mm:.1f} mm")
+            total, displacement = pair_loss(start + smooth(change))
+            # Whole-voxel matches lead the way, then leave the last fraction of a voxel to the image terms.
+            if correspondence is not None and completion < 0.5:
+                matching = correspondence(pair_loss.at_blocks(displacement))
+                total = total + CORRESPONDENCE_WEIGHT * (1 - 2 * completion) * matching
+            return total + guidance(pair_loss.at_blocks(displacement)) / similarity.total_weight if guidance else total
+
+        return start + smooth(descend(loss, torch.zeros_like(start), steps, STEP_KNOTS))
+
+    def stiffness_after(self, velocity: torch.Tensor) -> float:
+        """Two people's anatomies differ in fine detail everywhere. One patient's scans bend only in places."""
+        anatomy = PairLoss(self.similarity, self.level).anatomy
+        bending = float(np.quantile(laplacian(velocity)[anatomy >= anatomy.max() / 2].norm(dim=1).numpy(), 0.2))
+        return (USUAL_BENDING / max(bending, USUAL_BENDING)) ** BENDING_POWER
 
 
 @dataclass(frozen=True, eq=False)
 class Refinement:
     velocity: torch.Tensor
-    rougher: torch.Tensor
-    """Before the last level. Both are on that level's knots."""
-    matched: tuple[Level, Similarity]
-    """The finest level that had a cost volume."""
+    """On the last level's knots."""
+    searched: Stage
+    opinions: dict[str, torch.Tensor]
+    """Other displacements, by the way in which they were found, on the knots of the searched level."""
+
+
+def _bone(fixed: Scan, level: Level) -> torch.Tensor | None:
+    if not (hu := fixed.hounsfield(level.spacing_mm)):
+        return None
+    return torch.from_numpy(np.interp(hu.resampled(level.knots).values, _BONE_HU, (0, 1)).astype(np.float32))
+
+
+def deformation_of(velocity: torch.Tensor, level: Level, affine: Affine, domain: Grid, squarings: int) -> Deformation:
+    coefficients = (each.numpy()[..., :3] for each in (velocity, exponential(velocity, squarings)))
+    return Deformation.on_knots(affine, next(coefficients), next(coefficients), level.knots, domain)
 
 
 def refine(
@@ -80,21 +99,32 @@ def refine(
     progress: Progress,
 ) -> Refinement:
     """Improve `velocity`, which is on the first level's knots."""
-    steps, stiffness = preset.steps(len(levels)), 1.0
-    work = np.cumsum([0] + [(count + 1) * level.grid.voxel_count for count, level in zip(steps, levels, strict=True)])
-    similarity = Similarity.of(fixed, moving, affine, levels[0])
-    similarity.has_like_contrast = is_alike = similarity.shows_like_contrast()
-    matched = levels[0], similarity
+    steps, stiffness, searched = preset.steps(len(levels)), 1.0, preset.searched_level(levels)
+    work = [
+        (count + 1) * each.grid.voxel_count * (1 + (each is searched))
+        for count, each in zip(steps, levels, strict=True)
+    ]
+    done, is_alike, gas = np.cumsum([0, *work]) / sum(work), False, None
     for number, level in enumerate(levels):
-        if number:
-            velocity = level.subdivided(velocity)
-            is_plain = is_alike and level.grid.voxel_count > preset.descriptor_voxels
-            similarity = Similarity.of(fixed, moving, affine, level, is_plain)
-            similarity.has_like_contrast = is_alike
-        if similarity.has_descriptors and level.grid.voxel_count <= COST_VOLUME_MAX_VOXELS:
-            matched = level, similarity
-        guidance = GuidanceLoss(guides, affine, level) if guides else None
-        stage = span(progress, *work[number : number + 2] / work[-1])
-        rougher = velocity
-        velocity, stiffness = _refined_at(level, similarity, guidance, velocity, stiffness, steps[number], stage)
-    return Refinement(velocity, rougher, matched)
+        velocity, own = level.subdivided(velocity) if number else velocity, span(progress, *done[number : number + 2])
+        is_fine = level.spacing_mm < searched.spacing_mm
+        if level is searched:
+            gas = transient_gas(fixed, moving, deformation_of(velocity, level, affine, level.grid, 3), level.grid)
+        similarity = Similarity.of(fixed, moving, affine, level, is_fine and is_alike, gas)
+        is_alike = is_alike if number else similarity.shows_like_contrast()
+        similarity.has_like_contrast = is_alike
+        stage = Stage(level, similarity, GuidanceLoss(guides, affine, level) if guides else None, _bone(fixed, level))
+        if level is not searched:
+            velocity = stage.descended(velocity, steps[number], own, stiffness, not is_fine)
+            continue
+        matches = discrete.searched(similarity)
+        descended = stage.descended(velocity, steps[number], span(own, 0, 0.5), follows_matches=True)
+        fewer = round(_SEARCHED_STEPS * steps[number])
+        stiffness = stage.stiffness_after(descended)
+        found = stage.descended(discrete.velocity_for(matches), fewer, span(own, 0.5, 0.9), stiffness)
+        velocity = discrete.fused(similarity, level, descended, found)
+        if level is levels[-1]:  # no finer level smooths the seams
+            velocity = stage.descended(velocity, fewer, span(own, 0.9, 1), stiffness)
+        opinions = {"descent": exponential(descended, 4), "refined search": exponential(found, 4), "search": matches}
+        searched_stage = stage
+    return Refinement(velocity, searched_stage, opinions)

@@ -20,6 +20,9 @@ _SHADING_VOXELS = 2
 _ANATOMY_ABOVE = 0.06
 _ANATOMY_VOXELS_ACROSS = 48
 _MIN_VOXELS_ACROSS = 4
+_TISSUE_ABOVE = 0.25
+_VIEW_RIM_VOXELS = 1
+_LEAST_PADDED_VOXELS, _MOST_IN_PADDING = 50, 0.01
 
 
 def _coarsened(volume: Volume, spacing_mm: float) -> Volume:
@@ -70,6 +73,14 @@ def _upright(volume: Volume) -> tuple[Array, Grid]:
     return values[:: step[2], :: step[1], :: step[0]], grid.window((grid.size - 1) * (step < 0), grid.shape, step)
 
 
+def _clipped(view: Grid, points_mm: Array) -> tuple[Array, Array]:
+    """The nearest points that lie safely inside `view`, and how far away they are."""
+    indices = view.to_index(points_mm)
+    shifts = indices.clip(_VIEW_RIM_VOXELS, view.size - 1 - _VIEW_RIM_VOXELS) - indices
+    shifts_mm = shifts @ view.index_to_lps[:3, :3].T
+    return points_mm + shifts_mm, np.linalg.norm(shifts_mm, axis=1)
+
+
 class Scan:
     def __init__(self, volume: Volume, mask: Structure | None = None) -> None:
         """Only what lies in `mask` is matched."""
@@ -103,8 +114,25 @@ class Scan:
             self._cylinder.repeat_outward(values)
         values -= low
         values /= high - low
+        self._hounsfield_range = (low, high) if is_ct else None
         self._full = Volume(values.clip(-0.5, 2, out=values), self.grid)
         self._blurred: dict[float, Volume] = {}
+        self._view: Grid | None = None
+
+    def end_at(self, view: Grid) -> None:
+        """Take `view` as its field of view, if it holds only padding beyond that, as after resampling a scan on `view`.
+
+        The padding's edge would be matched as skin.
+        """
+        points_mm = self.anatomy.grid.points_mm()
+        inner_mm, beyond_mm = _clipped(view, points_mm)
+        is_beyond = beyond_mm > (_VIEW_RIM_VOXELS + 2) * view.spacing_mm.max()
+        if np.count_nonzero(self._full.at(inner_mm[is_beyond]) > _TISSUE_ABOVE) < _LEAST_PADDED_VOXELS:
+            return
+        if np.nanmean(self._full.at(points_mm[is_beyond]) > _ANATOMY_ABOVE) > _MOST_IN_PADDING:
+            return
+        filled = self.grid.evaluate(lambda points_mm: np.nan_to_num(self._full.at(_clipped(view, points_mm)[0])))
+        self._full, self._blurred, self._view = Volume(filled, self.grid), {}, view
 
     def _blurred_for(self, spacing_mm: float) -> Volume:
         key = round(spacing_mm, 4)
@@ -112,6 +140,13 @@ class Scan:
             is_coarse = spacing_mm > 4 * self.grid.spacing_mm.min()
             self._blurred[key] = _coarsened(self._blurred_for(spacing_mm / 2) if is_coarse else self._full, spacing_mm)
         return self._blurred[key]
+
+    def hounsfield(self, spacing_mm: float) -> Volume | None:
+        """Blurred for that spacing, if it is a CT."""
+        if not self._hounsfield_range:
+            return None
+        (low, high), source = self._hounsfield_range, self._blurred_for(spacing_mm)
+        return Volume(low + (high - low) * source.values, source.grid)
 
     def sampled(self, grid: Grid, affine: Affine = IDENTITY, anatomy_only: bool = False) -> tuple[Array, Array]:
         """Intensity and weight on an isotropic `grid`, whose points `affine` maps into this scan."""
@@ -124,6 +159,9 @@ class Scan:
         if self._cylinder:
             depth_mm = grid.moved(affine.matrix).evaluate(self._cylinder.depth_mm)
             weight *= torch.from_numpy((depth_mm / spacing_mm - 0.5).clip(0, 1))
+        if view := self._view:
+            beyond_mm = grid.moved(affine.matrix).evaluate(lambda points_mm: _clipped(view, points_mm)[1])
+            weight *= torch.from_numpy(beyond_mm == 0)
         if self._mask:
             weight *= torch.from_numpy(self._mask.mask_on(grid, affine))
         if anatomy_only:

@@ -9,7 +9,7 @@ from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.warp import compare, resample
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import NOISE, Scan, features_of
-from doseconfidence.space import Affine
+from doseconfidence.space import Affine, Volume
 
 MIND_WEIGHT = 4.0
 CORRELATION_WEIGHT = 3.0
@@ -18,7 +18,7 @@ WINDOW_BLOCKS = (2, 4)
 """Correlation windows, in blocks of two voxels."""
 PLAIN_WEIGHT = 6.0
 """Of the correlation in the first window, where it stands alone."""
-_REACH_MM = 40
+_REACH_MM, _LEAST_MARGIN = 40, 10
 _LIKE_CONTRAST_PROPORTION = 0.93
 """Two CTs or two T1 scans reach 0.99; a CBCT with its gas and streaks reaches about 0.85 against a CT."""
 
@@ -53,9 +53,12 @@ class Similarity:
         affine: Affine,
         level: Level,
         is_plain: bool = False,
+        ignored: Volume | None = None,
     ) -> "Similarity":
-        margin = min(int(_REACH_MM / level.spacing_mm) + 2, 16)
+        margin = min(max(int(_REACH_MM / level.spacing_mm) + 2, _LEAST_MARGIN), 16)
         images = fixed.sampled(level.grid, anatomy_only=True), moving.sampled(level.padded(margin), affine)
+        if ignored:
+            images[0][1][ignored.resampled(level.grid, outside=0).values > 0.5] = 0
         tensors = [[*map(torch.from_numpy, each)] for each in images]
         first, second = (torch.stack(each, 3) if is_plain else features_of(*each) for each in tensors)
         return cls(first, second)

@@ -11,11 +11,14 @@ from doseconfidence.findings import Code, Finding
 from doseconfidence.findings.measures import Measure
 from doseconfidence.registration.instruments import Continuity
 from doseconfidence.space import Array, LandmarkPairs
+from doseconfidence.space.certainty import ESTIMATED_CONTAINMENT
 from doseconfidence.space.overlap import Overlap
 
 LEAST_DICE = 0.8
 CHECK_ADVICE = "Matching images do not prove a right mapping: check it on contours or landmarks."
 _LEAST_SEEN_PROPORTION = 0.5
+_MOST_MISMATCH_MM = 100.0
+"""Also that of a structure which has no surface left to compare."""
 _DEPENDENT = "not independent: it guided the registration"
 _UNPAIRED = "the other scan has no structure of this name"
 
@@ -30,6 +33,10 @@ class StructureCheck:
     seen_proportion: float = 0.0
     """Of the fixed structure, what the transform leads into the moving scan."""
     note: str = ""
+    mean_jacobian: float | None = None
+    """In the fixed structure: the factor by which the transform changes its volume."""
+    volume_ratio: float | None = None
+    """Of the moving structure to the fixed one, as they are drawn."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +64,11 @@ class ToleranceCheck:
         return f"{self.subject} {self.check}".strip()
 
 
+def failures_among(checks: Sequence[ToleranceCheck]) -> list[Finding]:
+    failed = (each for each in checks if each.status is Status.VIOLATED)
+    return [Code.OUT_OF_TOLERANCE(check=str(each), value=each.after or 0, tolerance=each.tolerance) for each in failed]
+
+
 @dataclass(frozen=True, eq=False)
 class Quality:
     tolerance_mm: float
@@ -72,6 +84,7 @@ class Quality:
     round_trip_mm: tuple[float, float] | None
     """The mean and the 95th percentile of inverse consistency, with a second transform that leads back."""
     continuity: Continuity
+    against_known: Sequence[ToleranceCheck] = ()
 
     def _checked(
         self, check: Measure, subject: str, values: Sequence[float | None], notes: list[str], can_pass: bool
@@ -134,14 +147,25 @@ class Quality:
             *([unpaired] if self.unpaired else []),
             self._of_landmarks(),
             self._checked(Measure.CONSISTENCY, "", [None, mean_mm], [trip], True),
+            *self.against_known,
         ]
 
     @property
     def failures(self) -> list[Finding]:
-        failed = (each for each in self.checks if each.status is Status.VIOLATED)
-        return [
-            Code.OUT_OF_TOLERANCE(check=str(each), value=each.after or 0, tolerance=each.tolerance) for each in failed
-        ]
+        return failures_among(self.checks)
+
+    @property
+    def mismatches_mm(self) -> dict[str, float]:
+        """What failed, and how large its errors are at least: by structure, and under "" for the landmarks."""
+        failed = {(each.check, each.subject) for each in self.checks if each.status is Status.VIOLATED}
+        found = {
+            each.name: each.after.percentile_95_mm
+            for each in self.structures
+            if each.after and failed & {(Measure.DSC, each.name), (Measure.MDA, each.name)}
+        }
+        if self.landmarks and (Measure.TRE, "") in failed:
+            found[""] = float(np.nanquantile(self.landmarks.after_mm, ESTIMATED_CONTAINMENT))
+        return {name: min(round(mm or np.inf, 2), _MOST_MISMATCH_MM) for name, mm in found.items()}
 
     @property
     def is_checked_on_anatomy(self) -> bool:

@@ -19,7 +19,7 @@ from doseconfidence.space.interpolation import nearest
 Painter = Callable[[Array], Array]
 """From (n, 3) points to (n, 3) colours between 0 and 1."""
 
-_PIXELS = 336
+_PIXELS, _ARROW_PIXELS = 336, 14
 # For each view: the LPS directions to the right and downward, and the letters at its left and top.
 _VIEWS = {
     "axial": ((1, 0, 0), (0, 1, 0), "R", "A"),
@@ -66,14 +66,18 @@ def legend(structures: Sequence[Structure]) -> list[Html]:
     ]
 
 
-def grey(image: Volume | None) -> Painter:
+def window_of(image: Volume) -> tuple[float, float]:
     """A CT gets a soft-tissue window; anything else spans its own values."""
+    some = image.values[::2, ::3, ::3].astype(np.float64)
+    low, high = (-250, 350) if some.min() < -800 else (float(some.min()), float(np.percentile(some, 99.5)))
+    return low, high if high > low else np.inf
+
+
+def grey(image: Volume | None) -> Painter:
     if image is None:
         return lambda points_mm: np.zeros((len(points_mm), 3))
-    some = image.values[::2, ::3, ::3].astype(np.float64)
-    low, high = (-250, 350) if some.min() < -800 else (some.min(), np.percentile(some, 99.5))
-    scale = 1 / (high - low) if high > low else 0
-    return lambda points_mm: np.nan_to_num((image.at(points_mm) - low) * scale).clip(0, 1)[:, None].repeat(3, 1)
+    low, high = window_of(image)
+    return lambda points_mm: np.nan_to_num((image.at(points_mm) - low) / (high - low)).clip(0, 1)[:, None].repeat(3, 1)
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,14 @@ def central_point_mm(points_mm: Array) -> Array:
     return points_mm[((points_mm - points_mm.mean(0)) ** 2).sum(1).argmin()]
 
 
-def slices(painter: Painter, framing: Framing, *caption: object, outlined: Sequence[Structure] = ()) -> Html:
+def slices(
+    painter: Painter,
+    framing: Framing,
+    *caption: object,
+    outlined: Sequence[Structure] = (),
+    arrows_mm: Painter | None = None,
+) -> Html:
+    """`arrows_mm` gives vectors, which are drawn to scale."""
     steps_mm = (np.arange(_PIXELS) - (_PIXELS - 1) / 2) * framing.width_mm / _PIXELS
     outlined = [each for each in outlined if each.volume_cc]
 
@@ -161,6 +172,13 @@ def slices(painter: Painter, framing: Framing, *caption: object, outlined: Seque
                 pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = _rgb(colour)
         image, encoded = Image.fromarray((pixels * 255).astype(np.uint8)), io.BytesIO()
         pen = ImageDraw.Draw(image)
+        if arrows_mm:
+            starts = np.indices((_PIXELS // _ARROW_PIXELS,) * 2).reshape(2, -1).T * _ARROW_PIXELS + _ARROW_PIXELS // 2
+            vectors_mm = arrows_mm(points_mm[starts[:, 1] * _PIXELS + starts[:, 0]]) @ np.transpose([right, down])
+            ends = starts + vectors_mm * _PIXELS / framing.width_mm
+            for line in np.hstack([starts, ends])[~np.isnan(ends[:, 0])].tolist():
+                pen.line(line, "#ffd030")
+                pen.ellipse((line[2] - 1, line[3] - 1, line[2] + 1, line[3] + 1), "#ff6020")
         pen.text((3, _PIXELS // 2), left_letter, "white")
         pen.text((_PIXELS // 2, 2), top_letter, "white")
         image.save(encoded, "PNG", compress_level=1)

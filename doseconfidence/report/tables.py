@@ -9,7 +9,7 @@ import numpy as np
 from doseconfidence.dvh import Curve, Evaluation
 from doseconfidence.impact import Impact, ImpactMap
 from doseconfidence.io.tables import Cell
-from doseconfidence.registration import Quality
+from doseconfidence.registration.tolerances import ToleranceCheck
 from doseconfidence.settings.limits import POSITION_COLUMNS
 from doseconfidence.uncertainty import Propagation
 
@@ -92,10 +92,10 @@ def patches_table(result: ImpactMap) -> Table:
     return Table(["leeway_mm", "first_crossed", *POSITION_COLUMNS], rows)
 
 
-def checks_table(quality: Quality) -> Table:
+def checks_table(checks: Sequence[ToleranceCheck]) -> Table:
     rows: list[list[Cell]] = [
         [str(each.check), each.subject, each.before, each.after, each.tolerance, str(each.status), each.note]
-        for each in quality.checks
+        for each in checks
     ]
     return Table(["check", "structure", "before", "after", "tolerance", "status", "note"], rows)
 

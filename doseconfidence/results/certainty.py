@@ -15,6 +15,7 @@ from doseconfidence.results.result import Result, Writer
 from doseconfidence.settings import CertaintySettings
 from doseconfidence.settings.limits import MAX_RADIUS_MM
 from doseconfidence.space import CertaintyMap, Structure, Volume
+from doseconfidence.uncertainty.kernels import kernel_for
 
 
 def radius_picture(
@@ -30,9 +31,10 @@ def radius_sentences(certainty: CertaintyMap | None, settings: CertaintySettings
     """Without a `certainty`, those for a sum."""
     proportion = f"{certainty.containment:.0%} of points" if certainty else "Points"
     radius = f"{certainty.constant_mm:.3g} mm" if certainty and certainty.constant_mm is not None else "the radius"
+    kernel = kernel_for(settings.kernel, certainty.containment if certainty else 1)
     sentences = [
         f"{proportion} are taken to have a target registration error (TRE) of at most {radius}, distributed "
-        f"by the {settings.kernel} kernel. All figures are only as right as that radius."
+        f"by the {kernel.name} kernel. All figures are only as right as that radius."
     ]
     if settings.structure_radii_mm:
         own = ", ".join(f"{radius_mm:g} mm in {name}" for name, radius_mm in settings.structure_radii_mm)

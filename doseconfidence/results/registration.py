@@ -7,34 +7,35 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import linalg
+from scipy.spatial.transform import Rotation
 
 from doseconfidence import io
 from doseconfidence.findings import Finding
 from doseconfidence.findings.measures import with_abbreviation
 from doseconfidence.registration import Check, Quality, Registration
 from doseconfidence.registration.instruments import STEPS_VOXELS
+from doseconfidence.registration.tolerances import ToleranceCheck
 from doseconfidence.report import tables
+from doseconfidence.report.comparison import checkerboard, overlay
 from doseconfidence.report.conclusions import quality_conclusion
 from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
-from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Painter, Wash, grey, slices
+from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Wash, grey, slices
 from doseconfidence.report.tables import Table
 from doseconfidence.report.wording import without_folders
 from doseconfidence.results.certainty import radius_picture
 from doseconfidence.results.result import Result, Writer
-from doseconfidence.space import CertaintyMap, DisplacementField, Grid, Volume
+from doseconfidence.space import Array, CertaintyMap, DisplacementField, Grid, Volume
 
 _ASSUMPTIONS = (
     "The transform leads from each point of the fixed image to its place in the moving one, and is unknown beyond "
     "the fixed image.",
-    "The anatomy deforms smoothly: tissue that slides, appears or vanishes is not modelled.",
+    "Organs may slide along each other, but nothing tears, appears or vanishes.",
     "Matching images do not prove a right mapping: check it on landmarks or contours.",
-    "The radius is calibrated on simulated deformations, and may be too small on real scans. Take the larger of it and "
-    "a margin, or rescale it to landmarks.",
+    "The radius is calibrated on the landmarks of three patients and on simulated deformations. It misses many of the "
+    "rare large errors, and bowel can move by more.",
 )
-
-
-def _overlay(fixed: Painter, moving: Painter) -> Painter:
-    return lambda points_mm: fixed(points_mm) * [1, 0, 1] + moving(points_mm) * [0, 1, 0]
+_ALIGNMENT_COLUMNS = ["shift_l_mm", "shift_p_mm", "shift_s_mm", "rotation_l_deg", "rotation_p_deg", "rotation_s_deg"]
 
 
 def _landmark_data(quality: Quality, certainty: CertaintyMap | None) -> list[dict[str, Any]]:
@@ -65,7 +66,7 @@ def _quality_data(quality: Quality, certainty: CertaintyMap | None = None) -> di
     }
 
 
-def _checks(quality: Quality) -> list[Html]:
+def checks_html(checks: Sequence[ToleranceCheck]) -> Html:
     def shown(value: float | None) -> object:
         return value if isinstance(value, int) else number(value)
 
@@ -79,17 +80,34 @@ def _checks(quality: Quality) -> list[Html]:
             badge(each.status),
             each.note,
         )
-        for each in quality.checks
+        for each in checks
     ]
-    columns = "Check", "Of", "Before", "After", "After AAPM TG-132", "", ""
-    return [banner(quality_conclusion(quality)), tag("h2", "Checks"), table(columns, rows)]
+    return table(("Check", "Of", "Before", "After", "After AAPM TG-132", "", ""), rows)
 
 
-def _before_and_after(fixed: Volume, moving: Volume, warped: Volume, framing: Framing) -> list[Html]:
+def _checks(quality: Quality) -> list[Html]:
+    return [banner(quality_conclusion(quality)), tag("h2", "Checks"), checks_html(quality.checks)]
+
+
+def _before_and_after(
+    fixed: Volume, moving: Volume, warped: Volume, dvf: DisplacementField, framing: Framing
+) -> list[Html]:
     backdrop = grey(fixed)
+
+    def offsets_mm(points_mm: Array) -> Array:
+        return dvf.map_points(points_mm) - points_mm
+
+    at_centre_mm = offsets_mm(framing.focus_mm[None])
     return [
-        slices(_overlay(backdrop, grey(moving)), framing, "Before: fixed in magenta, moving in green."),
-        slices(_overlay(backdrop, grey(warped)), framing, "After. Where like scans agree, they are grey."),
+        slices(overlay(backdrop, grey(moving)), framing, "Before: fixed in magenta, moving in green."),
+        slices(overlay(backdrop, grey(warped)), framing, "After. Where like scans agree, they are grey."),
+        slices(grey(checkerboard(fixed, warped)), framing, "Checkerboard: edges should run on from square to square."),
+        slices(
+            backdrop,
+            framing,
+            "Vectors, to scale, less the one at the centre. Each ends at its dot.",
+            arrows_mm=lambda points_mm: offsets_mm(points_mm) - at_centre_mm,
+        ),
     ]
 
 
@@ -100,12 +118,14 @@ def _details(quality: Quality, pairs: list[dict[str, Any]]) -> list[Html]:
             number(each.before.percentile_95_mm if each.before else None),
             number(each.after.percentile_95_mm),
             number(each.after.max_mm),
+            number(each.mean_jacobian),
+            number(each.volume_ratio),
         )
         for each in quality.structures
         if each.after
     ]
     points = [(each["label"], *map(number, list(each.values())[1:])) for each in pairs]
-    found = quality.continuity
+    found, distances = quality.continuity, ("HD95 before (mm)", "HD95 after (mm)", "Hausdorff after (mm)")
     instruments = [
         ("Divergence from the interpolation of its own voxel values", f"{found.divergence_mm:.2g} mm"),
         ("Energy above the grid's Nyquist frequency", f"{found.super_nyquist_proportion:.2g}"),
@@ -116,7 +136,7 @@ def _details(quality: Quality, pairs: list[dict[str, Any]]) -> list[Html]:
     ]
     return [
         *(
-            [table(("Structure", "HD95 before (mm)", "HD95 after (mm)", "Hausdorff after (mm)"), surfaces)]
+            [table(("Structure", *distances, "Mean Jacobian", "Volume, moving over fixed"), surfaces)]
             if surfaces
             else []
         ),
@@ -125,13 +145,14 @@ def _details(quality: Quality, pairs: list[dict[str, Any]]) -> list[Html]:
     ]
 
 
-def _registration_page(result: Registration, fixed: Volume, moving: Volume) -> Report:
+def _registration_page(result: "RegistrationResult", fixed: Volume, moving: Volume) -> Report:
     framing, settings = Framing.on_anatomy(fixed), without_folders(result.settings)
     data = {"settings": settings, "affine_lps": result.deformation.affine.matrix.tolist()}
-    data |= _quality_data(result.quality, result.certainty)
+    data |= _quality_data(result.quality, result.certainty) | {"alignment": result.alignment}
     body = [
         *_checks(result.quality),
-        *_before_and_after(fixed, moving, result.warped, framing),
+        tag("p", result.alignment_sentence),
+        *_before_and_after(fixed, moving, result.warped, result.dvf, framing),
         radius_picture(result.certainty, fixed, framing),
         *_details(result.quality, _landmark_data(result.quality, result.certainty)),
         *assumptions(_ASSUMPTIONS),
@@ -146,7 +167,7 @@ def _check_page(result: Check, fixed: Volume, moving: Volume) -> Report:
     wash = Wash(grey(fixed), growth, 1, "", CHANGE_COLOURS, known, is_signed=True)
     body = [
         *_checks(result.quality),
-        *_before_and_after(fixed, moving, result.warped, framing),
+        *_before_and_after(fixed, moving, result.warped, result.dvf, framing),
         slices(wash, framing, "The Jacobian determinant less 1; at −1, tissue folds: ", wash.scale),
         *_details(result.quality, data["landmarks"]),
     ]
@@ -161,8 +182,27 @@ class RegistrationResult(Result, Registration):
     """Of the file transform.nrrd."""
     saves_inverse: bool
 
+    @property
+    def alignment(self) -> dict[str, float]:
+        """How the affine part moves the fixed scan's centre, and the rotation that is nearest to it."""
+        affine, centre_mm = self.deformation.affine, self.fixed.grid.centre_mm
+        angles_deg = Rotation.from_matrix(linalg.polar(affine.matrix[:3, :3])[0]).as_euler("xyz", degrees=True)
+        values = np.append(affine.map_points(centre_mm) - centre_mm, angles_deg)
+        return dict(zip(_ALIGNMENT_COLUMNS, values.tolist(), strict=True))
+
+    @property
+    def alignment_sentence(self) -> str:
+        return (
+            "The alignment shifts the fixed scan's centre by {:z.1f}, {:z.1f} and {:z.1f} mm along L, P and S, "
+            "and turns it by {:z.1f}°, {:z.1f}° and {:z.1f}° about them, in that order."
+        ).format(*self.alignment.values())
+
+    @property
+    def summary(self) -> str:
+        return self.alignment_sentence if self.settings.is_rigid else ""
+
     def table(self) -> Table:
-        return tables.checks_table(self.quality)
+        return tables.checks_table(self.quality.checks)
 
     def tables(self) -> Mapping[str, Table]:
         if not (own := self.quality.landmarks):
@@ -214,7 +254,7 @@ class CheckResult(Result, Check):
     moving: Volume
 
     def table(self) -> Table:
-        return tables.checks_table(self.quality)
+        return tables.checks_table(self.quality.checks)
 
     def tables(self) -> Mapping[str, Table]:
         return {"checks": self.table()}

@@ -7,7 +7,7 @@ from doseconfidence.errors import InputError
 from doseconfidence.settings.limits import ALPHA_BETAS_GY, MAX_CONFIDENCE, MAX_DOSE_GY, MAX_FRACTIONS, MAX_RADIUS_MM
 from doseconfidence.settings.option import ByName, NamePairs, Names, Numbers, Option, Settings
 
-KERNEL_NAMES = ("uniform", "linear", "quadratic", "cubic", "gaussian")
+KERNEL_NAMES = ("uniform", "linear", "quadratic", "cubic", "gaussian", "heavy-tailed")
 BIOLOGICAL_SCALES = ("EQD2", "BED")
 PRESCRIPTION = Option(
     "the prescription",
@@ -61,8 +61,8 @@ class RegistrationSettings(Guided):
         str,
         Option(
             "the preset",
-            "the working resolution and iterations",
-            choices=("fast", "default", "accurate"),
+            "rigid shifts and turns only; the others deform, with rising resolution and iterations",
+            choices=("rigid", "fast", "default", "accurate"),
             outlives_scene=True,
         ),
     ] = "default"
@@ -80,12 +80,22 @@ class RegistrationSettings(Guided):
         Option("the weights", "a file from train registration (default: the shipped network)", outlives_scene=True),
     ] = None
 
+    @property
+    def is_rigid(self) -> bool:
+        return self.preset == "rigid"
+
 
 @dataclass(frozen=True, kw_only=True)
 class CertaintySettings(Settings):
     kernel: Annotated[
-        str, Option("the kernel", "the TRE's distribution within the radius", choices=KERNEL_NAMES, outlives_scene=True)
-    ] = "uniform"
+        str,
+        Option(
+            "the kernel",
+            "the TRE's distribution; auto is uniform within a margin, and heavy-tailed for an estimated radius",
+            choices=("auto", *KERNEL_NAMES),
+            outlives_scene=True,
+        ),
+    ] = "auto"
     structure_radii_mm: Annotated[
         ByName,
         Option(

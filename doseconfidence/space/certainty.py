@@ -13,6 +13,9 @@ from doseconfidence.settings.limits import MAX_RADIUS_MM
 from doseconfidence.space.grid import Array
 from doseconfidence.space.volume import Volume
 
+ESTIMATED_CONTAINMENT = 0.9
+"""Of a registration's own radius."""
+
 
 class RadiusField(Protocol):
     def at(self, points_mm: Array) -> Array:

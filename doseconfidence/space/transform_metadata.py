@@ -8,7 +8,9 @@ import numpy as np
 
 from doseconfidence.errors import InputError
 from doseconfidence.findings import Code, Finding
+from doseconfidence.findings.measures import Measure
 from doseconfidence.settings import Guided
+from doseconfidence.settings.option import ByName
 from doseconfidence.space.grid import Grid, require_same_frame
 
 if TYPE_CHECKING:
@@ -45,6 +47,8 @@ class TransformMetadata:
     passed_checks: tuple[str, ...] = ()
     failed_checks: tuple[str, ...] = ()
     """Against the tolerances of TG-132, when it was made."""
+    mismatches_mm: ByName = ()
+    """The errors that the failed checks measured: in a structure, or under "" anywhere."""
     is_inverse: bool = False
     """Of a registration that was made the other way round."""
 
@@ -59,11 +63,17 @@ class TransformMetadata:
             replace(then.moving if then.moving.checksum else self.moving, frame=then.moving.frame),
             self.guided | then.guided,
             failed_checks=self.failed_checks + then.failed_checks,
+            mismatches_mm=self.mismatches_mm + then.mismatches_mm,
         )
 
     @property
     def cautions(self) -> list[Finding]:
-        return [Code.TRANSFORM_FAILED_CHECKS(checks=", ".join(self.failed_checks))] if self.failed_checks else []
+        found = [Code.TRANSFORM_FAILED_CHECKS(checks=", ".join(self.failed_checks))] if self.failed_checks else []
+        for name, mm in self.mismatches_mm:
+            found.append(Code.RADIUS_WIDENED(where=f"in {name}" if name else "everywhere", mismatch_mm=mm))
+        if {*self.passed_checks} - {Measure.FOLDING}:  # that alone says nothing of the anatomy
+            found.append(Code.TRANSFORM_PASSED_CHECKS(checks=", ".join(self.passed_checks)))
+        return found
 
     def require_frames(self, fixed: Grid, moving: Grid, names: tuple[str, str]) -> None:
         remedy = "it must lead from the {} to the {}".format(*names)

@@ -45,6 +45,7 @@ class Term:
     """See `Dose.top_gy`."""
     radius_mm: float | None
     """None for a map."""
+    containment: float
     cautions: list[Finding]
     """On its dose and its transform."""
 
@@ -69,6 +70,7 @@ class Term:
             _fingerprint(course.dose),
             course.dose.top_gy,
             certainty.constant_mm,
+            certainty.containment,
             metadata.cautions + course.transform.metadata.cautions,
         )
 

@@ -5,8 +5,10 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from doseconfidence.dvh import Constraint, Interval, Judgement, Measurement, Status, judge
+from doseconfidence.dvh import Constraint, Interval, Judgement, Measurement, Metric, Status, judge
 from doseconfidence.findings import Finding
+from doseconfidence.settings import PropagationSettings
+from doseconfidence.uncertainty.kernels import HEAVY_TAILED
 
 
 @dataclass(frozen=True)
@@ -66,16 +68,36 @@ def interval_over(
     return replace(ends, p_violated=p_violated)
 
 
+def spanning_unbiased(interval: Interval, metric: Metric, nominal: float | None, central: float) -> Interval:
+    """Errors blur a dose, and so shift a metric one way: from `nominal` to the `central` one of the realisations.
+
+    The nominal value went through such errors too, so the truth may lie as far to its other side.
+    """
+    if nominal is None or interval.lower is None or interval.upper is None:
+        return interval
+    most = {"%": 100, "cc": max(nominal, interval.upper)}[metric.unit] if metric.kind in ("V", "CV") else np.inf
+    unbiased = float(np.clip(2 * nominal - central, 0, most))
+    return replace(interval, lower=min(interval.lower, unbiased), upper=max(interval.upper, unbiased))
+
+
+def central_of(drawn: Sequence[Measurement]) -> float:
+    return float(np.median([each.lowest for each in drawn]))
+
+
 def constraint_interval(
-    constraint: Constraint, nominal: Measurement, couplings: Sequence[list[Measurement]], tails: tuple[float, float]
+    constraint: Constraint, nominal: Measurement, couplings: Sequence[list[Measurement]], settings: PropagationSettings
 ) -> ConstraintInterval:
     """Under each way to couple fractions. The widest outcome counts."""
     if not couplings:
         return ConstraintInterval(constraint, judge(constraint, nominal))
+    tails = settings.tails
+    interval = _widest([interval_over(constraint, nominal, drawn, tails) for drawn in couplings])
+    if settings.kernel == HEAVY_TAILED:
+        interval = spanning_unbiased(interval, constraint.metric, nominal.central, central_of(couplings[0]))
     return ConstraintInterval(
         constraint,
         judge(constraint, nominal),
-        _widest([interval_over(constraint, nominal, drawn, tails) for drawn in couplings]),
+        interval,
         _widest([_of_covered_part(constraint, drawn, tails) for drawn in couplings]),
         max(float(np.mean([each.uncovered_proportion for each in drawn])) for drawn in couplings),
     )

@@ -38,6 +38,7 @@ from doseconfidence.uncertainty.courses import (
     summed_metadata,
 )
 from doseconfidence.uncertainty.intervals import ConstraintInterval
+from doseconfidence.uncertainty.kernels import kernel_for
 from doseconfidence.uncertainty.mapped import Mapped
 from doseconfidence.uncertainty.maps import Certainties, on_grid
 from doseconfidence.uncertainty.model import Course, ErrorModel
@@ -178,6 +179,7 @@ def propagate(
     dose, structures = as_fractionated(dose, settings), as_capped(structures, settings)
     course = Course(dose, certainty, transform, moving_structures, landmarks)
     model = ErrorModel.of(course, reference, structures, settings)
+    settings = replace(settings, kernel=model.kernel.name)
     metadata = replace(
         dose.metadata,
         derivation=dose.metadata.derivation or Derivation.MAPPED,
@@ -223,7 +225,9 @@ def accumulate(
         progress(0.1 * number / len(courses), "Checking the doses")
         terms.append(_term(number, *prepared(number), reference, settings))
     require_summable(terms)
-    source, metadata = Summed(lambda n: prepared(n)[1], terms, settings), summed_metadata(terms, settings)
+    # Each dose keeps its own kernel. This names the sum's.
+    named = replace(settings, kernel=kernel_for(settings.kernel, min(each.containment for each in terms)).name)
+    source, metadata = Summed(lambda n: prepared(n)[1], terms, named), summed_metadata(terms, settings)
     if constraints and metadata.mixes_fraction_sizes:
         raise InputError(str(Code.MIXED_FRACTION_SIZES()))
     cautions = [replace(each, about=f"dose {n}") for n, term in enumerate(terms, 1) for each in term.cautions]

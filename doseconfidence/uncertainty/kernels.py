@@ -9,6 +9,8 @@ import numpy as np
 
 from doseconfidence.space import Array
 
+HEAVY_TAILED = "heavy-tailed"
+"""The kernel of a registration's own errors."""
 OFFSET_COUNT = 256
 OFFSETS_FILE = Path(__file__).with_name("offsets.npy")
 """Half of each kernel's offsets, in the order of `KERNELS`; the rest are their opposites. See tools/fit_offsets.py."""
@@ -20,6 +22,10 @@ LENGTHS = np.linspace(0, 1, 2049)
 class Kernel:
     name: str
     density: Callable[[Array], Array]
+    shared_proportion: float = 0
+    """Of the variance of an error field: what all its points have in common."""
+    scale_spread: float = 0
+    """The standard deviation of the logarithm of a whole field's size. With it, large errors come together."""
 
     @cached_property
     def _proportion_within(self) -> Array:
@@ -61,5 +67,11 @@ KERNELS = {
         Kernel("quadratic", lambda s: 1 - s**2),
         Kernel("cubic", _cubic_bspline),
         Kernel("gaussian", lambda s: np.exp(-4.5 * s**2)),
+        # The lengths of real and simulated TREs follow a gamma distribution of shape 2. The ball holds 99% of it.
+        Kernel(HEAVY_TAILED, lambda s: np.exp(-6.6 * s) / np.maximum(s, 1e-4), 0.1, 0.55),
     )
 }
+
+
+def kernel_for(name: str, containment: float) -> Kernel:
+    return KERNELS[("uniform" if containment == 1 else HEAVY_TAILED) if name == "auto" else name]

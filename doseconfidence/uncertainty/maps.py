@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from doseconfidence.dvh import named
+from doseconfidence.dvh import matching, named
 from doseconfidence.errors import InputError
 from doseconfidence.settings import CertaintySettings
 from doseconfidence.settings.limits import MAX_RADIUS_MM
 from doseconfidence.space import IDENTITY, Array, CertaintyMap, Grid, LandmarkPairs, Structure, Transform, Volume
+from doseconfidence.space.certainty import ESTIMATED_CONTAINMENT
 from doseconfidence.space.grid import require_same_frame
 from doseconfidence.uncertainty.boundaries import mismatch_radius
-from doseconfidence.uncertainty.kernels import KERNELS
+from doseconfidence.uncertainty.kernels import kernel_for
 
 Certainties = CertaintyMap | Sequence[CertaintyMap]
 """Of several, the largest counts at each point."""
@@ -61,6 +62,28 @@ def _holding(
     return CertaintyMap(Largest({certainty: factor}), proportion)
 
 
+def _largest(parts: Sequence[CertaintyMap], kernel_name: str) -> CertaintyMap:
+    """Each is first rescaled to what the result claims to hold."""
+    if len(parts) == 1:
+        return parts[0]
+    if kernel_name != "auto" or all(each.containment == 1 for each in parts):
+        return CertaintyMap(Largest({each: kernel_for(kernel_name, 1).widening(each.containment) for each in parts}))
+    kernels = {each: kernel_for(kernel_name, each.containment) for each in parts}
+    factors = {
+        each: own.widening(each.containment) / own.widening(ESTIMATED_CONTAINMENT) for each, own in kernels.items()
+    }
+    return CertaintyMap(Largest(factors), ESTIMATED_CONTAINMENT)
+
+
+def _measured(transform: Transform, structures: Sequence[Structure]) -> list[CertaintyMap]:
+    """The mismatches that its failed checks found."""
+    mismatches_mm = sorted(transform.metadata.mismatches_mm, key=lambda each: each[1])
+    own_mm = {each: mm for name, mm in mismatches_mm if name for each in matching(name, structures)}
+    anywhere_mm = dict(mismatches_mm).get("", 0)
+    radii = ByStructure({each: max(mm, anywhere_mm) for each, mm in own_mm.items()}, anywhere_mm)
+    return [CertaintyMap(radii, ESTIMATED_CONTAINMENT)] if own_mm or anywhere_mm else []
+
+
 def certainty_map(
     reference: Grid,
     given: Certainties,
@@ -70,8 +93,11 @@ def certainty_map(
     moving_structures: Sequence[Structure] = (),
     landmarks: LandmarkPairs | None = None,
 ) -> CertaintyMap:
-    """The largest of the `given` maps and of those that the settings ask for; then rescaled to any landmarks."""
-    parts, kernel = [given] if isinstance(given, CertaintyMap) else list(given), KERNELS[settings.kernel]
+    """The largest of the `given` maps and of those that the settings ask for; then rescaled to any landmarks.
+
+    It is never below what the transform's failed checks measured.
+    """
+    parts = [given] if isinstance(given, CertaintyMap) else list(given)
     for each in parts:
         if isinstance(each.radius_mm, Volume):
             require_same_frame(each.radius_mm.grid, reference, "the radius volume and the reference")
@@ -81,16 +107,14 @@ def certainty_map(
     if not parts:
         raise InputError("a radius is needed: one value, a volume, or the mismatch of boundaries")
     if settings.structure_radii_mm:
-        margins_mm = {
-            each: each.constant_mm * kernel.widening(each.containment) for each in parts if each.constant_mm is not None
-        }
+        margins = [each for each in parts if each.constant_mm is not None]
         own_mm = {named(name, structures, "a radius"): radius_mm for name, radius_mm in settings.structure_radii_mm}
-        parts = [each for each in parts if each not in margins_mm]
-        parts.append(CertaintyMap(ByStructure(own_mm, max(margins_mm.values(), default=0))))
-    whole = (
-        CertaintyMap(Largest({each: kernel.widening(each.containment) for each in parts})) if parts[1:] else parts[0]
-    )
-    return _holding(whole, transform, landmarks, settings.landmark_share) if landmarks else whole
+        widest = _largest([*margins, CertaintyMap(0)], settings.kernel)
+        elsewhere = CertaintyMap(ByStructure(own_mm, float(widest.at(np.zeros((1, 3)))[0])), widest.containment)
+        parts = [*(each for each in parts if each not in margins), elsewhere]
+    whole = _largest(parts, settings.kernel)
+    whole = _holding(whole, transform, landmarks, settings.landmark_share) if landmarks else whole
+    return _largest([whole, *_measured(transform, structures)], settings.kernel)
 
 
 def on_grid(certainty: CertaintyMap, grid: Grid) -> CertaintyMap:

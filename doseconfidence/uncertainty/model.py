@@ -23,7 +23,7 @@ from doseconfidence.space import (
 from doseconfidence.space.grid import require_same_frame
 from doseconfidence.uncertainty.ball import PackedDose, missing_gy
 from doseconfidence.uncertainty.confinement import Confinement
-from doseconfidence.uncertainty.kernels import KERNELS, Kernel
+from doseconfidence.uncertainty.kernels import Kernel, kernel_for
 from doseconfidence.uncertainty.maps import Certainties, certainty_map
 from doseconfidence.uncertainty.points import ReferencePoints
 from doseconfidence.uncertainty.sampling import Pattern
@@ -110,7 +110,9 @@ class ErrorModel:
         )
         counterparts = [named(name, moving, "the in/out rule", "moving structures") for name in settings.confined]
         rule = Confinement.of(counterparts, dose.grid)
-        return cls(dose, PackedDose.of(dose), transform, certainty, KERNELS[settings.kernel], rule)
+        return cls(
+            dose, PackedDose.of(dose), transform, certainty, kernel_for(settings.kernel, certainty.containment), rule
+        )
 
     @cached_property
     def voxels_per_mm(self) -> Array:

@@ -5,6 +5,7 @@ direction is kept and its length is mapped to the kernel's (a Gaussian copula).
 """
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -17,6 +18,7 @@ from doseconfidence.space import Array, Grid
 from doseconfidence.space.interpolation import cubic_weights
 from doseconfidence.uncertainty.ball import PackedDose, grid_clearance, read_coverage, read_gy, scratch_for
 from doseconfidence.uncertainty.confinement import Confinement, confine
+from doseconfidence.uncertainty.kernels import Kernel
 from doseconfidence.uncertainty.model import Balls, ErrorModel
 from doseconfidence.uncertainty.points import ReferencePoints
 from doseconfidence.uncertainty.sampling import Pattern
@@ -29,6 +31,8 @@ _PAIRS = 16
 BATCH = 2 * _PAIRS
 # The spline's autocorrelation is close to a Gaussian with this standard deviation, in knot spacings.
 _CORRELATION_PER_KNOT = 0.83
+_SPLINE_VARIANCE = 0.11
+"""Of white noise under the spline, on average. A constant passes it whole."""
 _TABLE_STEPS_PER_UNIT = 128
 _GAUSSIAN_LENGTHS = (np.arange(7 * _TABLE_STEPS_PER_UNIT) + 0.5) / _TABLE_STEPS_PER_UNIT
 
@@ -117,6 +121,24 @@ def _lattice_around(points_mm: Array, spacing_mm: float) -> Grid:
     return Grid.of(tuple(size[::-1]), spacing_mm, (low_mm + high_mm - (size - 1) * spacing_mm) / 2)
 
 
+@cache
+def _sizes_and_shrinkage(kernel: Kernel) -> tuple[Array, Array]:
+    """The size of each field of each batch, and what then takes each of `_GAUSSIAN_LENGTHS` to the kernel's length."""
+    count = REALISATIONS // 2
+    sizes = np.exp(kernel.scale_spread * (special.ndtri((np.arange(count) + 0.5) / count) - 1))  # to fit the table
+    proportions = special.gammainc(1.5, (_GAUSSIAN_LENGTHS[:, None] / sizes) ** 2 / 2).mean(1)
+    shrinkage = kernel.length_holding(proportions) / _GAUSSIAN_LENGTHS
+    return sizes.reshape(_PAIRS, -1).T.astype(np.float32), shrinkage.astype(np.float32)
+
+
+def _noise(generator: np.random.Generator, shape: tuple[int, ...], in_common: float) -> Array:
+    noise = generator.standard_normal(shape, np.float32)
+    if in_common:
+        noise *= np.sqrt(1 - in_common)
+        noise += np.sqrt(in_common * _SPLINE_VARIANCE) * generator.standard_normal(shape[3:])
+    return noise
+
+
 def realised_doses(
     model: ErrorModel,
     settings: PropagationSettings,
@@ -132,18 +154,18 @@ def realised_doses(
     balls = model.balls_at(places)
     is_partial = model.shortfall_of(balls).is_partial
     lattice = _lattice_around(places.points_mm, settings.correlation_length_mm / _CORRELATION_PER_KNOT)
-    lengths = model.kernel.length_holding(special.gammainc(1.5, _GAUSSIAN_LENGTHS**2 / 2))
-    shrinkage = (lengths / _GAUSSIAN_LENGTHS).astype(np.float32)
+    (sizes, shrinkage), in_common = _sizes_and_shrinkage(model.kernel), model.kernel.shared_proportion
     noise, drawn_gy = np.empty((*lattice.shape, 3, _PAIRS), np.float32), np.empty((BATCH, len(places)), np.float32)
     drawn_gy[:] = np.where((balls.radii_mm == 0) & (balls.nominal_coverage == 1), balls.nominal_gy, UNKNOWN_GY)
     fixed = model.packed, model.rule, model.pattern, balls, lattice.to_index(places.points_mm), noise, shrinkage
     for batch in batches:
         generator = np.random.default_rng([settings.seed, batch, 0])
-        generator.standard_normal(dtype=np.float32, out=noise)
+        noise[:] = _noise(generator, noise.shape, in_common)
         if shared < 1:
             generator = np.random.default_rng([settings.seed, batch, course + 1])
             noise *= np.sqrt(shared)
-            noise += np.sqrt(1 - shared) * generator.standard_normal(noise.shape, np.float32)
+            noise += np.sqrt(1 - shared) * _noise(generator, noise.shape, in_common)
+        noise *= sizes[batch]
         own = model.voxels_per_mm, int(generator.integers(len(model.kernel.spares))), drawn_gy
         in_blocks(lambda start, stop, own=own: _draw(start, stop, *fixed, *own), len(places), 1 << 12)  # type: ignore[misc]
         yield np.where(is_partial & (drawn_gy >= 0), UNKNOWN_GY - drawn_gy, drawn_gy) if is_partial.any() else drawn_gy

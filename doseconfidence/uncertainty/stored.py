@@ -17,7 +17,8 @@ from doseconfidence.errors import InputError
 from doseconfidence.runtime.progress import silent
 from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array, CertaintyMap, Dose, DoseMetadata, Structure, Volume
-from doseconfidence.uncertainty.intervals import interval_over
+from doseconfidence.uncertainty.intervals import central_of, interval_over, spanning_unbiased
+from doseconfidence.uncertainty.kernels import HEAVY_TAILED
 from doseconfidence.uncertainty.mapped import Mapped
 from doseconfidence.uncertainty.model import Course, ErrorModel
 from doseconfidence.uncertainty.points import PointProperties, ReferencePoints
@@ -151,6 +152,9 @@ class StoredUncertainty:
             offsets = self._offsets(each, nominal, before, row) + shifts.get(each, 0)
             drawn = _shifted(_ranked(after[each.metric]) if after else before, offsets)
             found = interval_over(each, drawn[len(drawn) // 2], drawn, tails)
+            if self.settings.kernel == HEAVY_TAILED and not row and nominal.central is not None:
+                central = central_of(drawn)
+                found = spanning_unbiased(found, each.metric, central + nominal.central - central_of(before), central)
             intervals.append(replace(found, p_violated=row["p_violated"]) if row and is_own else found)
         return intervals
 

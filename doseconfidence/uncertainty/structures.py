@@ -11,6 +11,7 @@ from doseconfidence.dvh import Constraint, Dvh, Measurement, judge, levels_up_to
 from doseconfidence.dvh.sampling import Samples, contour_samples, mask_samples
 from doseconfidence.numerics.compute import in_blocks
 from doseconfidence.runtime.progress import Progress, span
+from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array, Dose, Structure
 from doseconfidence.space.interpolation import SNAP_VOXELS
 from doseconfidence.uncertainty.bands import Band, DvhBands, percents_receiving
@@ -112,11 +113,11 @@ class _Tracked:
             float((found.waived @ self._weights).sum() / max(self._weights.sum(), 1)),
         )
 
-    def intervals(self, tails: tuple[float, float]) -> dict[Constraint, ConstraintInterval]:
+    def intervals(self, settings: PropagationSettings) -> dict[Constraint, ConstraintInterval]:
         nominal = self._measure(self._nominal)
         return {
             each: constraint_interval(
-                each, nominal[n], [[row[n] for row in rows] for rows in self._measured.values()], tails
+                each, nominal[n], [[row[n] for row in rows] for rows in self._measured.values()], settings
             )
             for n, each in enumerate(self.constraints)
         }
@@ -196,5 +197,5 @@ def assess_structures(
         if isinstance(match, str)
     }
     for own in tracked:
-        intervals |= own.intervals(tails)
+        intervals |= own.intervals(source.settings)
     return [own.bands(tails) for own in tracked], [intervals[constraint] for constraint in constraints]

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 from slicer.i18n import tr as _
 
 from doseconfidence.host.results.call import Call, ResultNodes
 from doseconfidence.host.scene import Node, marks
 from doseconfidence.host.scene.origins import store_header
+from doseconfidence.host.scene.outputs import Outputs
 from doseconfidence.host.scene.overlays import Look
 from doseconfidence.host.scene.transforms import grid_transform
 from doseconfidence.io.metadata import transform_header
+from doseconfidence.report.comparison import checkerboard, overlay_indices
 from doseconfidence.report.conclusions import quality_conclusion
 from doseconfidence.results.registration import CheckResult, RegistrationResult
+from doseconfidence.space import Volume
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,27 @@ class CheckNodes(ResultNodes):
     warped: Node
 
 
+def _comparisons(outputs: Outputs, fixed: Volume, warped: Volume) -> None:
+    outputs.volume("checkerboard", _("checkerboard"), checkerboard(fixed, warped), Look(None, 0, 255, is_blocky=True))
+    outputs.volume(
+        "overlay", _("colour overlay"), overlay_indices(fixed, warped), Look("overlay", 0, 255, is_blocky=True)
+    )
+
+
+def _displacement(outputs: Outputs, result: RegistrationResult) -> None:
+    """The views draw the transform's vectors over this layer."""
+    lengths_mm = np.linalg.norm(result.dvf.displacement_mm[::2, ::2, ::2], axis=3)
+    volume = Volume(lengths_mm, result.dvf.grid.window(0, lengths_mm.shape, 2))
+    outputs.volume("vectors", _("vectors"), volume, Look.up_to("spread", max(float(lengths_mm.max()), 1), "mm"))
+
+
 def register(call: Call, result: RegistrationResult) -> RegistrationNodes:
     fixed, moving, settings = call.given.fixed, call.given.moving, result.settings
     moving_parent = call.snapshot.parent_ids[moving]
     names = {"fixed": fixed.GetName(), "moving": moving.GetName()}
     summary = _("{moving} registered to {fixed} ({preset}). ").format(**names, preset=settings.preset)
+    if settings.is_rigid:
+        summary += f"{result.alignment_sentence} "
     if moving_parent:
         summary += _("The moving scan was under a transform: put that one, not the scan, under the new one. ")
     with call.outputs(moving, fixed) as outputs:
@@ -54,6 +74,8 @@ def register(call: Call, result: RegistrationResult) -> RegistrationNodes:
         transform.SetNodeReferenceID(marks.MOVING_ROLE, moving.GetID())
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(moving))
         radius = outputs.radius(result.certainty, result.fixed)
+        _comparisons(outputs, result.fixed, result.warped)
+        _displacement(outputs, result)
         carried = (
             outputs.segmentation("structures", _("warped structures"), result.warped_structures, is_filled=False)
             if result.warped_structures
@@ -73,6 +95,7 @@ def check(call: Call, result: CheckResult) -> CheckNodes:
         if result.known is not None:
             known = outputs.coverage("known", _("coverage"), replace(result.jacobian, values=result.known))
         jacobian = outputs.volume("jacobian", _("Jacobian"), result.jacobian, Look("change", 0, 2), known)
+        _comparisons(outputs, result.fixed, result.warped)
         return CheckNodes(
             outputs.run,
             result,

@@ -8,6 +8,7 @@ import slicer
 
 from doseconfidence.host.scene import Node
 from doseconfidence.host.scene.nodes import nodes_of_class
+from doseconfidence.report.comparison import OVERLAY_LEVELS
 from doseconfidence.report.pictures import CHANGE_COLOURS, DOSE_COLOURS, EXPANSION_COLOURS, SPREAD_COLOURS
 
 _PALETTE_ATTRIBUTE = "DoseConfidence.Palette"
@@ -16,12 +17,14 @@ _CLEAR_PROPORTION = 0.02
 _INTERVALS = (2, 3, 4, 5)
 _LEGEND_SIZE, _LEGEND_POSITION = (0.05, 0.62), (0.5, 0.995)
 """Along the top edge, which anatomy seldom reaches."""
+_OVERLAY_GREYS = range(0, 256, 255 // (OVERLAY_LEVELS - 1))
 # For each palette: its colours, and where along them zero lies. Values near zero stay clear.
 _PALETTES = {
     "dose": (DOSE_COLOURS, 0.0),
     "spread": (SPREAD_COLOURS, 0.0),
     "change": (CHANGE_COLOURS, 0.5),
     "leeway": (EXPANSION_COLOURS, 0.0),
+    "overlay": (tuple(f"#{own:02x}{other:02x}{own:02x}" for own in _OVERLAY_GREYS for other in _OVERLAY_GREYS), -1.0),
 }
 
 
@@ -109,6 +112,8 @@ class Look:
 
     def _colour(self, node: Node, palette: str) -> None:
         node.GetDisplayNode().SetAndObserveColorNodeID(_colour_table(node.GetScene(), palette).GetID())
+        if palette == "overlay":  # its values only number its colours
+            return
         legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
         legend.SetTitleText("")  # in a large view, Slicer would draw it over the labels
         legend.SetLabelFormat(f" %g {self.unit} ")

@@ -9,7 +9,7 @@ from doseconfidence.host.scene.nodes import nodes_of_class, records_of
 from doseconfidence.host.scene.runs import Run
 from doseconfidence.settings.limits import POSITION_COLUMNS
 
-_OPACITY, _OPACITY_OF_A_RIM = 0.5, 0.9
+_OPACITY, _OPACITIES = 0.5, {"leeway": 0.9, "checkerboard": 1.0, "overlay": 1.0}
 _CAMERA_DISTANCE_IN_SIZES = 2.2
 
 
@@ -83,12 +83,25 @@ def show_row(run: Run, number: int) -> None:
             tissue.GetDisplayNode().SetSegmentVisibility(each, is_own)
 
 
+def _show_vectors(run: Run, layer: Node | None) -> None:
+    """Only over the layer that is theirs."""
+    for each in Run.all_of(run.node.GetScene(), "register"):
+        transform, is_wanted = each.output("transform"), layer is not None and layer is each.output("vectors")
+        if transform and is_wanted:
+            transform.CreateDefaultDisplayNodes()
+        if display := transform and transform.GetDisplayNode():
+            display.SetVisibility(is_wanted)
+            display.SetVisibility2D(is_wanted)
+            display.SetVisibility3D(False)
+
+
 def _lay_over(run: Run, layer: Node | None) -> None:
     scene, backdrop = run.node.GetScene(), run.referred("Backdrop")
     behind, in_front = (backdrop[0], layer) if backdrop else (layer, None)
     views = nodes_of_class(scene, "vtkMRMLSliceCompositeNode")
     is_new = behind is not None and any(view.GetBackgroundVolumeID() != behind.GetID() for view in views)
-    opacity = _OPACITY_OF_A_RIM if layer is run.output("leeway") else _OPACITY
+    opacity = next((each for key, each in _OPACITIES.items() if layer is run.output(key)), _OPACITY)
+    _show_vectors(run, layer)
     slicer.util.setSliceViewerLayers(behind or "keep-current", in_front, foregroundOpacity=opacity, fit=is_new)
     for legend in nodes_of_class(scene, "vtkMRMLColorLegendDisplayNode"):
         legend.Modified()  # by themselves, legends follow only the user's own changes of layer

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import vectorised
-from doseconfidence.numerics.simd import load, store
+from doseconfidence.numerics.simd import load, store, total
 from doseconfidence.registration.kernels.launch import Precomputed, empty, over_slices
 from doseconfidence.registration.kernels.portable import edge_padded, neighbours, on_gpu
 from doseconfidence.space import Array
@@ -15,6 +15,8 @@ BARRIER_ONSET = 0.3
 """Compression to less than this proportion of the volume is penalised."""
 BARRIER_LINEAR_BELOW = 0.02
 """Below this the logarithm is continued by its tangent, so that a fold is pushed out rather than infinite."""
+SLIDING_SHEAR = 0.28
+"""Beyond this slope of the velocity, the penalties grow only as a logarithm, so that an edge in it can stay."""
 
 
 @vectorised
@@ -33,23 +35,74 @@ def _laplacian(start: int, stop: int, result: Array, field: Array) -> None:
                 store(result, at, around - load(field, at, 4) * 6)
 
 
-def _laplacian_in_torch(field: torch.Tensor) -> torch.Tensor:
-    padded = edge_padded(field.detach(), 1)
-    return torch.stack(neighbours(padded, 1) + neighbours(padded, -1)).sum(0) - 6 * field.detach()
-
-
-@on_gpu(_laplacian_in_torch)
 def laplacian(field: torch.Tensor) -> torch.Tensor:
     result = empty(*field.shape)
     over_slices(_laplacian, result, field.detach().contiguous())
     return result
 
 
-def roughness(field: torch.Tensor, diffusion: float, bending: float) -> torch.Tensor:
-    """`diffusion` times the summed squared first differences, plus `bending` times the summed squared Laplacian."""
-    values = field.detach().contiguous()
-    once = laplacian(values)
-    gradient = laplacian(once).mul_(2 * bending).sub_(once, alpha=2 * diffusion)
+@vectorised
+def _weights(start: int, stop: int, weights: Array, field: Array, bone: Array) -> None:
+    depth, rows, columns, _ = field.shape
+    row, plane = 4 * columns, 4 * columns * rows
+    for k in range(start, stop):
+        below, above = plane * (k > 0), plane * (k < depth - 1)
+        for j in range(rows):
+            front, back = row * (j > 0), row * (j < rows - 1)
+            for i in range(columns):
+                at = k * plane + j * row + 4 * i
+                x = load(field, at + 4 * (i < columns - 1), 4) - load(field, at - 4 * (i > 0), 4)
+                y = load(field, at + back, 4) - load(field, at - front, 4)
+                z = load(field, at + above, 4) - load(field, at - below, 4)
+                shear = total(x * x + y * y + z * z) * np.float32(0.25 / SLIDING_SHEAR**2)
+                weights[k, j, i] = bone[k, j, i] + np.float32(1) / (np.float32(1) + shear)
+
+
+@vectorised
+def _roughness_gradient(
+    start: int,
+    stop: int,
+    gradient: Array,
+    field: Array,
+    curvature: Array,
+    weights: Array,
+    diffusion: float,
+    bending: float,
+) -> None:
+    depth, rows, columns, _ = field.shape
+    flat, by_slope, by_curvature = weights.ravel(), np.float32(diffusion), np.float32(2 * bending)
+    for k in range(start, stop):
+        for j in range(rows):
+            for i in range(columns):
+                n = (k * rows + j) * columns + i
+                here, curved = load(field, 4 * n, 4), load(curvature, 4 * n, 4) * flat[n]
+                summed = here * 0
+                along_k = n - rows * columns * (k > 0), n + rows * columns * (k < depth - 1)
+                along_j = n - columns * (j > 0), n + columns * (j < rows - 1)
+                for other in (n - (i > 0), n + (i < columns - 1), along_j[0], along_j[1], along_k[0], along_k[1]):
+                    summed = summed + (load(curvature, 4 * other, 4) * flat[other] - curved) * by_curvature
+                    summed = summed + (here - load(field, 4 * other, 4)) * (by_slope * (flat[n] + flat[other]))
+                store(gradient, 4 * n, summed)
+
+
+def _roughness_in_torch(field: torch.Tensor, diffusion: float, bending: float, bone: torch.Tensor) -> torch.Tensor:
+    padded = edge_padded(field, 1)
+    after, before = torch.stack(neighbours(padded, 1)), torch.stack(neighbours(padded, -1))
+    weights = bone + 1 / (1 + (after - before).detach().square().sum((0, 4)) * (0.25 / SLIDING_SHEAR**2))
+    slopes = ((after - field).square() + (before - field).square()).sum((0, 4)) / 2
+    return (weights * (diffusion * slopes + bending * ((after + before).sum(0) - 6 * field).square().sum(3))).sum()
+
+
+@on_gpu(_roughness_in_torch)
+def roughness(field: torch.Tensor, diffusion: float, bending: float, bone: torch.Tensor) -> torch.Tensor:
+    """`diffusion` times the squared first differences, plus `bending` times the squared Laplacian, summed with weights.
+
+    A knot's weight is `bone`, plus up to 1 that falls with its shear. As in reweighted least squares, it
+    carries no gradient.
+    """
+    values, weights, gradient = field.detach().contiguous(), empty(*bone.shape), empty(*field.shape)
+    over_slices(_weights, weights, values, bone)
+    over_slices(_roughness_gradient, gradient, values, laplacian(values), weights, diffusion, bending)
     return Precomputed.apply(field, torch.dot(values.ravel(), gradient.ravel()) / 2, gradient)
 
 
