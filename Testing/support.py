@@ -22,6 +22,7 @@ DENSITIES = {
     "quadratic": lambda s: 1 - s * s,
     "cubic": interpolate.BSpline.basis_element([-1, -0.5, 0, 0.5, 1]),
     "gaussian": lambda s: np.exp(-4.5 * s * s),
+    "heavy-tailed": lambda s: np.exp(-6.6 * s) / s,
 }
 REORIENTATIONS = list(itertools.product(itertools.permutations(range(3)), itertools.product((False, True), repeat=3)))
 

@@ -86,7 +86,10 @@ def known_errors():
     voxels, metrics, curves = ({name: [] for name in ERRORS} for _ in range(3))
     for number, patient in enumerate(patients()):
         dose, structures = io.read_dose(patient / "dose.nrrd"), io.read_structures(patient / "structures.seg.nrrd")
-        masks, settings = masks_in(patient / "structures.seg.nrrd"), PropagationSettings(quantiles=quantiles)
+        masks, settings = (
+            masks_in(patient / "structures.seg.nrrd"),
+            PropagationSettings(kernel="uniform", quantiles=quantiles),
+        )
         inputs = {"structures": structures, "constraints": _constraints(masks), "settings": settings}
         results = {
             proportion: propagate(dose, dose.grid, CertaintyMap(RADIUS_MM, proportion), **inputs)

@@ -28,6 +28,7 @@ from doseconfidence.space import Volume
 from tools import real_pairs
 
 PEERS = os.environ.get("PEERS", "greedy convexadam elastix ants").split()
+OURS = os.environ.get("OURS", "fast default accurate").split()
 SLOW = os.environ.get("SLOW", "elastix ants").split()
 """These run on fewer pairs."""
 PAIRS, SLOW_PAIRS = (int(os.environ.get(name, default)) for name, default in (("PAIRS", 6), ("SLOW_PAIRS", 1)))
@@ -171,7 +172,7 @@ def _summary(rows):
 
 
 def against_peers(name):
-    rows = {method: [] for method in ("fast", "default", "accurate", *PEERS)}
+    rows = {method: [] for method in (*OURS, *PEERS)}
     with tempfile.TemporaryDirectory() as scratch:
         for number, pair in enumerate(_pairs(name, Path(scratch), PAIRS)):
             for method in (each for each in rows if each not in SLOW or number < SLOW_PAIRS):

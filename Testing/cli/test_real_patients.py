@@ -65,7 +65,7 @@ def test_the_chain_gives_the_same_true_numbers_by_command_and_in_a_scene(command
     assert held[irradiated].mean() > 0.85
     radii_mm = array_in("registered/radius.nrrd")[true_gy > 5]
     assert (found_errors_mm <= radii_mm).mean() > 0.85
-    assert np.median(radii_mm) < 3 * found_errors_mm.mean()
+    assert np.median(radii_mm) < 4  # about a voxel, which no real landmark would beat
     assert np.abs(array_in("mapped/probability_60.nrrd") - (true_gy >= 60))[irradiated].mean() < 0.05
     rows, masks = rows_in("mapped/metrics.csv"), masks_in("s.seg.nrrd")
     assert float(rows[3]["nominal"]) == pytest.approx(

@@ -39,7 +39,13 @@ def test_the_tutorial_gives_what_it_says(app, tmp_path):
 
     ui = applied("QueryPhiRegistration").ui
     assert f"*{ui.conclusionLabel.text}*" in tutorial
+    for layer in ("checkerboard", "colour overlay", "vectors"):
+        app.choose(ui.layerComboBox, layer)
+        app.screenshot(layer)
+    vectors = app.open("QueryPhiRegistration").nodes.transform.GetDisplayNode()
+    assert vectors.GetVisibility2D()
     app.choose(ui.layerComboBox, "radius")
+    assert not vectors.GetVisibility()
     app.screenshot("QueryPhiRegistration", is_in_manual=True)
 
     (ui := app.open("DoseUncertainty").ui).thresholdsLineEdit.text = "70"
@@ -99,3 +105,14 @@ def test_the_scripting_page_runs(app, tmp_path, monkeypatch):
     assert console["page"].is_file()
     assert list(console["wider"].probabilities) == [60, 70]
     assert console["wider"].result.std.values.max() > console["result"].std.values.max() > 1
+
+
+def test_one_button_commissions_the_registration(app):
+    panel = app.open("QueryPhiRegistration")
+    panel.logic.getParameterNode().fixed = panel.logic.load_phantom(5).planning_ct
+    panel.ui.checkSection.collapsed = False
+    app.screenshot("commissioning inputs")
+    app.click(panel, "commissionButton")
+    app.screenshot("commissioning")
+    rows = list(rows_of(panel.ui.resultsTable).values())
+    assert ([row["Outcome"] for row in rows[:2]], len(rows)) == (["met", "met"], 4)

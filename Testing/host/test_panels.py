@@ -99,7 +99,7 @@ def test_thresholds_are_read_as_typed_or_refused(app, phantom, typed, meant):
 
 def test_a_propagation_shows_the_cores_numbers_in_views_plot_and_table(app, phantom, a_coarse_case):
     case, panel = a_coarse_case, app.open("DoseUncertainty")
-    panel.ui.thresholdsLineEdit.text, panel.ui.radiusSpinBox.value, panel.ui.kernelComboBox.currentIndex = "70", 5, 1
+    panel.ui.thresholdsLineEdit.text, panel.ui.radiusSpinBox.value, panel.ui.kernelComboBox.currentIndex = "70", 5, 2
     app.click(panel)
     settings, nodes = PropagationSettings(kernel="linear", thresholds_gy=(70,)), panel.nodes
     inputs = {"structures": case.structures, "constraints": case.constraints, "settings": settings}

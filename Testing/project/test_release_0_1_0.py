@@ -62,7 +62,7 @@ def test_its_deformation_and_course_table_give_its_numbers_and_its_reports_keys(
     lines = {
         "propagate": "--dose dose.nrrd --reference planning_ct.nrrd --transform register/deformation.safetensors "
         "--radius 4 --confidence 0.8 --extremes --fractions 39",
-        "accumulate": "courses.csv --reference planning_ct.nrrd --scale EQD2 --alpha-beta 2",
+        "accumulate": "courses.csv --reference planning_ct.nrrd --scale EQD2 --alpha-beta 2 --kernel uniform",
         "impact": "--dose propagate/nominal.nrrd --edited-structures edited_rectum.seg.nrrd",
     }
     for job, line in reversed(lines.items()):

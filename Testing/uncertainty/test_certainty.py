@@ -6,6 +6,7 @@ from support import ball, cap, centred_grid, oblique_grid, positions_mm, ramp_do
 
 from doseconfidence.dvh import Constraint
 from doseconfidence.errors import InputError
+from doseconfidence.settings import CertaintySettings
 from doseconfidence.space import IDENTITY, CertaintyMap, Grid, LandmarkPairs, Structure, Volume
 from doseconfidence.uncertainty import PropagationSettings, certainty_map, on_grid, propagate
 
@@ -31,9 +32,16 @@ def test_structures_have_their_own_radii_and_the_larger_wins_where_they_overlap(
         assert found.at(along_x(-30, -10, 2, 7, 15)).tolist() == [3, 1, 8, 8, 3]
 
 
+def test_a_margin_beside_an_estimated_radius_keeps_its_rms_error():
+    dose, small = ramp_dose(GRID), CertaintyMap(1, containment=0.9)
+    result = propagate(dose, centred_grid((3, 3, 3), 2), [CertaintyMap(5), small])
+    assert result.settings.kernel == "heavy-tailed"
+    np.testing.assert_allclose(result.std.values, 0.3 * 5 / np.sqrt(5), rtol=0.02)
+
+
 def test_the_largest_of_several_is_taken_after_each_is_widened_and_is_unknown_where_one_is():
     rising = CertaintyMap(Volume(5 + positions_mm(GRID)[..., 0] / 10, GRID), containment=0.729)
-    found = certainty_map(GRID, [CertaintyMap(4), rising])
+    found = certainty_map(GRID, [CertaintyMap(4), rising], settings=CertaintySettings(kernel="uniform"))
     np.testing.assert_allclose(found.at(along_x(-30, 40, 60)), [4, 9 / 0.9, np.nan], rtol=1e-4)
     assert found.containment == 1
     saved = on_grid(found, centred_grid((3, 3, 20), 8))

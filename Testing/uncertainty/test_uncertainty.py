@@ -19,6 +19,7 @@ from support import (
     shift,
 )
 
+import doseconfidence as dc
 from doseconfidence.dvh import Constraint, Status
 from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.io.images import as_image
@@ -140,8 +141,21 @@ def test_a_radius_volume_on_its_own_grid_acts_voxel_by_voxel():
 
 
 def test_a_radius_that_holds_nine_tenths_is_widened_to_the_kernels():
-    result = propagate(ramp_dose(GRID), INNER, CertaintyMap(5, containment=0.9))
+    result = propagate(ramp_dose(GRID), INNER, CertaintyMap(5, 0.9), settings=PropagationSettings(kernel="uniform"))
     np.testing.assert_allclose(result.std.values, 0.3 * 5 / 0.9 ** (1 / 3) / np.sqrt(5), rtol=0.003)
+
+
+def test_heavy_tailed_fields_have_the_kernels_spread_at_a_point():
+    grid = Grid.of((1, 1, 1))
+    point, limit = (
+        dc.Structure("Point", np.ones(grid.shape, bool), grid),
+        dc.Constraint.of("Point", "Mean[Gy]", "<", 60),
+    )
+    result = propagate(
+        ramp_dose(centred_grid((30, 30, 30), 1)), grid, CertaintyMap(5, 0.9), structures=[point], constraints=[limit]
+    )
+    (found,), width_gy = result.constraints, (result.upper.gy - result.lower.gy).item()
+    assert found.interval.upper - found.interval.lower == pytest.approx(width_gy, rel=0.15)
 
 
 @given(shifts_mm, kernels)

@@ -37,6 +37,10 @@ class Kernel:
         """The quantile function of |Z|."""
         return np.asarray(np.interp(proportion, self._proportion_within, LENGTHS))
 
+    @cached_property
+    def rms_length(self) -> float:
+        return float(np.sqrt(np.diff(self._proportion_within) @ LENGTHS[1:] ** 2))
+
     def widening(self, containment: float) -> float:
         """From a radius that holds only this proportion of the TREs to that of the kernel's whole ball."""
         return 1 / float(self.length_holding(containment))

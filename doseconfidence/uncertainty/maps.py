@@ -63,15 +63,17 @@ def _holding(
 
 
 def _largest(parts: Sequence[CertaintyMap], kernel_name: str) -> CertaintyMap:
-    """Each is first rescaled to what the result claims to hold."""
+    """Each is first rescaled to what the result claims to hold. One that changes its kernel keeps its rms error."""
     if len(parts) == 1:
         return parts[0]
     if kernel_name != "auto" or all(each.containment == 1 for each in parts):
         return CertaintyMap(Largest({each: kernel_for(kernel_name, 1).widening(each.containment) for each in parts}))
-    kernels = {each: kernel_for(kernel_name, each.containment) for each in parts}
-    factors = {
-        each: own.widening(each.containment) / own.widening(ESTIMATED_CONTAINMENT) for each, own in kernels.items()
-    }
+
+    def rms(containment: float) -> float:
+        kernel = kernel_for(kernel_name, containment)
+        return kernel.rms_length * kernel.widening(containment)
+
+    factors = {each: rms(each.containment) / rms(ESTIMATED_CONTAINMENT) for each in parts}
     return CertaintyMap(Largest(factors), ESTIMATED_CONTAINMENT)
 
 
