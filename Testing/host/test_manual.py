@@ -114,5 +114,6 @@ def test_one_button_commissions_the_registration(app):
     app.screenshot("commissioning inputs")
     app.click(panel, "commissionButton")
     app.screenshot("commissioning")
-    rows = list(rows_of(panel.ui.resultsTable).values())
-    assert ([row["Outcome"] for row in rows[:2]], len(rows)) == (["met", "met"], 4)
+    rows = rows_of(panel.ui.resultsTable)
+    assert [row["Outcome"] for name, row in rows.items() if name.startswith("Translation")] == ["met", "met"]
+    assert len(rows) == 4
