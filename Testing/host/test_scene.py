@@ -300,7 +300,9 @@ def test_a_radius_node_and_a_constraints_table_are_taken(app, load):
         column.InsertNextValue(cell)
         table.AddColumn(column)
     dose = load(ramp_dose(GRID))
-    nodes = app.logic("DoseUncertainty").propagate(dose, dose, radius, structures=load(organs()), constraints=table)
+    nodes = app.logic("DoseUncertainty").propagate(
+        dose, dose, radius, structures=load(organs()), constraints=table, kernel="uniform"
+    )
     assert voxels(nodes.std)[15, 15, 15] == pytest.approx(0.3 * 4 / 0.9 ** (1 / 3) / np.sqrt(5), rel=0.01)
     assert float(cells(nodes.metrics)[0][2]) == pytest.approx(52.4, abs=0.05)
 
