@@ -161,6 +161,7 @@ def test_a_transform_that_the_dose_is_already_under_applies_once(app, load, kind
         np.testing.assert_allclose(voxels(logic.propagate(dose, reference, 3, given).mean), expected, atol=0.1)
 
 
+@pytest.mark.slow
 def test_slicer_reproduces_the_warped_image_from_the_transform_node(app, load, a_coarse_case):
     turned = Volume(
         a_coarse_case.planning_ct.values,
@@ -189,6 +190,7 @@ def test_slicer_reproduces_the_warped_image_from_the_transform_node(app, load, a
     assert (np.abs(by_slicer - voxels(nodes.warped).ravel()) > 1).mean() < 1e-3  # those at the very edge of the view
 
 
+@pytest.mark.slow
 def test_a_reloaded_scene_gives_the_same_results(app, load, tmp_path, a_coarse_case):
     case = a_coarse_case
     io.write_structures(tmp_path / "s.seg.nrrd", case.structures, case.planning_ct.grid)

@@ -12,6 +12,7 @@ from doseconfidence.io.images import as_image
 from doseconfidence.registration import RegistrationSettings, register
 from doseconfidence.space import Affine, Grid, Volume
 
+pytestmark = pytest.mark.slow
 FAST = RegistrationSettings(preset="fast")
 
 

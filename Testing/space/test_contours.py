@@ -191,6 +191,7 @@ def test_the_maximum_of_a_large_structure_is_a_narrow_peaks_own():
 
 
 @pytest.mark.parametrize("centre_mm", [(31, -47, 22), (-80.4, 3.3, -101)])
+@pytest.mark.slow
 def test_a_hot_spot_in_a_whole_body_is_resolved_in_the_dvh_and_under_uncertainty(centre_mm):
     grid = centred_grid((150, 150, 150), 2)
     grid = grid.moved(np.eye(4) + np.pad(np.reshape(centre_mm, (3, 1)) % 2 - 1, ((0, 1), (3, 0))))
