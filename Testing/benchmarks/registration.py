@@ -4,7 +4,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -22,7 +22,6 @@ from doseconfidence import io
 from doseconfidence.io.images import as_image
 from doseconfidence.phantom import pelvic_case
 from doseconfidence.registration import discrete, fit, register
-from doseconfidence.registration.network.inference import NetworkEstimate
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.space import Volume
 from tools import real_pairs
@@ -215,15 +214,12 @@ def large_scans():
 
 
 def ablation():
-    estimate = NetworkEstimate.of
-
-    def still(*arguments):
-        found = estimate(*arguments)
-        return replace(found, velocity=torch.zeros_like(found.velocity))
+    def still(network, fixed, moving, affine, level):
+        return torch.zeros(*level.knots.shape, 4)
 
     variants = {
         "all": contextlib.nullcontext(),
-        "without the network": mock.patch.object(fit.NetworkEstimate, "of", still),
+        "without the network": mock.patch.object(fit, "estimated_velocity", still),
         "without the search": mock.patch.object(discrete, "fused", lambda _, __, descended, ___: descended),
     }
     for name in ("brain", "liver", "known"):

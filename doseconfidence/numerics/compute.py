@@ -23,6 +23,7 @@ from doseconfidence.runtime.progress import Progress, silent
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 POINTS_PER_BLOCK = 1 << 16
 _LONGEST_CACHE_PATH = 115 if sys.platform == "win32" else 800
@@ -92,6 +93,13 @@ def in_blocks(
         wait([future for future in futures if not future.cancel()])
         raise
     return results
+
+
+def beside(work: Callable[[], Result], other: Callable[[], Other]) -> tuple[Result, Other]:
+    """Both at once. Either may call `in_blocks`; only `work` stays on this thread, so only it may report progress."""
+    with ThreadPoolExecutor(1, thread_name_prefix="doseconfidence") as thread:
+        future = thread.submit(other)
+        return work(), future.result()
 
 
 def scaled_into(target: NDArray[Any], values: NDArray[Any], factors: ArrayLike) -> NDArray[Any]:

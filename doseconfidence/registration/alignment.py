@@ -1,11 +1,14 @@
 """Rigid and affine alignment: a search for the pose, then descent."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
 from doseconfidence.errors import InputError
+from doseconfidence.numerics.compute import beside
 from doseconfidence.registration.descent import descend
-from doseconfidence.registration.pose import FLIPS, GlobalMatch, Shifts, agreement, best_local_correlations, turns
+from doseconfidence.registration.pose import FLIPS, GlobalMatch, ShiftSearch, agreement, best_local_correlation, turns
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan
 from doseconfidence.registration.similarity import Similarity
@@ -57,13 +60,13 @@ def _margin(fixed: Scan, moving: Scan, affine: Affine, level: Level) -> float:
 
 def _pose(fixed: Scan, moving: Scan, levels: list[Level], progress: Progress) -> Affine:
     """The scans' own orientation is taken wherever it convinces, so that a symmetric phantom is not turned."""
-    coarse, fine, shifts = levels[0], levels[:2][-1], Shifts(fixed, moving, levels[0])
+    coarse, fine, search = levels[0], levels[:2][-1], ShiftSearch(fixed, moving, levels[0])
 
     def refined(affine: Affine) -> Affine:
         return _refined(fixed, moving, affine, coarse, True, 40, 0.4)
 
-    significance, start = shifts.best()
-    first, flips = refined(start), [Shifts(fixed, moving, coarse, each).best()[0] for each in FLIPS]
+    significance, start = (shifts := search.after()).best()
+    first, flips = beside(lambda: refined(start), lambda: [search.after(each).best()[0] for each in FLIPS])
     match, is_unrivalled = GlobalMatch.of(fixed, moving, first, coarse), max(flips) < _RIVAL_RATIO * significance
     is_plain = match.correlation > _PLAIN_CORRELATION and match.overlap > _PLAIN_OVERLAP
     if is_plain and is_unrivalled:
@@ -77,7 +80,7 @@ def _pose(fixed: Scan, moving: Scan, levels: list[Level], progress: Progress) ->
     turned: list[tuple[float, Affine]] = []
     for turn in (every_turn := list(turns())):
         progress(0.7 * len(turned) / len(every_turn), "Searching for the pose")
-        turned.append(Shifts(fixed, moving, coarse, turn).best())
+        turned.append(search.after(turn).best())
     likeliest = sorted(turned, key=lambda each: -each[0])[:_TURNS_TRIED]
     for number, each in enumerate(others := [*shifts.with_small_overlap(), *(refined(each) for _, each in likeliest)]):
         progress(0.7 + 0.3 * number / len(others), "Searching for the pose")
@@ -117,7 +120,9 @@ def is_partly_at_rest(fixed: Scan, moving: Scan, affine: Affine, level: Level) -
     centre_mm = fixed.anatomy.points_mm().mean(0, keepdims=True)
     if np.linalg.norm(affine.map_points(centre_mm) - centre_mm) > _MOST_BREATHING_MM:
         return False
-    as_they_lie, aligned = best_local_correlations(fixed, moving, (IDENTITY, affine), level)
+    as_they_lie, aligned = beside(
+        *(partial(best_local_correlation, fixed, moving, each, level) for each in (IDENTITY, affine))
+    )
     return as_they_lie > aligned
 
 

@@ -6,18 +6,19 @@ from contextlib import contextmanager
 import torch
 
 from doseconfidence.errors import InputError, concerning
+from doseconfidence.numerics.compute import beside
 from doseconfidence.registration.alignment import align, is_partly_at_rest, require_common_anatomy
 from doseconfidence.registration.evidence import Evidence, evidence_of
 from doseconfidence.registration.guidance import Counterparts, Start
 from doseconfidence.registration.guidance_loss import Guides, Surface
-from doseconfidence.registration.network.inference import NetworkEstimate, network_in
+from doseconfidence.registration.network.inference import estimated_velocity, network_in
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.registration.pyramid import levels_for
 from doseconfidence.registration.refinement import deformation_of, refine
 from doseconfidence.registration.scan import Scan
 from doseconfidence.runtime.progress import Progress, span
 from doseconfidence.settings import RegistrationSettings
-from doseconfidence.space import IDENTITY, Affine, Deformation, Volume
+from doseconfidence.space import IDENTITY, Affine, Deformation, Structure, Volume
 
 SQUARINGS = 10
 _LEAST_SEARCHED_VOXELS = 16
@@ -34,6 +35,11 @@ def _one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+def _scan(image: Volume, mask: Structure | None, side: str) -> Scan:
+    with concerning(f"the {side} image"):
+        return Scan(image, mask)
+
+
 @_one_torch_thread()
 def fit(
     fixed_image: Volume,
@@ -44,10 +50,9 @@ def fit(
     start: Start = Start(),
 ) -> tuple[Deformation, Evidence]:
     preset, network = PRESETS[settings.preset], network_in(settings.weights)
-    with concerning("the fixed image"):
-        fixed = Scan(fixed_image, start.fixed_mask)
-    with concerning("the moving image"):
-        moving = Scan(moving_image, start.moving_mask)
+    fixed, moving = beside(
+        lambda: _scan(fixed_image, start.fixed_mask, "fixed"), lambda: _scan(moving_image, start.moving_mask, "moving")
+    )
     pairs, landmarks = counterparts.guiding(settings)
     surfaces = [(Surface.of(own, fixed), Surface.of(other, moving)) for own, other in pairs]
     guides = Guides(surfaces, landmarks, fixed, moving) if surfaces or landmarks else None
@@ -71,13 +76,13 @@ def fit(
     if settings.is_rigid:
         levels = levels[: levels.index(preset.searched_level(levels)) + 1]
     progress(0.15, "Running the network")
-    estimate = NetworkEstimate.of(network, fixed, moving, affine, levels[0])
-    refined = refine(fixed, moving, affine, levels, estimate.velocity, preset, guides, span(progress, 0.2, 0.95))
+    estimate = estimated_velocity(network, fixed, moving, affine, levels[0])
+    refined = refine(fixed, moving, affine, levels, estimate, preset, guides, span(progress, 0.2, 0.95))
 
     progress(0.95, "Estimating the error")
     found = deformation_of(refined.velocity, levels[-1], affine, fixed_image.grid, SQUARINGS)
-    of_network = deformation_of(estimate.velocity, levels[0], affine, fixed_image.grid, 3)
+    of_network = deformation_of(estimate, levels[0], affine, fixed_image.grid, 3)
     evidence = evidence_of(refined, found.displacement, of_network.displacement)
     if settings.is_rigid:  # the deformation served only to show how far from rigid the pair is
-        found = deformation_of(torch.zeros_like(estimate.velocity), levels[0], affine, fixed_image.grid, 0)
+        found = deformation_of(torch.zeros_like(estimate), levels[0], affine, fixed_image.grid, 0)
     return found, evidence

@@ -25,12 +25,9 @@ class PairLoss:
         """`stiffness` scales the bending energy. `bone` is its proportion at each knot."""
         self.similarity, self._stiffness = similarity, stiffness
         self.at_voxels, self.at_blocks = level.spline_at_voxels(), level.spline_at_voxels(stride=2)
-        anatomy = torch.nn.functional.avg_pool3d(similarity.fixed_weight[None], 2)[0]
-        self.anatomy = torch.nn.functional.pad(anatomy, (1, 2) * 3)
-        self._bone = torch.zeros_like(self.anatomy) if bone is None else BONE_WEIGHT * bone
-        self._kinetic = (
-            (1 - self.anatomy[..., None]) * KINETIC_WEIGHT_PER_MM2 * (VOXELS_PER_KNOT * level.spacing_mm) ** 2
-        )
+        anatomy = similarity.anatomy_at_knots
+        self._bone = torch.zeros_like(anatomy) if bone is None else BONE_WEIGHT * bone
+        self._kinetic = (1 - anatomy[..., None]) * KINETIC_WEIGHT_PER_MM2 * (VOXELS_PER_KNOT * level.spacing_mm) ** 2
 
     def __call__(self, velocity: Tensor) -> tuple[Tensor, Tensor]:
         """The image terms and penalties, and the displacement."""

@@ -1,8 +1,9 @@
 """The search for how two scans lie to each other, and whether they match at all."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -30,12 +31,19 @@ _FLAT_DESCRIPTOR = 0.05
 _WINDOW_VOXELS = 5
 
 
-def _centred_descriptors(scan: Scan, grid: Grid, affine: Affine = IDENTITY) -> tuple[Array, Array]:
-    features = scan.features(grid, affine, anatomy_only=True).numpy()
+def _centred_descriptors(tensor: torch.Tensor) -> tuple[Array, Array]:
+    features = tensor.numpy()
     weight, descriptors = features[..., WEIGHT], features[..., :DESCRIPTORS]
-    descriptors = descriptors - descriptors.mean(3, keepdims=True)
-    descriptors -= np.tensordot(weight, descriptors, 3) / max(weight.sum(), 1)
-    return np.moveaxis(descriptors, 3, 0) * weight, weight
+    # As products of matrices, which are far faster than means over a short axis.
+    descriptors = np.tensordot(np.eye(DESCRIPTORS, dtype=np.float32) - 1 / DESCRIPTORS, descriptors, (1, 3))
+    descriptors -= (np.tensordot(descriptors, weight, 3) / max(weight.sum(), 1))[:, None, None, None]
+    return descriptors * weight, weight
+
+
+def _spectra(features: torch.Tensor, shape: tuple[int, ...]) -> Array:
+    """Of the weight, the descriptors' energy, and each descriptor."""
+    field, weight = _centred_descriptors(features)
+    return fft.rfftn(np.stack([weight, (field**2).sum(0), *field]), shape, workers=-1)
 
 
 def turns() -> Iterator[Affine]:
@@ -48,26 +56,36 @@ def turns() -> Iterator[Affine]:
             yield Affine(matrix)
 
 
-class Shifts:
-    """How the descriptors correlate at every translation of the moving scan, after `turn`."""
+class ShiftSearch:
+    """It keeps the fixed scan's spectra from turn to turn."""
 
-    def __init__(self, fixed: Scan, moving: Scan, level: Level, turn: Affine = IDENTITY) -> None:
-        corners = level.grid.moved(turn.matrix).to_index(moving.anatomy.grid.corners_mm)
+    def __init__(self, fixed: Scan, moving: Scan, level: Level) -> None:
+        self._moving, self._grid = moving, level.grid
+        self._fixed_spectra = lru_cache(1)(lambda shape: _spectra(fixed.own_features(level.grid), shape).conj())
+
+    def after(self, turn: Affine = IDENTITY) -> "Shifts":
+        corners = self._grid.moved(turn.matrix).to_index(self._moving.anatomy.grid.corners_mm)
         first, last = corners.min(0) - 1, corners.max(0) + 1
-        self._grid = level.grid.window(first, tuple(np.ceil(last - first + 1).astype(int)[::-1]))
-        self._turn, self._origin_mm = turn, level.grid.origin_mm
-        fixed_field, fixed_weight = _centred_descriptors(fixed, level.grid)
-        moving_field, moving_weight = _centred_descriptors(moving, self._grid, turn)
-        shapes = level.grid.shape, self._grid.shape
-        shape = [fft.next_fast_len(a + b, True) for a, b in zip(*shapes, strict=True)]
+        grid = self._grid.window(first, tuple(np.ceil(last - first + 1).astype(int)[::-1]))
+        shape = tuple(fft.next_fast_len(a + b, True) for a, b in zip(self._grid.shape, grid.shape, strict=True))
+        own, other = self._fixed_spectra(shape), _spectra(self._moving.features(grid, turn, anatomy_only=True), shape)
+        products = own[0] * other[0], own[1] * other[0], own[0] * other[1], (own[2:] * other[2:]).sum(0)
+        overlap, fixed_energy, moving_energy, shared = fft.irfftn(np.stack(products), shape, workers=-1)
+        correlation = shared / np.sqrt((fixed_energy * moving_energy).clip(min=1e-3))
+        return Shifts(correlation, overlap.clip(min=0), grid, self._grid.origin_mm, turn)
 
-        def correlated(in_fixed: Array, in_moving: Array) -> Array:
-            pairs = zip(in_fixed.reshape(-1, *shapes[0]), in_moving.reshape(-1, *shapes[1]), strict=True)
-            return fft.irfftn(sum(fft.rfftn(a, shape).conj() * fft.rfftn(b, shape) for a, b in pairs), shape)
 
-        self._overlap = correlated(fixed_weight, moving_weight).clip(min=0)
-        energy = correlated((fixed_field**2).sum(0), moving_weight) * correlated(fixed_weight, (moving_field**2).sum(0))
-        self._correlation = correlated(fixed_field, moving_field) / np.sqrt(energy.clip(min=1e-3))
+@dataclass(frozen=True, eq=False)
+class Shifts:
+    """How the descriptors correlate at every translation of the moving scan, after a turn."""
+
+    _correlation: Array
+    _overlap: Array
+    _grid: Grid
+    """On which the moving scan was sampled."""
+    _origin_mm: Array
+    """Of the fixed scan's grid."""
+    _turn: Affine
 
     def _scores(self, power: float, least_overlap: float) -> Array:
         return self._correlation * self._overlap**power * (self._overlap >= least_overlap * self._overlap.max())
@@ -99,23 +117,22 @@ class GlobalMatch:
 
     @classmethod
     def of(cls, fixed: Scan, moving: Scan, affine: Affine, level: Level) -> "GlobalMatch":
-        fixed_field, fixed_weight = _centred_descriptors(fixed, level.grid)
-        moving_field, moving_weight = _centred_descriptors(moving, level.grid, affine)
+        fixed_field, fixed_weight = _centred_descriptors(fixed.own_features(level.grid))
+        moving_field, moving_weight = _centred_descriptors(moving.features(level.grid, affine, anatomy_only=True))
         energy = (fixed_field**2 * moving_weight).sum() * (moving_field**2 * fixed_weight).sum()
         overlap = (fixed_weight * moving_weight).sum() / max(fixed_weight.sum(), 1)
         return cls(float((fixed_field * moving_field).sum() / np.sqrt(energy + 1e-6)), float(overlap))
 
 
-def best_local_correlations(fixed: Scan, moving: Scan, affines: Sequence[Affine], level: Level) -> list[float]:
-    """For each, the correlation of descriptors that the best-matched tenth of the fixed anatomy reaches."""
-    own, weight = _centred_descriptors(fixed, level.grid)
-    inside, found = fixed.anatomy.mask_on(level.grid) & (weight > 0), []
-    for other in (_centred_descriptors(moving, level.grid, each)[0] for each in affines):
-        shared, energy = (
-            ndimage.uniform_filter(each.sum(0), _WINDOW_VOXELS)[inside] for each in (own * other, own**2 + other**2)
-        )
-        found.append(float(np.quantile(2 * shared / (energy + 0.01), 0.9)) if inside.any() else 0.0)
-    return found
+def best_local_correlation(fixed: Scan, moving: Scan, affine: Affine, level: Level) -> float:
+    """The correlation of descriptors that the best-matched tenth of the fixed anatomy reaches."""
+    own, weight = _centred_descriptors(fixed.own_features(level.grid))
+    other, _ = _centred_descriptors(moving.features(level.grid, affine, anatomy_only=True))
+    inside = fixed.anatomy.mask_on(level.grid) & (weight > 0)
+    shared, energy = (
+        ndimage.uniform_filter(each.sum(0), _WINDOW_VOXELS)[inside] for each in (own * other, own**2 + other**2)
+    )
+    return float(np.quantile(2 * shared / (energy + 0.01), 0.9)) if inside.any() else 0.0
 
 
 def agreement(fixed: Scan, moving: Scan, affine: Affine, level: Level) -> tuple[float, float]:
@@ -124,7 +141,7 @@ def agreement(fixed: Scan, moving: Scan, affine: Affine, level: Level) -> tuple[
     Unlike a correlation, this is not lowered by a deformation, nor raised by two outlines that merely run alike.
     """
     reach, offsets = _REACH_BLOCKS, cube_offsets(_REACH_BLOCKS)
-    own = pooled(fixed.features(level.grid, anatomy_only=True)).contiguous()
+    own = pooled(fixed.own_features(level.grid)).contiguous()
     other = pooled(moving.features(level.padded(2 * reach), affine, anatomy_only=True)).contiguous()
     blocks = level.blocks
     is_tried = fixed.anatomy.mask_on(blocks) & (own[..., :DESCRIPTORS].std(3) > _FLAT_DESCRIPTOR).numpy()

@@ -12,7 +12,6 @@ from doseconfidence.space import Array, Grid
 from doseconfidence.space.interpolation import cubic_weights
 
 VOXELS_PER_KNOT = 2
-COST_VOLUME_MAX_VOXELS = 400_000
 _COARSEST_VOXELS = 6_000
 _FINEST_SPACING_PER_VOXEL = 0.75
 _MARGIN_VOXELS = 3

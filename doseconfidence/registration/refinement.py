@@ -1,23 +1,25 @@
 """Optimising the velocity field for one pair at one level, and from level to level."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 
+from doseconfidence.numerics.compute import beside
 from doseconfidence.registration import discrete
 from doseconfidence.registration.descent import descend
 from doseconfidence.registration.gas import transient_gas
 from doseconfidence.registration.guidance_loss import GuidanceLoss, Guides
 from doseconfidence.registration.kernels.exponential import exponential
-from doseconfidence.registration.kernels.regularity import laplacian
+from doseconfidence.registration.kernels.regularity import laplacian_and_weight
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.loss import PairLoss
 from doseconfidence.registration.presets import Preset
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan
 from doseconfidence.registration.similarity import Similarity
-from doseconfidence.runtime.progress import Progress, span
+from doseconfidence.runtime.progress import Progress, silent, span
 from doseconfidence.space import Affine, Deformation, Grid
 
 CORRESPONDENCE_WEIGHT = 1.0
@@ -61,10 +63,15 @@ class Stage:
 
         return start + smooth(descend(loss, torch.zeros_like(start), steps, STEP_KNOTS))
 
+    def searched(self, steps: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The displacement that the discrete search finds, and the velocity that a descent makes of it."""
+        matches = discrete.searched(self.similarity)
+        return matches, self.descended(discrete.velocity_for(matches), steps, silent)
+
     def stiffness_after(self, velocity: torch.Tensor) -> float:
         """Two people's anatomies differ in fine detail everywhere. One patient's scans bend only in places."""
-        anatomy = PairLoss(self.similarity, self.level).anatomy
-        bending = float(np.quantile(laplacian(velocity)[anatomy >= anatomy.max() / 2].norm(dim=1).numpy(), 0.2))
+        anatomy, (laplacians, _) = self.similarity.anatomy_at_knots, laplacian_and_weight(velocity)
+        bending = float(np.quantile(laplacians[anatomy >= anatomy.max() / 2].norm(dim=1).numpy(), 0.2))
         return (USUAL_BENDING / max(bending, USUAL_BENDING)) ** BENDING_POWER
 
 
@@ -117,11 +124,12 @@ def refine(
         if level is not searched:
             velocity = stage.descended(velocity, steps[number], own, stiffness, not is_fine)
             continue
-        matches = discrete.searched(similarity)
-        descended = stage.descended(velocity, steps[number], span(own, 0, 0.5), follows_matches=True)
         fewer = round(_SEARCHED_STEPS * steps[number])
+        descended, (matches, found) = beside(
+            partial(stage.descended, velocity, steps[number], span(own, 0, 0.9), follows_matches=True),
+            partial(stage.searched, fewer),
+        )
         stiffness = stage.stiffness_after(descended)
-        found = stage.descended(discrete.velocity_for(matches), fewer, span(own, 0.5, 0.9), stiffness)
         velocity = discrete.fused(similarity, level, descended, found)
         if level is levels[-1]:  # no finer level smooths the seams
             velocity = stage.descended(velocity, fewer, span(own, 0.9, 1), stiffness)

@@ -117,6 +117,7 @@ class Scan:
         self._hounsfield_range = (low, high) if is_ct else None
         self._full = Volume(values.clip(-0.5, 2, out=values), self.grid)
         self._blurred: dict[float, Volume] = {}
+        self._features: dict[Grid, torch.Tensor] = {}
         self._view: Grid | None = None
 
     def end_at(self, view: Grid) -> None:
@@ -132,7 +133,7 @@ class Scan:
         if np.nanmean(self._full.at(points_mm[is_beyond]) > _ANATOMY_ABOVE) > _MOST_IN_PADDING:
             return
         filled = self.grid.evaluate(lambda points_mm: np.nan_to_num(self._full.at(_clipped(view, points_mm)[0])))
-        self._full, self._blurred, self._view = Volume(filled, self.grid), {}, view
+        self._full, self._blurred, self._features, self._view = Volume(filled, self.grid), {}, {}, view
 
     def _blurred_for(self, spacing_mm: float) -> Volume:
         key = round(spacing_mm, 4)
@@ -170,6 +171,12 @@ class Scan:
 
     def features(self, grid: Grid, affine: Affine = IDENTITY, anatomy_only: bool = False) -> torch.Tensor:
         return features_of(*map(torch.from_numpy, self.sampled(grid, affine, anatomy_only)))
+
+    def own_features(self, grid: Grid) -> torch.Tensor:
+        """Of its anatomy where it lies. They are kept, so they must not be changed."""
+        if grid not in self._features:
+            self._features[grid] = self.features(grid, anatomy_only=True)
+        return self._features[grid]
 
 
 def features_of(intensity: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:

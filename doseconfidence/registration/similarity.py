@@ -1,15 +1,18 @@
 """How unlike the fixed image and the displaced moving image are."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 
+from doseconfidence.numerics.compute import beside
 from doseconfidence.registration.kernels.features import CHANNELS, INTENSITY, WEIGHT
 from doseconfidence.registration.kernels.intensity import block_moments, edge_alignment, squared_correlation
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.warp import compare, resample
 from doseconfidence.registration.pyramid import Level
-from doseconfidence.registration.scan import NOISE, Scan, features_of
-from doseconfidence.space import Affine, Volume
+from doseconfidence.registration.scan import NOISE, Scan
+from doseconfidence.space import Affine, Array, Volume
 
 MIND_WEIGHT = 4.0
 CORRELATION_WEIGHT = 3.0
@@ -19,8 +22,8 @@ WINDOW_BLOCKS = (2, 4)
 PLAIN_WEIGHT = 6.0
 """Of the correlation in the first window, where it stands alone."""
 _REACH_MM, _LEAST_MARGIN = 40, 10
-_LIKE_CONTRAST_PROPORTION = 0.93
-"""Two CTs or two T1 scans reach 0.99; a CBCT with its gas and streaks reaches about 0.85 against a CT."""
+_LIKE_CONTRAST_PROPORTION = 0.89
+"""Two CTs reach 0.99, and two noisy MR scans 0.92. A CBCT with its gas and streaks reaches 0.85 against a CT."""
 
 
 class Similarity:
@@ -55,13 +58,25 @@ class Similarity:
         is_plain: bool = False,
         ignored: Volume | None = None,
     ) -> "Similarity":
-        margin = min(max(int(_REACH_MM / level.spacing_mm) + 2, _LEAST_MARGIN), 16)
-        images = fixed.sampled(level.grid, anatomy_only=True), moving.sampled(level.padded(margin), affine)
+        padded = level.padded(min(max(int(_REACH_MM / level.spacing_mm) + 2, _LEAST_MARGIN), 16))
+
+        def plain(intensity: Array, weight: Array) -> torch.Tensor:
+            return torch.from_numpy(np.stack([intensity, weight], 3))
+
+        own, other = beside(
+            lambda: (
+                plain(*fixed.sampled(level.grid, anatomy_only=True)) if is_plain else fixed.own_features(level.grid)
+            ),
+            lambda: plain(*moving.sampled(padded, affine)) if is_plain else moving.features(padded, affine),
+        )
         if ignored:
-            images[0][1][ignored.resampled(level.grid, outside=0).values > 0.5] = 0
-        tensors = [[*map(torch.from_numpy, each)] for each in images]
-        first, second = (torch.stack(each, 3) if is_plain else features_of(*each) for each in tensors)
-        return cls(first, second)
+            own = own.clone()
+            own.numpy()[ignored.resampled(level.grid, outside=0).values > 0.5, 1 if is_plain else WEIGHT] = 0
+        return cls(own, other)
+
+    @cached_property
+    def anatomy_at_knots(self) -> torch.Tensor:
+        return torch.nn.functional.pad(torch.nn.functional.avg_pool3d(self.fixed_weight[None], 2)[0], (1, 2) * 3)
 
     def _correlation(self, warped: torch.Tensor, weight: torch.Tensor, inverted: float) -> torch.Tensor:
         moments = block_moments(self._fixed_intensity, warped, weight)

@@ -12,6 +12,8 @@ from doseconfidence.registration.kernels.portable import indices_of, on_gpu, sam
 from doseconfidence.registration.kernels.trilinear import cell_at, interpolate, is_inside
 from doseconfidence.space import Array
 
+_AXES = np.eye(4, dtype=np.float32).ravel()
+
 
 @vectorised
 def _square(start: int, stop: int, squared: Array, field: Array) -> None:
@@ -37,15 +39,23 @@ def _spread(target: Array, at: int, values: Any, fraction: np.float32) -> None:
 
 
 @vectorised
-def _square_backward(field: Array, gradient: Array) -> Array:
-    """On one thread, because voxels scatter into each other's neighbourhoods."""
+def _square_backward(start: int, stop: int, field: Array, gradient: Array) -> tuple[int, Array]:
+    """What these slices add to the gradient, and the slice at which that begins. Voxels scatter beyond their own."""
     depth, rows, columns, _ = field.shape
-    direct, scattered = gradient.copy(), np.zeros_like(gradient)
-    for k in range(depth):
+    reach = np.float32(0)
+    for at in range(start * rows * columns, stop * rows * columns):
+        reach = max(reach, abs(field.flat[4 * at + 2]))
+    beyond = int(reach) + 2 if reach < depth else depth
+    first = max(start - beyond, 0)
+    part = np.zeros((min(stop + beyond, depth) - first, rows, columns, 4), np.float32)
+    last_corner = part.size - 4 * (rows * columns + columns + 2)
+    for k in range(start, stop):
         for j in range(rows):
             for i in range(columns):
                 at = ((k * rows + j) * columns + i) * 4
                 here, incoming = load(field, at, 4), load(gradient, at, 4)
+                if total(incoming * incoming) == 0:
+                    continue
                 x, y, z = (
                     np.float32(i) + element(here, 0),
                     np.float32(j) + element(here, 1),
@@ -53,19 +63,19 @@ def _square_backward(field: Array, gradient: Array) -> Array:
                 )
                 cell = cell_at(field.shape, x, y, z)
                 _, along_i, along_j, along_k = interpolate(field, cell, 4)
-                direct[k, j, i, 0] += total(along_i * incoming) * is_inside(x, columns)
-                direct[k, j, i, 1] += total(along_j * incoming) * is_inside(y, rows)
-                direct[k, j, i, 2] += total(along_k * incoming) * is_inside(z, depth)
+                direct = incoming + load(_AXES, 0, 4) * (total(along_i * incoming) * is_inside(x, columns))
+                direct = direct + load(_AXES, 4, 4) * (total(along_j * incoming) * is_inside(y, rows))
+                direct = direct + load(_AXES, 8, 4) * (total(along_k * incoming) * is_inside(z, depth))
                 corner, row, plane, x, y, z = cell
+                store(part, at - first * plane, load(part, at - first * plane, 4) + direct)
+                corner = min(max(corner - first * plane, 0), last_corner)  # a diverged NaN must not write elsewhere
                 far = incoming * z
                 near = incoming - far
-                _spread(scattered, corner, near - near * y, x)
-                _spread(scattered, corner + row, near * y, x)
-                _spread(scattered, corner + plane, far - far * y, x)
-                _spread(scattered, corner + plane + row, far * y, x)
-    for at in range(0, direct.size, 4):
-        store(direct, at, load(direct, at, 4) + load(scattered, at, 4))
-    return direct
+                _spread(part, corner, near - near * y, x)
+                _spread(part, corner + row, near * y, x)
+                _spread(part, corner + plane, far - far * y, x)
+                _spread(part, corner + plane + row, far * y, x)
+    return first, part
 
 
 class _Square(torch.autograd.Function):
@@ -78,8 +88,12 @@ class _Square(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> torch.Tensor:
-        field = context.saved_tensors[0].detach().numpy()
-        return torch.from_numpy(_square_backward(field, gradient.contiguous().numpy()))
+        (_, summed), *others = over_slices(_square_backward, context.saved_tensors[0], gradient.contiguous())
+        if others:
+            summed = np.pad(summed, [(0, len(gradient) - len(summed)), *[(0, 0)] * 3])
+        for first, part in others:
+            summed[first : first + len(part)] += part
+        return torch.from_numpy(summed)
 
 
 def _exponential_in_torch(velocity: torch.Tensor, squarings: int) -> torch.Tensor:

@@ -20,42 +20,27 @@ SLIDING_SHEAR = 0.28
 
 
 @vectorised
-def _laplacian(start: int, stop: int, result: Array, field: Array) -> None:
+def _differences(start: int, stop: int, laplacians: Array, weights: Array, field: Array) -> None:
     depth, rows, columns, _ = field.shape
     row, plane = 4 * columns, 4 * columns * rows
     for k in range(start, stop):
-        below, above = plane * (k > 0), plane * (k < depth - 1)
         for j in range(rows):
-            front, back = row * (j > 0), row * (j < rows - 1)
             for i in range(columns):
                 at = k * plane + j * row + 4 * i
-                around = load(field, at - 4 * (i > 0), 4) + load(field, at + 4 * (i < columns - 1), 4)
-                around = around + load(field, at - front, 4) + load(field, at + back, 4)
-                around = around + load(field, at - below, 4) + load(field, at + above, 4)
-                store(result, at, around - load(field, at, 4) * 6)
-
-
-def laplacian(field: torch.Tensor) -> torch.Tensor:
-    result = empty(*field.shape)
-    over_slices(_laplacian, result, field.detach().contiguous())
-    return result
-
-
-@vectorised
-def _weights(start: int, stop: int, weights: Array, field: Array, bone: Array) -> None:
-    depth, rows, columns, _ = field.shape
-    row, plane = 4 * columns, 4 * columns * rows
-    for k in range(start, stop):
-        below, above = plane * (k > 0), plane * (k < depth - 1)
-        for j in range(rows):
-            front, back = row * (j > 0), row * (j < rows - 1)
-            for i in range(columns):
-                at = k * plane + j * row + 4 * i
-                x = load(field, at + 4 * (i < columns - 1), 4) - load(field, at - 4 * (i > 0), 4)
-                y = load(field, at + back, 4) - load(field, at - front, 4)
-                z = load(field, at + above, 4) - load(field, at - below, 4)
+                left, right = load(field, at - 4 * (i > 0), 4), load(field, at + 4 * (i < columns - 1), 4)
+                front, back = load(field, at - row * (j > 0), 4), load(field, at + row * (j < rows - 1), 4)
+                below, above = load(field, at - plane * (k > 0), 4), load(field, at + plane * (k < depth - 1), 4)
+                store(laplacians, at, left + right + front + back + below + above - load(field, at, 4) * 6)
+                x, y, z = right - left, back - front, above - below
                 shear = total(x * x + y * y + z * z) * np.float32(0.25 / SLIDING_SHEAR**2)
-                weights[k, j, i] = bone[k, j, i] + np.float32(1) / (np.float32(1) + shear)
+                weights[k, j, i] = np.float32(1) / (np.float32(1) + shear)
+
+
+def laplacian_and_weight(field: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """A knot's weight falls from 1 with its shear."""
+    laplacians, weights = empty(*field.shape), empty(*field.shape[:3])
+    over_slices(_differences, laplacians, weights, field.contiguous())
+    return laplacians, weights
 
 
 @vectorised
@@ -100,9 +85,9 @@ def roughness(field: torch.Tensor, diffusion: float, bending: float, bone: torch
     A knot's weight is `bone`, plus up to 1 that falls with its shear. As in reweighted least squares, it
     carries no gradient.
     """
-    values, weights, gradient = field.detach().contiguous(), empty(*bone.shape), empty(*field.shape)
-    over_slices(_weights, weights, values, bone)
-    over_slices(_roughness_gradient, gradient, values, laplacian(values), weights, diffusion, bending)
+    values, gradient = field.detach().contiguous(), empty(*field.shape)
+    laplacians, weights = laplacian_and_weight(values)
+    over_slices(_roughness_gradient, gradient, values, laplacians, weights.add_(bone), diffusion, bending)
     return Precomputed.apply(field, torch.dot(values.ravel(), gradient.ravel()) / 2, gradient)
 
 

@@ -22,7 +22,8 @@ from doseconfidence.registration.network.examples import STRIDES, Dvf, Group, Py
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.model import KIND, QueryPhi, QueryPhiOutput, read_network
 from doseconfidence.registration.network.simulation import Simulator
-from doseconfidence.registration.pyramid import COST_VOLUME_MAX_VOXELS, VOXELS_PER_KNOT, Level
+from doseconfidence.registration.presets import PRESETS
+from doseconfidence.registration.pyramid import VOXELS_PER_KNOT, Level
 from doseconfidence.registration.scan import features_of
 from doseconfidence.registration.similarity import Similarity
 from doseconfidence.runtime.progress import Progress, silent
@@ -91,7 +92,7 @@ def _targets(
         in_view = similarity.fixed_weight * (0.2 + 0.8 * warped_features(similarity.moving, offsets)[..., WEIGHT])
         weight = pooled(in_view[..., None])[..., 0]
         return pooled(offsets)[..., :3], weight / weight.sum().clamp(min=1)
-    if window.size**3 <= COST_VOLUME_MAX_VOXELS:
+    if window.size**3 <= PRESETS["default"].descriptor_voxels:
         matches = pair_loss.correspondence(velocity)
         return matches.target[..., :3], matches.precision
     # As in the refinement, a fine level has no matches. The earlier stages then follow the last.
