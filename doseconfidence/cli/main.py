@@ -93,6 +93,7 @@ def main() -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # as our files are, whatever the locale
     # Importing torch and numba makes a million objects; collecting among them, and again at exit, took a second.
     gc.set_threshold(100_000)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "10")  # its idle threads would spin on the cores that ours need
     with _without_itk_chatter():
         status = run()
     gc.freeze()

@@ -108,7 +108,9 @@ def align(
     for number, level in list(enumerate(levels[:2]))[is_small:]:
         progress((number + 2) / 4, "Aligning")
         if level.grid.voxel_count <= _MAX_VOXELS:
-            affine = _refined(fixed, moving, affine, level, rigid or is_small, 25, 0.15)
+            affine = _refined(
+                fixed, moving, affine, level, rigid or is_small, 25 if rigid or is_small or not number else 12, 0.15
+            )
     return affine
 
 

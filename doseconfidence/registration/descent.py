@@ -7,7 +7,7 @@ import torch
 
 from doseconfidence.numerics.learning.optimiser import adam_step
 
-_BETAS = (0.78, 0.99)
+_BETAS = (0.6, 0.99)
 _SCALE_FLOOR = 0.3
 
 

@@ -23,11 +23,13 @@ from doseconfidence.runtime.progress import Progress, silent, span
 from doseconfidence.space import Affine, Deformation, Grid
 
 CORRESPONDENCE_WEIGHT = 1.0
-STEP_KNOTS = 0.3
+STEP_KNOTS = 0.45
 USUAL_BENDING = 0.14
 """The Laplacian of the velocity, in knot units, that a fifth of the anatomy stays under in one patient's scans."""
 BENDING_POWER = 10
-_SUPPLE_BELOW = 0.03
+_SUPPLE_BELOW = 0.1
+_SUPPLE_STEPS = 3
+"""Times the preset's: a supple field has far more detail to find."""
 _SEARCHED_STEPS = 0.75
 """Of those of the descent at the same level."""
 _BONE_HU = (150, 350)
@@ -122,7 +124,8 @@ def refine(
         similarity.has_like_contrast = is_alike
         stage = Stage(level, similarity, GuidanceLoss(guides, affine, level) if guides else None, _bone(fixed, level))
         if level is not searched:
-            velocity = stage.descended(velocity, steps[number], own, stiffness, not is_fine)
+            count = steps[number] * (_SUPPLE_STEPS if stiffness < _SUPPLE_BELOW else 1)
+            velocity = stage.descended(velocity, count, own, stiffness, not is_fine)
             continue
         fewer = round(_SEARCHED_STEPS * steps[number])
         descended, (matches, found) = beside(

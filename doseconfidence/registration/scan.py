@@ -1,8 +1,10 @@
 """An image made ready for matching: scaled intensities, its anatomy's extent, and any resolution on demand."""
 
+import itertools
+
 import numpy as np
 import torch
-from scipy import ndimage, optimize, sparse
+from scipy import ndimage, sparse
 
 from doseconfidence.errors import InputError
 from doseconfidence.numerics.compute import compiled
@@ -66,7 +68,8 @@ def _resample(
 
 def _upright(volume: Volume) -> tuple[Array, Grid]:
     """The same voxels, in the order nearest to L, P and S. The descent would amplify the rounding of another order."""
-    order = optimize.linear_sum_assignment(-np.abs(volume.grid.direction))[1]
+    orders = np.array(list(itertools.permutations(range(3))))
+    order = orders[np.abs(volume.grid.direction)[range(3), orders].sum(1).argmax()]
     values = volume.values.transpose(2 - order[::-1])
     grid = Grid(values.shape, volume.grid.index_to_lps[:, [*order, 3]])
     step = np.where(np.diag(grid.direction) < 0, -1, 1)
