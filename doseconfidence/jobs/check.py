@@ -58,7 +58,7 @@ class CheckJob(Job["CheckResult"], Guided, Pair):
         truth = None if self.known is None else read.transform(self.known, *frames, "known transform")
         guided = self.settings(Guided)
         found = registration.check(fixed, moving, transform, counterparts, reverse, guided, progress, truth)
-        return CheckResult(**vars(found), fixed=fixed, moving=moving)
+        return CheckResult(**vars(found), fixed=fixed, moving=moving, checked=transform)
 
 
 check = as_function(CheckJob)

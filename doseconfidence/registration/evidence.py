@@ -11,7 +11,7 @@ from doseconfidence.registration.kernels.features import WEIGHT
 from doseconfidence.registration.kernels.portable import pooled
 from doseconfidence.registration.kernels.warp import warped_features
 from doseconfidence.registration.refinement import Refinement
-from doseconfidence.space import Array, Grid, Transform
+from doseconfidence.space import Array, Grid, Transform, Volume
 
 _BLUR_BLOCKS = 0.7
 _SHARP_SPREAD_VOXELS, _SHARP_OFFSET_VOXELS = 1.5, 1.0
@@ -22,6 +22,8 @@ class Evidence:
     lengths_mm: dict[str, Array]
     """(k, j, i) quantities that grow with the TRE, by name."""
     grid: Grid
+    change_mm: Volume
+    """Of the displacement from one voxel of that level to the next. A match is no better placed than its voxel."""
     displacement_mm: Array
     """How far the deformation leads from the alignment."""
     is_anatomy: Array
@@ -54,8 +56,9 @@ def evidence_of(refined: Refinement, found: Transform, of_network: Transform) ->
     is_in_both = in_view >= in_view.max() / 4
     is_matched = is_in_both & (matches.spread.numpy() < _SHARP_SPREAD_VOXELS**2) & (offset < _SHARP_OFFSET_VOXELS**2)
     lengths = {name: np.sqrt(_blurred(each)) for name, each in squares.items()}
-    lengths["variation of the displacement"] = np.sqrt((_blurred(own**2) - _blurred(own) ** 2).sum(3).clip(min=0))
     lengths["distance to a sharp match"] = 2 * ndimage.distance_transform_edt(~is_matched)
     lengths_mm = {name: each * voxel_mm for name, each in lengths.items()}
     displacement_mm = np.linalg.norm(own, axis=3) * voxel_mm
-    return Evidence(lengths_mm, level.blocks, displacement_mm, anatomy >= anatomy.max() / 4, is_in_both)
+    slopes = np.stack(np.gradient(displacement.numpy(), axis=(0, 1, 2)))
+    change_mm = Volume(voxel_mm * np.sqrt(np.einsum("akjic,akjic->kji", slopes, slopes)), level.grid)
+    return Evidence(lengths_mm, level.blocks, change_mm, displacement_mm, anatomy >= anatomy.max() / 4, is_in_both)

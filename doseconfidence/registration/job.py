@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from doseconfidence.dvh import Status
 from doseconfidence.registration.folding import jacobian_determinants
 from doseconfidence.registration.guidance import Counterparts, Start
 from doseconfidence.registration.quality import carried, quality_of
@@ -43,16 +42,6 @@ class Registration:
         return self.quality.jacobian_range
 
 
-def _metadata(fixed: Volume, moving: Volume, settings: RegistrationSettings, quality: Quality) -> TransformMetadata:
-    passed, failed = (
-        tuple(str(each) for each in quality.checks if each.status is status) for status in (Status.MET, Status.VIOLATED)
-    )
-    images = (ImageIdentity.of(each) for each in (fixed, moving))
-    return TransformMetadata(
-        next(images), next(images), Guided() | settings, passed, failed, tuple(quality.mismatches_mm.items())
-    )
-
-
 def register(
     fixed: Volume,
     moving: Volume,
@@ -83,7 +72,9 @@ def register(
     }
     certainty = radius_from(evidence, fixed.grid, moving.grid, settings.is_rigid, mismatches_mm)
     warped = moving.resampled(fixed.grid, dvf)
-    metadata = _metadata(fixed, moving, settings, quality)
+    metadata = quality.noted_in(
+        TransformMetadata(ImageIdentity.of(fixed), ImageIdentity.of(moving), Guided() | settings)
+    )
     deformation, dvf = replace(deformation, metadata=metadata), replace(dvf, metadata=metadata)
     progress(1, "Done")
     return Registration(settings, deformation, dvf, certainty, warped, structures, quality)

@@ -15,6 +15,7 @@ WEIGHTS_FILE = Path(__file__).with_name("radius_weights.json")
 """The radius is the root of the summed squares of these times their lengths. `make radius-weights` writes it."""
 REAL_SCANS = ("one millimetre", "voxel size")
 """What simulation cannot teach: tissue changes between scans, and a landmark is no more exact than its voxel."""
+CHANGE = "change of the displacement"
 _UNSEEN_SLOPE = 0.5
 _MOST_IN_AIR_MM = 30.0
 _STEPS_PER_MM = 16
@@ -30,15 +31,21 @@ def radius_from(
     evidence: Evidence, fixed: Grid, moving: Grid, is_rigid: bool, mismatches_mm: dict[Structure | None, float]
 ) -> CertaintyMap:
     """It is at least each measured mismatch inside its structure, or for None everywhere."""
-    weights = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
-    radius_mm = np.sqrt(sum((weights[name] * mm) ** 2 for name, mm in lengths_mm_of(evidence, fixed, moving).items()))
+    weights, voxels = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8")), evidence.change_mm.grid
+
+    def at_voxels(of_blocks: Array) -> Array:
+        return Volume(of_blocks, evidence.grid).resampled(voxels).values
+
+    squares = sum((weights[name] * mm) ** 2 for name, mm in lengths_mm_of(evidence, fixed, moving).items())
+    radius_mm = np.hypot(at_voxels(np.sqrt(squares)), weights[CHANGE] * evidence.change_mm.values)
     if is_rigid:  # the deformation that was left out, which half of the radius may lengthen
-        radius_mm = np.sqrt(radius_mm**2 + evidence.displacement_mm * (radius_mm + evidence.displacement_mm))
+        left_out_mm = at_voxels(evidence.displacement_mm)
+        radius_mm = np.sqrt(radius_mm**2 + left_out_mm * (radius_mm + left_out_mm))
     # Beyond what both scans show, the mapping is only continued.
     unseen_mm = ndimage.distance_transform_edt(~evidence.is_in_both, evidence.grid.spacing_mm[::-1])
-    radius_mm = np.maximum(radius_mm, _UNSEEN_SLOPE * unseen_mm)
-    radius_mm = radius_mm.clip(max=np.where(evidence.is_anatomy, MAX_RADIUS_MM - 1, _MOST_IN_AIR_MM))
-    on_fixed = Volume(radius_mm, evidence.grid).resampled(fixed, outside=_MOST_IN_AIR_MM).values
+    most_mm = at_voxels(np.where(evidence.is_anatomy, MAX_RADIUS_MM - 1, _MOST_IN_AIR_MM))
+    radius_mm = np.maximum(radius_mm, _UNSEEN_SLOPE * at_voxels(unseen_mm)).clip(max=most_mm)
+    on_fixed = Volume(radius_mm, voxels).resampled(fixed, outside=_MOST_IN_AIR_MM).values
     for structure, mismatch_mm in mismatches_mm.items():
         np.maximum(on_fixed, mismatch_mm, out=on_fixed, where=structure.mask_on(fixed) if structure else True)
     on_fixed *= _STEPS_PER_MM  # finer steps would mean nothing, and would slow the writing of its file

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from doseconfidence.dvh import Status
 from doseconfidence.findings import Code, Finding
 from doseconfidence.findings.measures import Measure
 from doseconfidence.registration.instruments import Continuity
-from doseconfidence.space import Array, LandmarkPairs
+from doseconfidence.space import Array, LandmarkPairs, TransformMetadata
 from doseconfidence.space.certainty import ESTIMATED_CONTAINMENT
 from doseconfidence.space.overlap import Overlap
 
@@ -166,6 +166,21 @@ class Quality:
         if self.landmarks and (Measure.TRE, "") in failed:
             found[""] = float(np.nanquantile(self.landmarks.after_mm, ESTIMATED_CONTAINMENT))
         return {name: min(round(mm or np.inf, 2), _MOST_MISMATCH_MM) for name, mm in found.items()}
+
+    def noted_in(self, metadata: TransformMetadata) -> TransformMetadata:
+        """Of a transform's earlier checks, those stay that these do not repeat."""
+        decided = {str(each): each for each in self.checks if each.status is not Status.NOT_EVALUATED}
+        passed, failed = (
+            (
+                *(name for name in earlier if name not in decided),
+                *(name for name, own in decided.items() if own.status is status),
+            )
+            for earlier, status in ((metadata.passed_checks, Status.MET), (metadata.failed_checks, Status.VIOLATED))
+        )
+        measured = {each.subject for each in decided.values() if each.check in (Measure.MDA, Measure.TRE)}
+        kept_mm = {name: mm for name, mm in metadata.mismatches_mm if name not in measured}
+        mismatches_mm = tuple((kept_mm | self.mismatches_mm).items())
+        return replace(metadata, passed_checks=passed, failed_checks=failed, mismatches_mm=mismatches_mm)
 
     @property
     def is_checked_on_anatomy(self) -> bool:

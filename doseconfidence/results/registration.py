@@ -25,7 +25,7 @@ from doseconfidence.report.tables import Table
 from doseconfidence.report.wording import without_folders
 from doseconfidence.results.certainty import radius_picture
 from doseconfidence.results.result import Result, Writer
-from doseconfidence.space import Array, CertaintyMap, DisplacementField, Grid, Volume
+from doseconfidence.space import Array, CertaintyMap, DisplacementField, Grid, Transform, TransformMetadata, Volume
 
 _ASSUMPTIONS = (
     "The transform leads from each point of the fixed image to its place in the moving one, and is unknown beyond "
@@ -35,6 +35,7 @@ _ASSUMPTIONS = (
     "The radius is calibrated on the landmarks of three patients and on simulated deformations. It misses many of the "
     "rare large errors, and bowel can move by more.",
 )
+_CHECKED_FILE = "checked_transform.nrrd"
 _ALIGNMENT_COLUMNS = ["shift_l_mm", "shift_p_mm", "shift_s_mm", "rotation_l_deg", "rotation_p_deg", "rotation_s_deg"]
 
 
@@ -174,6 +175,12 @@ def _check_page(result: Check, fixed: Volume, moving: Volume) -> Report:
     return Report("check", "Checks of a transform", data, body)
 
 
+def _write_sampled(path: Path, transform: Transform, grid: Grid, metadata: TransformMetadata) -> None:
+    offsets_mm = grid.evaluate(lambda points_mm: transform.map_points(points_mm) - points_mm, (3,))
+    is_known = ~np.isnan(offsets_mm[..., 0])
+    io.write_dvf(path, DisplacementField(np.nan_to_num(offsets_mm, copy=False), grid, metadata=metadata), is_known)
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RegistrationResult(Result, Registration):
     fixed: Volume
@@ -222,19 +229,15 @@ class RegistrationResult(Result, Registration):
             "transform.nrrd": partial(io.write_dvf, dvf=dvf),
         }
         if self.saves_inverse:
-            found["inverse.nrrd"] = self._write_inverse
+            inverse = self.deformation.inverse
+            found["inverse.nrrd"] = partial(
+                _write_sampled, transform=inverse, grid=self.moving.grid, metadata=inverse.metadata
+            )
         if self.warped_structures:
             found["warped_structures.seg.nrrd"] = partial(
                 io.write_structures, structures=self.warped_structures, grid=self.fixed.grid
             )
         return found
-
-    def _write_inverse(self, path: Path) -> None:
-        inverse, grid = self.deformation.inverse, self.moving.grid
-        back_mm = grid.evaluate(lambda points_mm: inverse.map_points(points_mm) - points_mm, (3,))
-        io.write_dvf(
-            path, DisplacementField(np.nan_to_num(back_mm), grid, metadata=inverse.metadata), ~np.isnan(back_mm[..., 0])
-        )
 
     def write_dicom(self, folder: Path) -> None:
         from doseconfidence.io.dicom.writing import write_reg  # pydicom is slow to load
@@ -252,6 +255,8 @@ class RegistrationResult(Result, Registration):
 class CheckResult(Result, Check):
     fixed: Volume
     moving: Volume
+    checked: Transform
+    """As it was given."""
 
     def table(self) -> Table:
         return tables.checks_table(self.quality.checks)
@@ -260,15 +265,24 @@ class CheckResult(Result, Check):
         return {"checks": self.table()}
 
     def files(self) -> Mapping[str, Writer]:
-        return {
+        found: dict[str, Writer] = {
             "jacobian.nrrd": partial(
                 io.write_volume, volume=self.jacobian, coverage=self.known, quantity="jacobian", compress=False
             )
         }
+        if self.quality.mismatches_mm:
+            metadata = self.quality.noted_in(self.checked.metadata)
+            found[_CHECKED_FILE] = partial(
+                _write_sampled, transform=self.checked, grid=self.fixed.grid, metadata=metadata
+            )
+        return found
 
     @property
     def summary(self) -> str:
-        return self.quality.summary
+        advice = (
+            f" Map dose through {_CHECKED_FILE}, which carries these findings." if self.quality.mismatches_mm else ""
+        )
+        return self.quality.summary + advice
 
     def own_findings(self, in_dicom: bool = False) -> Sequence[Finding]:
         return self.quality.failures

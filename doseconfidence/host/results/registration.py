@@ -10,7 +10,7 @@ from doseconfidence.host.scene import Node, marks
 from doseconfidence.host.scene.origins import store_header
 from doseconfidence.host.scene.outputs import Outputs
 from doseconfidence.host.scene.overlays import Look
-from doseconfidence.host.scene.transforms import grid_transform
+from doseconfidence.host.scene.transforms import grid_transform, stored_metadata
 from doseconfidence.io.metadata import transform_header
 from doseconfidence.report.comparison import checkerboard, overlay_indices
 from doseconfidence.report.conclusions import quality_conclusion
@@ -91,6 +91,10 @@ def check(call: Call, result: CheckResult) -> CheckNodes:
         title = _("Checks of {name}").format(name=transform.GetName())
         outputs.describe(title, quality_conclusion(result.quality, f"{title}."), result.quality.summary, pair.fixed)
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(pair.moving))
+        noted = result.quality.noted_in(stored_metadata(transform))
+        if transform.IsLinear():  # a slider may move it, and a pass would then vouch for another mapping
+            noted = replace(noted, passed_checks=())
+        outputs.later(store_header, transform, transform_header(noted))
         known = None
         if result.known is not None:
             known = outputs.coverage("known", _("coverage"), replace(result.jacobian, values=result.known))

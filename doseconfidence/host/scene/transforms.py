@@ -61,7 +61,7 @@ def _refuse_slicer_rts_field(node: Node) -> None:
 
 def _metadata_of(node: Node, steps: Sequence[Transform]) -> TransformMetadata:
     """Of the mapping that it holds now, which the user may have inverted or changed."""
-    stored = _stored_metadata(node)
+    stored = stored_metadata(node)
     match steps:
         case [Inverse()]:
             return stored.inverted
@@ -75,7 +75,7 @@ def _metadata_of(node: Node, steps: Sequence[Transform]) -> TransformMetadata:
     return replace(stored, fixed=ImageIdentity(), moving=ImageIdentity())
 
 
-def _stored_metadata(node: Node) -> TransformMetadata:
+def stored_metadata(node: Node) -> TransformMetadata:
     header = header_of(node)
     if TRANSFORM_KEY in header or not (guided := node.GetAttribute(marks.GUIDED_ATTRIBUTE)):
         return transform_metadata_in(header)

@@ -84,12 +84,16 @@ def show_row(run: Run, number: int) -> None:
 
 
 def _show_vectors(run: Run, layer: Node | None) -> None:
-    """Only over the layer that is theirs."""
-    for each in Run.all_of(run.node.GetScene(), "register"):
+    """They come and go with the layer that is theirs. Otherwise their display is the user's."""
+    scene = run.node.GetScene()
+    views = nodes_of_class(scene, "vtkMRMLSliceCompositeNode")
+    shown = [scene.GetNodeByID(each) for view in views if (each := view.GetForegroundVolumeID())]
+    for each in Run.all_of(scene, "register"):
         transform, is_wanted = each.output("transform"), layer is not None and layer is each.output("vectors")
         if transform and is_wanted:
             transform.CreateDefaultDisplayNodes()
-        if display := transform and transform.GetDisplayNode():
+        display = transform and transform.GetDisplayNode()
+        if display and (is_wanted or each.output("vectors") in shown):
             display.SetVisibility(is_wanted)
             display.SetVisibility2D(is_wanted)
             display.SetVisibility3D(False)
