@@ -27,7 +27,7 @@ _SHRINKAGE = 2e-4
 _IMPORTANCE = {"simulated": 0.15, "lung": 0.3}
 """Against 1 for each other patient. The lung has only ten landmarks."""
 _LEAST_WEIGHTS = {"distance from the descent": 0.5}
-"""The real pairs hold too few failures to show it: inside a region that is wrong as a whole, only disagreement tells."""
+"""Inside a region that is wrong as a whole, only disagreement tells. The real pairs have too few to teach that."""
 _APART_MM = np.arange(4, 104, 4)
 _SIMULATED_PATIENTS, _SIMULATED_POINTS = slice(10, 26), 2000
 _LARGE_ERROR_MM = 5
@@ -108,7 +108,7 @@ if __name__ == "__main__":
         runs["simulated", preset].append(found | {name: 0 * found[name] for name in REAL_SCANS})
         likenesses["simulated", preset].append(alike)
     for key, own_likenesses in likenesses.items():
-        print(*key, correlation_model(*sum(own_likenesses)))
+        print(*key, correlation_model(*np.sum(own_likenesses, 0)))
     names = list(found)[:-1]
     rows = {key: np.concatenate([np.column_stack(list(each.values())) for each in own]) for key, own in runs.items()}
     by_patient = {name: np.concatenate([rows[name, each] for each in ("default", "fast")]) for name, _ in rows}

@@ -65,6 +65,7 @@ def hearts(public: Path, patients: Iterable[int]) -> Iterator[list[sitk.Image]]:
         for path in sorted(public.glob(f"WSL4MIS/data/ACDC/ACDC_training_volumes/{name}_frame*.h5")):
             with h5py.File(path) as file:
                 images += [sitk.GetImageFromArray(file[key][:]) for key in ("image", "label")]
+        images[::2] = (1000 * each for each in images[::2])  # the files hold 0 to 1, unlike a scanner's
         for each in images:
             each.SetSpacing(spacings_mm[name])
         yield images

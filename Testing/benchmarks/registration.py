@@ -1,4 +1,4 @@
-"""Our presets beside four peers, whole process against whole process. docs/validation.md says what is held out."""
+"""Our presets beside six peers, whole process against whole process. docs/validation.md says what is held out."""
 
 import contextlib
 import os
@@ -26,9 +26,9 @@ from doseconfidence.registration.presets import PRESETS
 from doseconfidence.space import Volume
 from tools import real_pairs
 
-PEERS = os.environ.get("PEERS", "greedy convexadam elastix ants").split()
+PEERS = os.environ.get("PEERS", "greedy convexadam elastix fireants plastimatch ants").split()
 OURS = os.environ.get("OURS", "fast default accurate").split()
-SLOW = os.environ.get("SLOW", "elastix ants").split()
+SLOW = os.environ.get("SLOW", "elastix fireants plastimatch ants").split()
 """These run on fewer pairs."""
 PAIRS, SLOW_PAIRS = (int(os.environ.get(name, default)) for name, default in (("PAIRS", 6), ("SLOW_PAIRS", 1)))
 BRAINS = (
@@ -142,6 +142,13 @@ def _heart(scratch):
 SETS = {"brain": _brains, "liver": _liver, "lung": _lung, "pancreas": _pancreas, "heart": _heart, "known": _known}
 
 
+def _start_of(method, name):
+    """Scans of one sitting get no affine alignment, which follows the organ that moves, unless a peer needs it."""
+    if name in ("brain", "lung"):
+        return "centres"
+    return "identity" if name == "known" or (name == "liver" and method in ("fireants", "ants")) else "none"
+
+
 def _pairs(name, scratch, count):
     return (pair for _, pair in zip(range(count), SETS[name](scratch), strict=False))
 
@@ -179,13 +186,7 @@ def against_peers(name):
                     if method in PRESETS:
                         seconds = ours("register", pair.fixed, pair.moving, "-o", folder, "--preset", method)
                     else:
-                        seconds = peer(
-                            method,
-                            pair.fixed,
-                            pair.moving,
-                            folder,
-                            "centres" if name in ("brain", "lung") else "identity",
-                        )
+                        seconds = peer(method, pair.fixed, pair.moving, folder, _start_of(method, name))
                     field = sitk.ReadImage(Path(folder, "transform.nrrd"), sitk.sitkVectorFloat64)
                 scores, folded = pair.scores(field), (jacobians(field) <= 0).mean()
                 rows[method].append((scores, folded, seconds))

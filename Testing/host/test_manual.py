@@ -46,6 +46,11 @@ def test_the_tutorial_gives_what_it_says(app, tmp_path):
     assert vectors.GetVisibility2D()
     app.choose(ui.layerComboBox, "radius")
     assert not vectors.GetVisibility()
+    vectors.SetVisibility(True)  # as the user may, in the Transforms module
+    for layer in ("checkerboard", "radius"):
+        app.choose(ui.layerComboBox, layer)
+    assert vectors.GetVisibility()
+    vectors.SetVisibility(False)
     app.screenshot("QueryPhiRegistration", is_in_manual=True)
 
     (ui := app.open("DoseUncertainty").ui).thresholdsLineEdit.text = "70"

@@ -8,6 +8,7 @@ from support import array_in
 
 from doseconfidence import io
 from doseconfidence.errors import InputError
+from doseconfidence.findings import Code
 from doseconfidence.host.scene.nodes import cells_of, records_of
 from doseconfidence.impact.prediction.network import KIND, DoseNetwork
 from doseconfidence.numerics.learning.weights import write_weights
@@ -135,3 +136,17 @@ def test_a_guided_registration_is_marked_when_it_is_checked_later(app, phantom, 
         assert found["note"].startswith("not independent")
     assert panel.ui.resultsTable.rowCount == 6
     assert (panel.logic.export(panel.nodes, tmp_path / "checks").parent / "jacobian.nrrd").exists()
+
+
+def test_a_failed_check_stays_with_the_transform_node(app, phantom):
+    moved = app.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    matrix = np.eye(4)
+    matrix[0, 3] = 20
+    slicer.util.updateTransformMatrixFromArray(moved, matrix)
+    scans = phantom.planning_ct, phantom.planning_ct
+    app.logic("QueryPhiRegistration").check(
+        *scans, moved, structures=phantom.structures, moving_structures=phantom.edited
+    )
+    nodes = app.logic("DoseUncertainty").propagate(phantom.dose, phantom.planning_ct, 1, moved, phantom.structures)
+    codes = {each.code for each in nodes.result.findings}
+    assert {Code.TRANSFORM_FAILED_CHECKS, Code.RADIUS_WIDENED} <= codes

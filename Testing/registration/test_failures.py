@@ -118,6 +118,26 @@ def test_a_failed_check_widens_the_radius_wherever_the_transform_goes(tmp_path):
     assert {Code.RADIUS_WIDENED, Code.TRANSFORM_PASSED_CHECKS} <= {each.code for each in mapped.findings}
 
 
+def test_a_later_check_travels_with_the_transform_until_another_repeats_it(tmp_path):
+    bowel, dose = ball("Bowel", GRID, (-20, 0, 0), 10), ramp_dose(GRID, (0.5, 0, 0), centre_gy=50)
+    limit = dc.Constraint.of("Bowel", "Mean[Gy]", "<=", 43)
+    failed = dc.check(
+        body(), body(), shift((0, 0, 0)), structures=bowel, moving_structures=ball("Bowel", GRID, (-5, 0, 0), 10)
+    )
+    failed.save(tmp_path)
+    assert "checked_transform.nrrd" in failed.summary
+    before, after = (
+        dc.propagate(dose, body(), 1, each, [bowel], [limit]).records()[0]
+        for each in (shift((0, 0, 0)), tmp_path / "checked_transform.nrrd")
+    )
+    assert before["upper"] < 43 < after["upper"]
+
+    again = dc.check(body(), body(), tmp_path / "checked_transform.nrrd", structures=bowel, moving_structures=bowel)
+    assert again.checked.metadata.failed_checks == ("Bowel Dice", "Bowel Mean surface distance (mm)")
+    noted = again.quality.noted_in(again.checked.metadata)
+    assert (noted.failed_checks, noted.mismatches_mm) == ((), ())
+
+
 def test_check_compares_with_a_known_transform_and_gives_each_organs_jacobian():
     stretch, own = Affine(np.diag([1.2, 1.2, 1.2, 1])), ball("Liver", GRID, radius_mm=25)
     given = {"structures": own, "moving_structures": ball("Liver", GRID, radius_mm=30)}

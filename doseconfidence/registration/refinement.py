@@ -128,11 +128,11 @@ def refine(
             velocity = stage.descended(velocity, count, own, stiffness, not is_fine)
             continue
         fewer = round(_SEARCHED_STEPS * steps[number])
-        descended, (matches, found) = beside(
+        descended, of_search = beside(
             partial(stage.descended, velocity, steps[number], span(own, 0, 0.9), follows_matches=True),
             partial(stage.searched, fewer),
         )
-        stiffness = stage.stiffness_after(descended)
+        (matches, found), stiffness = of_search, stage.stiffness_after(descended)
         velocity = discrete.fused(similarity, level, descended, found)
         if level is levels[-1]:  # no finer level smooths the seams
             velocity = stage.descended(velocity, fewer, span(own, 0.9, 1), stiffness)

@@ -19,8 +19,8 @@ CORRELATION_WEIGHT = 3.0
 EDGE_WEIGHT = 1.5
 WINDOW_BLOCKS = (2, 4)
 """Correlation windows, in blocks of two voxels."""
-PLAIN_WEIGHT = 6.0
-"""Of the correlation in the first window, where it stands alone."""
+PLAIN_WEIGHT, PLAIN_WINDOW_BLOCKS = 8.0, 3
+"""Of the correlation where it stands alone."""
 _REACH_MM, _LEAST_MARGIN = 40, 10
 _LIKE_CONTRAST_PROPORTION = 0.89
 """Two CTs reach 0.99, and two noisy MR scans 0.92. A CBCT with its gas and streaks reaches 0.85 against a CT."""
@@ -45,7 +45,7 @@ class Similarity:
         self._fixed_intensity = self.fixed[..., intensity].contiguous()
         self.total_weight = max(float(self.fixed_weight.sum()), 1.0)
         blocks = [size // 2 for size in fixed.shape[:3]]
-        widths = WINDOW_BLOCKS if self.has_descriptors else WINDOW_BLOCKS[:1]
+        widths = WINDOW_BLOCKS if self.has_descriptors else [PLAIN_WINDOW_BLOCKS]
         self._windows = [Separable.convolution(blocks, np.full(width, 1 / width)) for width in widths]
 
     @classmethod
