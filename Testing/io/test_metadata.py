@@ -141,7 +141,7 @@ def test_a_transform_that_failed_its_checks_says_so_wherever_it_maps_a_dose():
     ):
         (finding,) = result.findings
         assert finding.severity is dc.Severity.WARNING
-        assert str(finding).endswith("out of tolerance when it was made: Rectum Dice")
+        assert str(finding).endswith("out of tolerance for: Rectum Dice")
 
 
 def test_a_volume_that_was_moved_has_left_its_frame(app, tmp_path):

@@ -118,24 +118,26 @@ def test_a_failed_check_widens_the_radius_wherever_the_transform_goes(tmp_path):
     assert {Code.RADIUS_WIDENED, Code.TRANSFORM_PASSED_CHECKS} <= {each.code for each in mapped.findings}
 
 
-def test_a_later_check_travels_with_the_transform_until_another_repeats_it(tmp_path):
+@pytest.mark.parametrize("name", ["Bowel", "Gut"])
+def test_a_later_check_travels_with_the_transform_even_if_the_organ_is_renamed(tmp_path, name):
     bowel, dose = ball("Bowel", GRID, (-20, 0, 0), 10), ramp_dose(GRID, (0.5, 0, 0), centre_gy=50)
-    limit = dc.Constraint.of("Bowel", "Mean[Gy]", "<=", 43)
-    failed = dc.check(
-        body(), body(), shift((0, 0, 0)), structures=bowel, moving_structures=ball("Bowel", GRID, (-5, 0, 0), 10)
-    )
+    moved, checked = ball("Bowel", GRID, (-5, 0, 0), 10), tmp_path / "checked_transform.nrrd"
+    failed = dc.check(body(), body(), shift((0, 0, 0)), structures=bowel, moving_structures=moved)
     failed.save(tmp_path)
-    assert "checked_transform.nrrd" in failed.summary
+    assert checked.name in failed.summary
+    structures = [replace(bowel, name=name), ball("Cord", GRID, (30, 0, 0), 12)]
+    limits = [dc.Constraint.of(own, "Mean[Gy]", "<=", gy) for own, gy in ((name, 46), (name, 60), ("Cord", 65.1))]
     before, after = (
-        dc.propagate(dose, body(), 1, each, [bowel], [limit]).records()[0]
-        for each in (shift((0, 0, 0)), tmp_path / "checked_transform.nrrd")
+        dc.propagate(dose, body(), 1, each, structures, limits).records() for each in (shift((0, 0, 0)), checked)
     )
-    assert before["upper"] < 43 < after["upper"]
+    assert [row["status"] for row in before] == ["met"] * 3
+    assert [row["status"] for row in after] == ["not evaluated", "met", "met"]  # the mean in `moved` is 47.5 Gy
+    assert before[0]["upper"] < 41 < 43 < after[0]["upper"] < 46
+    assert "failed its check" in after[0]["note"]
 
-    again = dc.check(body(), body(), tmp_path / "checked_transform.nrrd", structures=bowel, moving_structures=bowel)
-    assert again.checked.metadata.failed_checks == ("Bowel Dice", "Bowel Mean surface distance (mm)")
+    again = dc.check(body(), body(), checked, structures=bowel, moving_structures=bowel)
     noted = again.quality.noted_in(again.checked.metadata)
-    assert (noted.failed_checks, noted.mismatches_mm) == ((), ())
+    assert ("Bowel Dice" in noted.failed_checks, "Bowel Dice" in noted.passed_checks) == (True, False)
 
 
 def test_check_compares_with_a_known_transform_and_gives_each_organs_jacobian():

@@ -91,7 +91,7 @@ class Code(Enum):
 
     # Of a transform
     OUT_OF_TOLERANCE = _ALARM, "out of tolerance: {check}: {value:.3g}, not {tolerance}"
-    TRANSFORM_FAILED_CHECKS = _WARNING, "the transform was out of tolerance when it was made: {checks}"
+    TRANSFORM_FAILED_CHECKS = _WARNING, "the transform was out of tolerance for: {checks}"
     TRANSFORM_PASSED_CHECKS = _NOTE, "the transform was within tolerance for: {checks}"
     RADIUS_WIDENED = _WARNING, "the radius is at least {mismatch_mm:.3g} mm {where}, as a failed check measured"
     PARENT_SKIPPED = _WARNING, "the moving scan was under {parent} when it was registered, but the dose is not"

@@ -5,6 +5,8 @@ attributes, and DICOM objects and stored deformations hold them as JSON.
 """
 
 import json
+import math
+import operator
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -157,7 +159,8 @@ def transform_header(metadata: TransformMetadata) -> dict[str, str]:
     record = {"fixed": metadata.fixed.checksum, "moving": metadata.moving.checksum, **asdict(metadata.guided)}
     record |= {"fixed_grid": metadata.fixed.grid, "moving_grid": metadata.moving.grid}
     record |= {
-        name: getattr(metadata, name) for name in ("passed_checks", "failed_checks", "mismatches_mm", "is_inverse")
+        name: getattr(metadata, name)
+        for name in ("passed_checks", "failed_checks", "mismatches_mm", "boxes_mm", "is_inverse")
     }
     return versioned(frames | {TRANSFORM_KEY: json.dumps(record) if any(record.values()) else ""})
 
@@ -175,7 +178,14 @@ def transform_metadata_in(header: Header) -> TransformMetadata:
         mismatches_mm = tuple((str(name), float(mm)) for name, mm in record.get("mismatches_mm", ()))
         if not all(0 <= mm < MAX_RADIUS_MM for _, mm in mismatches_mm):
             raise ValueError
-        return TransformMetadata(fixed, moving, guided, passed, failed, mismatches_mm, bool(record.get("is_inverse")))
+        boxes_mm = tuple((str(name), tuple(map(float, ends))) for name, ends in record.get("boxes_mm", ()))
+        if not all(
+            len(ends) == 6 and all(map(math.isfinite, ends)) and all(map(operator.lt, ends[:3], ends[3:]))
+            for _, ends in boxes_mm
+        ):
+            raise ValueError
+        is_inverse = bool(record.get("is_inverse"))
+        return TransformMetadata(fixed, moving, guided, passed, failed, mismatches_mm, boxes_mm, is_inverse)
 
 
 def header_in(text: str | bytes) -> dict[str, str]:

@@ -83,6 +83,7 @@ def _structure_check(
         return StructureCheck(name, True, None, None, note=str(error))
     (before, _), (after, seen_proportion) = (_overlap(pair, each, *grids) for each in (IDENTITY, transform))
     is_independent = not any(matching(each, pair[:1]) for each in guided.guided_by)
+    corners_mm = pair[0].grid.corners_mm
     return StructureCheck(
         name,
         is_independent,
@@ -92,6 +93,7 @@ def _structure_check(
         "" if after else "it lies outside the view that the scans share",
         _mean_jacobian(pair[0], transform),
         pair[1].volume_cc / pair[0].volume_cc,
+        tuple(np.append(corners_mm.min(0), corners_mm.max(0)).round(2).tolist()),
     )
 
 

@@ -16,6 +16,8 @@ WEIGHTS_FILE = Path(__file__).with_name("radius_weights.json")
 REAL_SCANS = ("one millimetre", "voxel size")
 """What simulation cannot teach: tissue changes between scans, and a landmark is no more exact than its voxel."""
 CHANGE = "change of the displacement"
+_THIN_OVERLAP_MM = 55
+"""In a thinner one, a rib can be taken for the next. The fit saw no such pair, so all evidence counts in full."""
 _UNSEEN_SLOPE = 0.5
 _MOST_IN_AIR_MM = 30.0
 _STEPS_PER_MM = 16
@@ -37,6 +39,9 @@ def radius_from(
         return Volume(of_blocks, evidence.grid).resampled(voxels).values
 
     squares = sum((weights[name] * mm) ** 2 for name, mm in lengths_mm_of(evidence, fixed, moving).items())
+    depths_mm = ndimage.distance_transform_edt(np.pad(evidence.is_in_both, 1), evidence.grid.spacing_mm[::-1])
+    if 2 * depths_mm.max() - evidence.grid.spacing_mm[0] < _THIN_OVERLAP_MM:
+        squares = squares + sum(mm**2 for mm in (*evidence.lengths_mm.values(), evidence.displacement_mm))
     radius_mm = np.hypot(at_voxels(np.sqrt(squares)), weights[CHANGE] * evidence.change_mm.values)
     if is_rigid:  # the deformation that was left out, which half of the radius may lengthen
         left_out_mm = at_voxels(evidence.displacement_mm)

@@ -37,6 +37,8 @@ class StructureCheck:
     """In the fixed structure: the factor by which the transform changes its volume."""
     volume_ratio: float | None = None
     """Of the moving structure to the fixed one, as they are drawn."""
+    box_mm: tuple[float, ...] = ()
+    """Around the fixed structure: the lowest L, P and S, then the highest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,19 +170,19 @@ class Quality:
         return {name: min(round(mm or np.inf, 2), _MOST_MISMATCH_MM) for name, mm in found.items()}
 
     def noted_in(self, metadata: TransformMetadata) -> TransformMetadata:
-        """Of a transform's earlier checks, those stay that these do not repeat."""
-        decided = {str(each): each for each in self.checks if each.status is not Status.NOT_EVALUATED}
+        """An earlier failure stays, since these checks may have been made on other contours."""
         passed, failed = (
-            (
-                *(name for name in earlier if name not in decided),
-                *(name for name, own in decided.items() if own.status is status),
-            )
+            dict.fromkeys([*earlier, *(str(each) for each in self.checks if each.status is status)])
             for earlier, status in ((metadata.passed_checks, Status.MET), (metadata.failed_checks, Status.VIOLATED))
         )
-        measured = {each.subject for each in decided.values() if each.check in (Measure.MDA, Measure.TRE)}
-        kept_mm = {name: mm for name, mm in metadata.mismatches_mm if name not in measured}
-        mismatches_mm = tuple((kept_mm | self.mismatches_mm).items())
-        return replace(metadata, passed_checks=passed, failed_checks=failed, mismatches_mm=mismatches_mm)
+        boxes_mm = {each.name: each.box_mm for each in self.structures if each.name in self.mismatches_mm}
+        return replace(
+            metadata,
+            passed_checks=tuple(each for each in passed if each not in failed),
+            failed_checks=tuple(failed),
+            mismatches_mm=tuple(dict(sorted([*metadata.mismatches_mm, *self.mismatches_mm.items()])).items()),
+            boxes_mm=tuple((dict(metadata.boxes_mm) | boxes_mm).items()),
+        )
 
     @property
     def is_checked_on_anatomy(self) -> bool:

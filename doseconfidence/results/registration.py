@@ -270,7 +270,7 @@ class CheckResult(Result, Check):
                 io.write_volume, volume=self.jacobian, coverage=self.known, quantity="jacobian", compress=False
             )
         }
-        if self.quality.mismatches_mm:
+        if self.quality.failures:
             metadata = self.quality.noted_in(self.checked.metadata)
             found[_CHECKED_FILE] = partial(
                 _write_sampled, transform=self.checked, grid=self.fixed.grid, metadata=metadata
@@ -279,9 +279,7 @@ class CheckResult(Result, Check):
 
     @property
     def summary(self) -> str:
-        advice = (
-            f" Map dose through {_CHECKED_FILE}, which carries these findings." if self.quality.mismatches_mm else ""
-        )
+        advice = f" Map dose through {_CHECKED_FILE}, which carries these findings." if self.quality.failures else ""
         return self.quality.summary + advice
 
     def own_findings(self, in_dicom: bool = False) -> Sequence[Finding]:

@@ -46,15 +46,17 @@ class TransformMetadata:
     guided: Guided = Guided()
     passed_checks: tuple[str, ...] = ()
     failed_checks: tuple[str, ...] = ()
-    """Against the tolerances of TG-132, when it was made."""
+    """Against the tolerances of TG-132."""
     mismatches_mm: ByName = ()
     """The errors that the failed checks measured: in a structure, or under "" anywhere."""
+    boxes_mm: tuple[tuple[str, tuple[float, ...]], ...] = ()
+    """Around each of those structures in the fixed scan: the lowest L, P and S, then the highest."""
     is_inverse: bool = False
     """Of a registration that was made the other way round."""
 
     @property
     def inverted(self) -> "TransformMetadata":
-        return replace(self, fixed=self.moving, moving=self.fixed, is_inverse=not self.is_inverse)
+        return replace(self, fixed=self.moving, moving=self.fixed, boxes_mm=(), is_inverse=not self.is_inverse)
 
     def followed_by(self, then: "TransformMetadata") -> "TransformMetadata":
         """A step that names no images may change the frame, but cannot turn a registration round."""
@@ -64,6 +66,7 @@ class TransformMetadata:
             self.guided | then.guided,
             failed_checks=self.failed_checks + then.failed_checks,
             mismatches_mm=self.mismatches_mm + then.mismatches_mm,
+            boxes_mm=self.boxes_mm,
         )
 
     @property

@@ -37,6 +37,14 @@ class ConstraintInterval:
         interval, covered_part = (replace(each, p_violated=None) for each in (self.interval, self.covered_part))
         return replace(self, nominal=judgement, interval=interval, covered_part=covered_part)
 
+    def after_failed_check(self) -> "ConstraintInterval":
+        """Where the mapping is known to be wrong, its radius is a guess, so any violation leaves a limit open."""
+        if self.status is not Status.MET or not self.interval.p_violated:
+            return self
+        reason = "the transform failed its check here, and an error of that size could breach the limit"
+        nominal = Judgement(replace(self.nominal.measurement, reason=reason), Status.NOT_EVALUATED)
+        return replace(self, nominal=nominal, interval=replace(self.interval, p_violated=None))
+
 
 def _widest(intervals: Sequence[Interval]) -> Interval:
     lower, upper, p_violated = (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from doseconfidence.dvh import Constraint, as_capped, as_fractionated, prescriptions_gy_of
+from doseconfidence.dvh import Constraint, as_capped, as_fractionated, matching, prescriptions_gy_of
 from doseconfidence.dvh.completeness import reservation_about, with_reservation
 from doseconfidence.dvh.job import bounds_assumed
 from doseconfidence.errors import InputError, concerning
@@ -40,7 +40,7 @@ from doseconfidence.uncertainty.courses import (
 from doseconfidence.uncertainty.intervals import ConstraintInterval
 from doseconfidence.uncertainty.kernels import kernel_for
 from doseconfidence.uncertainty.mapped import Mapped
-from doseconfidence.uncertainty.maps import Certainties, on_grid
+from doseconfidence.uncertainty.maps import Certainties, mismatched, on_grid
 from doseconfidence.uncertainty.model import Course, ErrorModel
 from doseconfidence.uncertainty.points import PointProperties
 from doseconfidence.uncertainty.structures import assess_structures
@@ -161,6 +161,21 @@ def _result(
     )
 
 
+def _minding(failed: Sequence[Structure], result: Propagation, structures: Sequence[Structure]) -> Propagation:
+    """Of the limits on structures that lie mostly in those that `failed` a check."""
+
+    def has_failed(name: str) -> bool:
+        samples_mm = (each.points_mm() for each in matching(name, structures) if each.volume_cc)
+        return any(region.contains(each).mean() > 0.5 for each in samples_mm for region in failed)
+
+    if not failed:
+        return result
+    judged = [
+        each.after_failed_check() if has_failed(each.constraint.structure) else each for each in result.constraints
+    ]
+    return replace(result, constraints=judged)
+
+
 def propagate(
     dose: Dose,
     reference: Grid,
@@ -187,6 +202,7 @@ def propagate(
     )
     cautions = dose.metadata.cautions + transform.metadata.cautions
     result = _result(Mapped(model, settings), reference, metadata, cautions, structures, constraints, progress)
+    result = _minding(list(mismatched(transform, structures)), result, structures)
     radius_map = on_grid(model.certainty, reference) if model.certainty.constant_mm is None else None
     return replace(result, certainty=model.certainty, radius_map=radius_map)
 
@@ -215,6 +231,7 @@ def accumulate(
     """Sum `courses` on `reference`. Of over two, each is fetched several times and none is kept."""
     require_count(len(courses))
     structures, terms = as_capped(structures, settings), []
+    failed: list[Structure] = []
 
     @lru_cache(_MOST_KEPT_COURSES if len(courses) <= _MOST_KEPT_COURSES else 0)
     def prepared(number: int) -> tuple[Course, ErrorModel]:
@@ -223,7 +240,10 @@ def accumulate(
 
     for number in range(len(courses)):
         progress(0.1 * number / len(courses), "Checking the doses")
-        terms.append(_term(number, *prepared(number), reference, settings))
+        course, model = prepared(number)
+        terms.append(_term(number, course, model, reference, settings))
+        failed += mismatched(course.transform, structures)
+        del course, model
     require_summable(terms)
     # Each dose keeps its own kernel. This names the sum's.
     named = replace(settings, kernel=kernel_for(settings.kernel, min(each.containment for each in terms)).name)
@@ -235,4 +255,4 @@ def accumulate(
     if constraints and settings.scale == "auto" and has_unknown_fraction_sizes(terms):
         cautions.append(Code.FRACTION_SIZES_UNKNOWN())
     result = _result(source, reference, metadata, cautions, structures, constraints, span(progress, 0.1, 1))
-    return replace(result, terms=terms)
+    return replace(_minding(failed, result, structures), terms=terms)

@@ -77,11 +77,24 @@ def _largest(parts: Sequence[CertaintyMap], kernel_name: str) -> CertaintyMap:
     return CertaintyMap(Largest(factors), ESTIMATED_CONTAINMENT)
 
 
+def mismatched(transform: Transform, structures: Sequence[Structure]) -> dict[Structure, float]:
+    """The structures that failed its checks, with their mismatches. For one that has no namesake, its box."""
+    boxes_mm = dict(transform.metadata.boxes_mm)
+    found: dict[Structure, float] = {}
+    for name, mm in sorted(transform.metadata.mismatches_mm, key=lambda each: each[1]):
+        if name and (namesakes := matching(name, structures)):
+            found |= dict.fromkeys(namesakes, mm)
+        elif name in boxes_mm:
+            low_mm, high_mm = np.reshape(boxes_mm[name], (2, 3))
+            box = Grid.of((1, 1, 1), high_mm - low_mm, (low_mm + high_mm) / 2)
+            found[Structure(name, np.ones(box.shape, bool), box)] = mm
+    return found
+
+
 def _measured(transform: Transform, structures: Sequence[Structure]) -> list[CertaintyMap]:
     """The mismatches that its failed checks found."""
-    mismatches_mm = sorted(transform.metadata.mismatches_mm, key=lambda each: each[1])
-    own_mm = {each: mm for name, mm in mismatches_mm if name for each in matching(name, structures)}
-    anywhere_mm = dict(mismatches_mm).get("", 0)
+    own_mm = mismatched(transform, structures)
+    anywhere_mm = max((mm for name, mm in transform.metadata.mismatches_mm if not name), default=0)
     radii = ByStructure({each: max(mm, anywhere_mm) for each, mm in own_mm.items()}, anywhere_mm)
     return [CertaintyMap(radii, ESTIMATED_CONTAINMENT)] if own_mm or anywhere_mm else []
 

@@ -12,10 +12,11 @@ from doseconfidence.host.scene.outputs import Outputs
 from doseconfidence.host.scene.overlays import Look
 from doseconfidence.host.scene.transforms import grid_transform, stored_metadata
 from doseconfidence.io.metadata import transform_header
+from doseconfidence.registration import Quality
 from doseconfidence.report.comparison import checkerboard, overlay_indices
 from doseconfidence.report.conclusions import quality_conclusion
 from doseconfidence.results.registration import CheckResult, RegistrationResult
-from doseconfidence.space import Volume
+from doseconfidence.space import TransformMetadata, Volume
 
 
 @dataclass(frozen=True)
@@ -85,15 +86,24 @@ def register(call: Call, result: RegistrationResult) -> RegistrationNodes:
         return RegistrationNodes(outputs.run, result, transform, warped, radius, carried, checks)
 
 
+def _noted(transform: Node, quality: Quality) -> TransformMetadata:
+    """A pass must not come to vouch for another mapping, as it would after a slider's move or without a parent."""
+    stored, is_linear, has_parent = stored_metadata(transform), transform.IsLinear(), transform.GetParentTransformNode()
+    if is_linear and not has_parent:  # the user adjusts it until it passes
+        stored = replace(stored, failed_checks=(), mismatches_mm=(), boxes_mm=())
+    noted = quality.noted_in(stored)
+    if is_linear or has_parent:
+        return replace(noted, passed_checks=tuple(each for each in noted.passed_checks if each in stored.passed_checks))
+    return noted
+
+
 def check(call: Call, result: CheckResult) -> CheckNodes:
     pair, transform = call.given, call.given.transform
     with call.outputs(transform, pair.fixed) as outputs:
         title = _("Checks of {name}").format(name=transform.GetName())
         outputs.describe(title, quality_conclusion(result.quality, f"{title}."), result.quality.summary, pair.fixed)
         warped = outputs.volume("warped", _("warped"), result.warped, Look.like(pair.moving))
-        noted = result.quality.noted_in(stored_metadata(transform))
-        if transform.IsLinear():  # a slider may move it, and a pass would then vouch for another mapping
-            noted = replace(noted, passed_checks=())
+        noted = _noted(transform, result.quality)
         outputs.later(store_header, transform, transform_header(noted))
         known = None
         if result.known is not None:
