@@ -108,9 +108,8 @@ def align(
     for number, level in list(enumerate(levels[:2]))[is_small:]:
         progress((number + 2) / 4, "Aligning")
         if level.grid.voxel_count <= _MAX_VOXELS:
-            affine = _refined(
-                fixed, moving, affine, level, rigid or is_small, 25 if rigid or is_small or not number else 12, 0.15
-            )
+            steps = 25 if rigid or is_small or not number else 12  # the deformation mends what an affine leaves
+            affine = _refined(fixed, moving, affine, level, rigid or is_small, steps, 0.15)
     return affine
 
 
