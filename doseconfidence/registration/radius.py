@@ -43,9 +43,8 @@ def radius_from(
     if 2 * depths_mm.max() - evidence.grid.spacing_mm[0] < _THIN_OVERLAP_MM:
         squares = squares + sum(mm**2 for mm in (*evidence.lengths_mm.values(), evidence.displacement_mm))
     radius_mm = np.hypot(at_voxels(np.sqrt(squares)), weights[CHANGE] * evidence.change_mm.values)
-    if is_rigid:  # the deformation that was left out, which half of the radius may lengthen
-        left_out_mm = at_voxels(evidence.displacement_mm)
-        radius_mm = np.sqrt(radius_mm**2 + left_out_mm * (radius_mm + left_out_mm))
+    if is_rigid:  # the deformation that was left out is an error too
+        radius_mm += at_voxels(evidence.displacement_mm)
     # Beyond what both scans show, the mapping is only continued.
     unseen_mm = ndimage.distance_transform_edt(~evidence.is_in_both, evidence.grid.spacing_mm[::-1])
     most_mm = at_voxels(np.where(evidence.is_anatomy, MAX_RADIUS_MM - 1, _MOST_IN_AIR_MM))
