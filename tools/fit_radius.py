@@ -36,7 +36,7 @@ _LARGE_ERROR_MM = 5
 def lengths_and_tre(
     fixed: Volume, moving: Volume, fixed_mm: Array, moving_mm: Array, preset: str
 ) -> tuple[dict[str, Array], Array]:
-    deformation, evidence = fit(fixed, moving, RegistrationSettings(preset=preset), silent)
+    deformation, _, evidence = fit(fixed, moving, RegistrationSettings(preset=preset), silent)
     lengths_mm = lengths_mm_of(evidence, fixed.grid, moving.grid)
     found = {name: Volume(each, evidence.grid).at(fixed_mm) for name, each in lengths_mm.items()}
     errors_mm = deformation.map_points(fixed_mm) - moving_mm

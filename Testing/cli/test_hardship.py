@@ -179,7 +179,7 @@ def test_a_failing_gpu_leaves_the_work_and_the_network_to_the_cpu(monkeypatch, c
     monkeypatch.setattr(devices, "best_device", lambda: torch.device("meta"))  # it has no values to give back
     result = register(a_coarse_case.planning_ct, a_coarse_case.daily_ct)
     np.testing.assert_allclose(result.dvf.displacement_mm, a_registration.dvf.displacement_mm, atol=1e-3)
-    assert re.fullmatch(r"The GPU failed \([^\n]+\), so the network ran on the CPU\.", caplog.messages[0])
+    assert re.fullmatch(r"The GPU failed \([^\n]+\), so the work ran on the CPU\.", caplog.messages[0])
 
 
 def test_training_on_a_failing_gpu_says_how_to_go_on(monkeypatch):

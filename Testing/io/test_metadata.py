@@ -15,7 +15,7 @@ from doseconfidence.io.dicom.catalogue import entry_in
 from doseconfidence.io.dicom.writing import write_reg
 from doseconfidence.io.dicom.writing import write_rtdose as write_our_rtdose
 from doseconfidence.settings import Guided
-from doseconfidence.space import IDENTITY, Deformation, ImageIdentity, Role, TransformMetadata
+from doseconfidence.space import IDENTITY, ImageIdentity, Role, SplineDeformation, TransformMetadata
 from doseconfidence.space.dose_metadata import Derivation, Predictor, Scale, Statistic, Summation
 
 GRID = replace(centred_grid((12, 13, 14), 5.0), frame="frame")
@@ -98,7 +98,7 @@ def test_a_transform_keeps_its_images_and_checks(app, tmp_path):
     from doseconfidence.host.scene.transforms import mapping_through
 
     zeros = np.zeros((*GRID.shape, 3))
-    deformation = replace(Deformation.on_knots(IDENTITY, zeros, zeros, GRID, GRID), metadata=CHECKED)
+    deformation = replace(SplineDeformation.on_knots(IDENTITY, zeros, zeros, GRID, GRID), metadata=CHECKED)
     write_deformation("d.safetensors", deformation)
     io.write_dvf("t.nrrd", dvf := deformation.as_field(GRID))
     node = app.load_transform(tmp_path / "t.nrrd")

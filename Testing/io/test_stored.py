@@ -14,7 +14,7 @@ from doseconfidence.errors import InputError
 from doseconfidence.impact.prediction import network
 from doseconfidence.io.deformation import write_deformation
 from doseconfidence.registration.network import model
-from doseconfidence.space import IDENTITY, Deformation
+from doseconfidence.space import IDENTITY, SplineDeformation
 
 SITE = {"organs": ["Cord"], "prescriptions_gy": [70, 70], "places_mm": [[[0, 0, 0]], [[1, 1, 1]]]}
 
@@ -75,7 +75,7 @@ def test_a_card_without_a_true_site_is_refused(tmp_path, site):
 
 def test_each_damaged_tensor_of_a_deformation_is_refused(tmp_path):
     path, grid, ones = tmp_path / "é d.safetensors", centred_grid((5, 6, 7)), np.ones((5, 6, 7, 3))
-    write_deformation(path, Deformation.on_knots(IDENTITY, ones, ones, grid, grid))
+    write_deformation(path, SplineDeformation.on_knots(IDENTITY, ones, ones, grid, grid))
     np.testing.assert_allclose(io.read_transform(path).map_points(np.zeros((1, 3))), [[2, 2, 2]], rtol=1e-6)
     stored = safetensors.numpy.load(path.read_bytes())
     damaged = [stored | {"domain_shape": np.array([size] * 3)} for size in (0, 50, 2**40)]

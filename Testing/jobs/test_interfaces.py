@@ -69,7 +69,7 @@ REFUSALS = [
         "register",
         {"preset": "slow"},
         "--preset slow",
-        "the preset must be one of rigid, fast, default, accurate, not 'slow'",
+        "the preset must be one of rigid, network, fast, default, accurate, not 'slow'",
     ),
     ("register", {"structures": "elsewhere.seg.nrrd"}, "--structures elsewhere.seg.nrrd", "different DICOM frames"),
     ("check", {"transform": "back.nrrd"}, "--transform back.nrrd", "leads the wrong way"),

@@ -1,26 +1,30 @@
 """The networks, their training and their files."""
 
+import json
 import math
 import os
 import subprocess
 import sys
 import textwrap
+import zlib
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from support import ROOT
 
 from doseconfidence import io
 from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.impact import PredictionSettings, predict
+from doseconfidence.impact.prediction.anatomy import NetworkInputs
 from doseconfidence.impact.prediction.job import WEIGHTS_FILE as DOSE_WEIGHTS
 from doseconfidence.impact.prediction.network import KIND as DOSE_KIND
 from doseconfidence.impact.prediction.network import read_network
 from doseconfidence.numerics.learning.weights import fill, read_tensors, write_tensors
-from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.inference import WEIGHTS_FILE, network_in
-from doseconfidence.registration.network.model import CONDITIONING, KIND, QueryPhi, _cost_volume
+from doseconfidence.registration.network.model import CONDITIONING, KIND, QueryPhi
+from doseconfidence.space.siren_in_torch import decoded
 
 pytestmark = pytest.mark.slow
 
@@ -130,22 +134,32 @@ def test_the_weights_that_are_written_are_an_average_and_a_checkpoint_opens_as_w
 
 
 def test_the_network_is_as_described_and_starts_at_the_identity():
-    network, positions = QueryPhi(), torch.rand(50, 3) * 20
+    network = QueryPhi()
     assert (CONDITIONING, round(sum(each.numel() for each in network.parameters()) / 1e5)) == (222, 55)
-    answer = network(*(network.encoder(torch.rand(20, 22, 26, 16)) for _ in range(2)), positions)
-    assert not answer.velocity.any()
+    answer = network(*(network.encoder(torch.rand(20, 22, 26, 16)) for _ in range(2)), (20, 22, 26))
+    assert not decoded(network.decoder.as_siren(), torch.rand(10, 11, 13, 3), answer.coefficients)[0].any()
     assert [each.stride for each in answer.stages] == [8, 4, 2]
     assert max(WEIGHTS_FILE.stat().st_size, DOSE_WEIGHTS.stat().st_size) < 15e6
 
 
-def test_its_lookup_and_cost_volume_agree_with_plain_torch():
-    values, positions = torch.rand(5, 6, 7, 4), torch.rand(90, 3) * 20 - 3
-    unit = ((positions + 0.5) / 2 / torch.tensor([7, 6, 5]) * 2 - 1)[None, None, None]
-    expected = torch.nn.functional.grid_sample(values.permute(3, 0, 1, 2)[None], unit, "bilinear", "border", False)
-    torch.testing.assert_close(Field(values, 2).at(positions), expected[0, :, 0, 0].T)
-    features = torch.randn(6, 6, 6, 32)
-    best = _cost_volume(features, features.roll((1, -1), (0, 2)))[1:-1, 1:-1, 1:-1].argmax(3)
-    assert (best == 9 * 0 + 3 * 2 + 1).all()  # by i, then k, then j
+def test_registration_weights_of_version_1_give_the_velocity_that_they_did(tmp_path):
+    """The weights and images are arbitrary, and the velocities are what 0.1.0 made of them."""
+
+    def arbitrary(shape, rate, phase=0):
+        return torch.sin(torch.arange(math.prod(shape)).double() ** 2 * rate + phase).view(shape).float()
+
+    tensors = {
+        name: arbitrary(each.shape, 0.7, zlib.crc32(name.encode()) % 100)
+        / (each[0].numel() ** 0.5 if each.dim() > 1 else 10)
+        for name, each in QueryPhi(64).state_dict().items()
+    }
+    header = json.dumps({"format_version": 1, "kind": KIND, "card": {}})
+    safetensors.torch.save_file(tensors, path := tmp_path / "weights.safetensors", {"doseconfidence": header})
+    network = network_in(str(path))
+    answer = network(*(network.encoder(arbitrary((16, 18, 20, 16), rate) ** 2) for rate in (0.3, 0.4)), (16, 18, 20))
+    np.testing.assert_allclose(answer.stages[-1].values[2, 4, 3], [3.372347, 1.337322, -0.687059], atol=1e-3)
+    velocity, _ = decoded(network.decoder.as_siren(), torch.zeros(3), answer.coefficients[2, 4, 3])
+    np.testing.assert_allclose(2 * velocity, [3.639, 1.176, -0.789], atol=0.05)
 
 
 def test_damaged_or_foreign_weights_are_refused(tmp_path):
@@ -185,7 +199,8 @@ def test_dose_weights_of_version_1_predict_what_they_did_and_state_no_error():
     """The weights are those that shipped with 0.1.0, and the doses are what it made of these channels."""
     network, site = read_network(ROOT / "Testing/stored/0.1.0/dose_weights.safetensors")
     channels = np.sin(np.arange(10 * 11 * 12 * 19) / 7).reshape(10, 11, 12, 19) ** 2
-    dose, _ = network.dose_and_error(torch.from_numpy(channels).float())
+    inputs = NetworkInputs(np.ones((10, 11, 12), bool), channels.reshape(-1, 19))
+    dose, _ = network.dose_and_error(inputs, torch.device("cpu"))
     np.testing.assert_allclose(dose[[0, 4, 9], [0, 5, 10], [0, 3, 11]], [0.0620328, 0.7281355, 0.7529052], atol=1e-5)
     assert (network.is_calibrated, len(site.organs)) == (False, 7)
 

@@ -6,8 +6,8 @@ import torch
 from scipy import ndimage
 from support import shift
 
-from doseconfidence.impact.prediction.anatomy import GENERAL_CHANNELS
-from doseconfidence.impact.prediction.examples import Crops, Example
+from doseconfidence.impact.prediction.anatomy import GENERAL_CHANNELS, NetworkInputs
+from doseconfidence.impact.prediction.examples import Example, Variations
 from doseconfidence.impact.prediction.network import KIND, read_network
 from doseconfidence.impact.prediction.site import mirrored_channels
 from doseconfidence.impact.prediction.training import train_dose
@@ -24,21 +24,25 @@ pytestmark = pytest.mark.slow
 CPU, SPACING_MM = torch.device("cpu"), np.array([4, 4, 2.5])
 
 
-def test_a_crop_keeps_each_voxel_with_its_dose_and_mirrors_left_and_right_organs():
-    dose = np.arange(20 * 24 * 28, dtype=np.float32).reshape(20, 24, 28)
-    channels = np.zeros((*dose.shape, GENERAL_CHANNELS + 2), np.float32)
-    channels[..., 0], channels[:, :, 14:, -2], channels[:, :, :14, -1] = dose, 1, 1
-    crops = Crops(Example(channels, dose, 70, SPACING_MM, None), mirrored_channels(["Parotid_L", "Parotid_R"]), CPU)
+def example(mask, channels, dose):
+    return Example(NetworkInputs(mask, channels[mask]), dose[mask], 70, SPACING_MM, np.zeros((0, 3)))
+
+
+@pytest.mark.parametrize(("crop_voxels", "proportions"), [(None, (0.6, 1.5)), (16, (0.05, 0.8))])
+def test_a_variation_keeps_each_voxel_with_its_dose_and_mirrors_left_and_right_organs(crop_voxels, proportions):
+    dose = np.arange(30 * 34 * 28, dtype=np.float32).reshape(30, 34, 28)
+    mask, channels = np.ones(dose.shape, bool), np.zeros((*dose.shape, GENERAL_CHANNELS + 2), np.float32)
+    channels[..., 0], channels[:, :, 14:, -2], channels[:, :, :14, -1], mask[:, :9] = dose, 1, 1, False
+    variations = Variations(example(mask, channels, dose), mirrored_channels(["Parotid_L", "Parotid_R"]), CPU)
     sides = set()
     for seed in range(12):
-        inputs, wanted = crops.draw(np.array([40, 32, 24]), np.random.default_rng(seed))
-        is_known = ~wanted.isnan()
-        assert 0.2 < is_known.float().mean() < 0.7
-        assert torch.equal(inputs[..., 0][is_known], wanted[is_known])
-        assert not inputs[~is_known].any()
-        left, right = (inputs[..., organ].nonzero()[:, 2].float().mean() for organ in (-2, -1))
-        assert left > right + 8
-        sides.add(bool((wanted[inputs[..., -2] > 0] % 28 >= 14).all()))
+        patient, wanted = variations.draw(crop_voxels, np.random.default_rng(seed))
+        assert proportions[0] < len(wanted) / mask.sum() < proportions[1]
+        assert torch.equal(patient.channels[:, 0], wanted)
+        assert mask.ravel()[wanted.long()].all()
+        left, right = (patient.mask.nonzero()[patient.channels[:, organ] > 0, 2].float().mean() for organ in (-2, -1))
+        assert crop_voxels or left > right + 8
+        sides |= set((wanted[patient.channels[:, -2] > 0] % 28 < 14).tolist())
     assert sides == {True, False}
 
 
@@ -47,12 +51,12 @@ def test_the_stated_error_is_scaled_to_patients_that_are_held_out(tmp_path):
     random, channels = np.random.default_rng(0), np.zeros((16, 16, 16, GENERAL_CHANNELS), np.float16)
     channels[..., 0] = 0.8
     doses = 0.8 + random.normal(0, 0.05, (30, 16, 16, 16))
-    patients = [Example(channels, each, 70, SPACING_MM, np.zeros((0, 3))) for each in doses]
+    patients = [example(np.ones((16, 16, 16), bool), channels, each) for each in doses]
     path = train_dose(patients, [], tmp_path, TrainingSettings(steps=1, rate=1e-7))
     network, card = read_network(path)[0], read_tensors(path, KIND)[1]
     assert (network.is_calibrated, card["patients"], card["held_out"]["patients"]) == (True, 26, 4)
     assert card["held_out"]["dose_score_gy"] == pytest.approx(70 * 0.05 * np.sqrt(2 / np.pi), rel=0.02)
-    np.testing.assert_allclose(network.dose_and_error(torch.from_numpy(channels))[1], 1.645 * 0.05, rtol=0.03)
+    np.testing.assert_allclose(network.dose_and_error(patients[0].inputs, CPU)[1], 1.645 * 0.05, rtol=0.03)
 
 
 @pytest.mark.parametrize("stride", [1, 2, 4])
@@ -62,9 +66,9 @@ def test_a_view_reads_a_ramp_through_its_deformations_in_their_order(stride):
     placement[:3, 3] = 48
     stretch = Dvf(Window(20, 2, CPU).points / 2 * 0.25, 2)
     view = View(Pyramid(torch.stack([ramp, ramp * 0 + 1], 3)), placement).deformed(stretch)
-    window = Window(6, stride, CPU, np.array([0.3, 0, 0]))
+    window = Window(6, stride, CPU)
     found = view.deformed(Dvf(torch.ones(2, 2, 2, 3), 4)).image_in(window)
-    x = (np.arange(6) - 2.5 + 0.3) * stride
+    x = (np.arange(6) - 2.5) * stride
     np.testing.assert_allclose(found[2, 3].T, [48 - 1.2 * 1.25 * (x + 4), np.ones(6)], atol=1e-4)
 
 
@@ -79,10 +83,15 @@ def test_real_pairs_are_aligned_and_then_brought_closer_by_the_network(a_coarse_
         (2, 1),
         (2, -1),
     ]
-    pairs, before, after = training._Pairs([group], network_in(None), 32, CPU), [], []
+    (_, to_own), (_, to_other), before, after = group.aligned[0], group.aligned[2], [], []
+    own, other = (Pyramid(torch.from_numpy(group.images[each])) for each in (0, 2))
     for seed in range(4):
-        pair = pairs._real(0, 1, Simulator(random := np.random.default_rng(seed), CPU), random)
-        unregistered = View(pair.moving.pyramid, pair.moving.placement, pair.moving.dvfs[-1:])
-        for errors, view in ((before, unregistered), (after, pair.moving)):
-            errors.append(float((view.image_in(pair.window) - pair.fixed.image_in(pair.window))[..., 0].abs().mean()))
-    assert np.mean(after) < 0.8 * np.mean(before) < 0.05
+        simulator, window = Simulator(random := np.random.default_rng(seed), CPU), Window(32, 1, CPU)
+        fixed = View(own, own.placement(random))
+        moving = View(other, to_other @ np.linalg.inv(to_own) @ fixed.placement)
+        pair = training._Pair(fixed, moving.deformed(Dvf(simulator.displacement(34, 0.6), 1)))
+        losses, registered = training._losses_at(network_in(None), pair, window, simulator)
+        assert len(losses) == len(registered.moving.dvfs) - 1 == 2
+        for errors, view in ((before, pair.moving), (after, registered.moving)):
+            errors.append(float((view.image_in(window) - fixed.image_in(window))[..., 0].abs().mean()))
+    assert np.mean(after) < 0.8 * np.mean(before) < 0.08

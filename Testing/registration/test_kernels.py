@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from doseconfidence.registration.kernels import features, launch, portable, regularity, semiglobal
+from doseconfidence.numerics.learning import devices
+from doseconfidence.registration.kernels import features, launch, regularity, semiglobal
 from doseconfidence.registration.kernels.cost_volume import cost_volume, offsets_within
 from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.kernels.intensity import block_moments, edge_alignment, squared_correlation
@@ -25,7 +26,7 @@ def _seeded(request, monkeypatch):
     if request.param == "several tasks":
         monkeypatch.setattr(launch, "_VALUES_PER_TASK", 500)
     if request.param == "the twins for a GPU":
-        monkeypatch.setattr(portable, "is_on_cpu", lambda _: False)
+        monkeypatch.setattr(devices, "is_on_cpu", lambda _: False)
 
 
 def a_field(scale):

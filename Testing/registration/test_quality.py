@@ -24,7 +24,15 @@ from doseconfidence import io
 from doseconfidence.errors import InputError
 from doseconfidence.registration import Counterparts, Guided, RegistrationSettings, Start, check, register
 from doseconfidence.registration.instruments import Continuity
-from doseconfidence.space import IDENTITY, Affine, Deformation, DisplacementField, LandmarkPairs, Structure, Volume
+from doseconfidence.space import (
+    IDENTITY,
+    Affine,
+    DisplacementField,
+    LandmarkPairs,
+    SplineDeformation,
+    Structure,
+    Volume,
+)
 from doseconfidence.space.transform import Transform
 
 GRID = centred_grid((44, 44, 44), 1)
@@ -36,7 +44,7 @@ FAST = RegistrationSettings(preset="fast")
 def deformation():
     grid, coefficients = oblique_grid(), np.random.default_rng(0).normal(0, 0.15, (9, 10, 11, 3))
     knots = grid.window(-5, (9, 10, 11), 5)
-    return Deformation.on_knots(Affine(np.eye(4) + 0.1 * np.eye(4, k=1)), coefficients, coefficients, knots, grid)
+    return SplineDeformation.on_knots(Affine(np.eye(4) + 0.1 * np.eye(4, k=1)), coefficients, coefficients, knots, grid)
 
 
 def test_the_jacobian_is_what_automatic_differentiation_gives(deformation):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -10,7 +12,7 @@ from doseconfidence import io
 from doseconfidence.errors import Cancelled, InputError
 from doseconfidence.io.images import as_image
 from doseconfidence.registration import RegistrationSettings, register
-from doseconfidence.space import Affine, Grid, Volume
+from doseconfidence.space import Affine, Grid, SirenDeformation, Volume
 
 pytestmark = pytest.mark.slow
 FAST = RegistrationSettings(preset="fast")
@@ -47,6 +49,29 @@ def test_a_turned_scan_in_a_far_frame_is_found(a_coarse_case, alignment):
     assert error_mm(case, result.dvf, np.linalg.inv(motion)) < 2
     linear = result.deformation.affine.matrix[:3, :3]
     assert np.allclose(linear @ linear.T, np.eye(3), atol=1e-4) == (alignment == "rigid")
+
+
+def test_the_network_alone_recovers_it_with_its_own_function(a_coarse_case, tmp_path, command):
+    case, out = a_coarse_case, tmp_path / "out"
+    for name, scan in (("fixed", case.planning_ct), ("moving", case.daily_ct)):
+        io.write_volume(tmp_path / f"{name}.nrrd", scan)
+    assert command("register", tmp_path / "fixed.nrrd", tmp_path / "moving.nrrd", "-o", out, "--preset", "network") == 0
+    stored, field = (io.read_transform(out / name) for name in ("deformation.safetensors", "transform.nrrd"))
+    assert isinstance(stored, SirenDeformation)
+    assert error_mm(case, stored) < 2.2
+    np.testing.assert_allclose(stored.as_field(field.grid).displacement_mm, field.displacement_mm, atol=1e-3)
+    report = json.loads((out / "report.json").read_text(encoding="utf-8"))
+    errors = report["continuity"]["jacobian_errors"]
+    assert report["folded_voxels"] == 0
+    assert errors[-1] < 0.02 < errors[0]
+    points_mm = organ_points_mm(case)
+    errors_mm = np.linalg.norm(case.daily_to_planning.map_points(stored.map_points(points_mm)) - points_mm, axis=1)
+    assert np.mean(errors_mm <= io.read_volume(out / "radius.nrrd").at(points_mm)) > 0.9
+
+
+def test_the_network_alone_cannot_be_guided():
+    with pytest.raises(InputError, match="cannot be guided"):
+        RegistrationSettings(preset="network", guided_by_landmarks=True)
 
 
 def test_inverted_contrast_is_registered(a_coarse_case):

@@ -97,6 +97,16 @@ def larger(typing: Any, left: Any, right: Any) -> Any:
     return left(left, right), build
 
 
+@intrinsic
+def rounded(typing: Any, values: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{values.count}f32")
+        return builder.call(function, arguments)
+
+    return values(values), build
+
+
 def _define_arithmetic(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
     """`lanes <op> lanes` and `lanes <op> number`."""
 

@@ -7,6 +7,7 @@ import torch
 
 from doseconfidence.errors import InputError
 from doseconfidence.numerics.compute import beside
+from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration.descent import descend
 from doseconfidence.registration.pose import FLIPS, GlobalMatch, ShiftSearch, agreement, best_local_correlation, turns
 from doseconfidence.registration.pyramid import Level
@@ -33,10 +34,10 @@ _MOST_BREATHING_MM = 25
 def _refined(fixed: Scan, moving: Scan, affine: Affine, level: Level, rigid: bool, steps: int, step: float) -> Affine:
     similarity = Similarity.of(fixed, moving, affine, level)
     indices = level.grid.to_index(level.grid.points_mm())
-    weights = similarity.fixed_weight.numpy().ravel() + 1e-9
+    weights = similarity.fixed_weight.cpu().numpy().ravel() + 1e-9
     centre = np.average(indices, 0, weights)
     radius = float(np.sqrt(np.average(((indices - centre) ** 2).sum(1), 0, weights)))
-    positions = torch.from_numpy(np.column_stack([indices - centre, np.ones(len(indices))])).float()
+    positions = sent(np.column_stack([indices - centre, np.ones(len(indices))]), fixed.device)
 
     def change(parameters: torch.Tensor) -> torch.Tensor:
         """The 4x4 matrix less the identity. A unit of any parameter moves a typical voxel by about one."""
@@ -45,7 +46,7 @@ def _refined(fixed: Scan, moving: Scan, affine: Affine, level: Level, rigid: boo
         return torch.nn.functional.pad(torch.cat([linear, parameters[:, 3:]], 1), (0, 0, 0, 1))
 
     def loss(parameters: torch.Tensor, completion: float) -> torch.Tensor:
-        return similarity((positions @ change(parameters).T).view(*level.grid.shape, 4))
+        return similarity((positions @ change(parameters).T.to(fixed.device)).view(*level.grid.shape, 4))
 
     found = np.eye(4) + change(descend(loss, torch.zeros(3, 4), steps, step)).double().numpy()
     centred = level.grid.window(centre, level.grid.shape)

@@ -29,8 +29,6 @@ class Matches(NamedTuple):
     """The expected one, in voxels."""
     spread: torch.Tensor
     """Its variance."""
-    cost_proportion: torch.Tensor
-    """The cost of staying, over the mean cost."""
 
 
 def match_statistics(fixed: torch.Tensor, warped: torch.Tensor) -> Matches:
@@ -42,7 +40,7 @@ def match_statistics(fixed: torch.Tensor, warped: torch.Tensor) -> Matches:
     candidates = torch.nn.functional.pad(sent(offsets, fixed.device), (0, 1))
     expected = matches @ candidates
     spread = matches @ candidates.square().sum(1) - expected.square().sum(3)
-    return Matches(expected, spread, (costs[..., len(offsets) // 2] + 1e-4) / (mean_cost[..., 0] + 1e-4))
+    return Matches(expected, spread)
 
 
 class Correspondence:
@@ -50,7 +48,7 @@ class Correspondence:
 
     def __init__(self, similarity: Similarity, displacement: torch.Tensor, at_blocks: torch.Tensor) -> None:
         warped = warped_features(similarity.moving, displacement)
-        expected, spread, _ = match_statistics(similarity.fixed, warped)
+        expected, spread = match_statistics(similarity.fixed, warped)
         in_view = torch.nn.functional.avg_pool3d((similarity.fixed_weight * warped[..., WEIGHT])[None], 2)[0]
         self.target = at_blocks + expected
         self.precision = in_view / (1 + spread) ** 2 * (8 / similarity.total_weight)

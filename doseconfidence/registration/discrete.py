@@ -1,20 +1,18 @@
 """A discrete search for large and sliding motion, and where it beats the descent."""
 
-import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
+from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration.kernels.exponential import exponential
-from doseconfidence.registration.kernels.features import DESCRIPTORS, WEIGHT
-from doseconfidence.registration.kernels.portable import pooled
+from doseconfidence.registration.kernels.features import DESCRIPTORS, WEIGHT, blurred
+from doseconfidence.registration.kernels.portable import edge_padded, neighbours, pooled
 from doseconfidence.registration.kernels.semiglobal import cube_costs, cube_offsets, path_costs
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.warp import warped_features
 from doseconfidence.registration.pyramid import Level, at_knots
 from doseconfidence.registration.similarity import Similarity
-from doseconfidence.space import Array
 
 REACH_BLOCKS = 5
 _STEP_COST, _JUMP_COST = 0.03, 0.15
@@ -26,15 +24,13 @@ _LEAST_GAIN, _GAIN_RAMP = 0.03, 0.04
 _GAIN_BLUR_KNOTS = 1.5
 
 
-def _between_offsets(costs: Array) -> Array:
+def _between_offsets(costs: Tensor) -> Tensor:
     """The cheapest offset of each block, refined by a parabola along each axis."""
-    best, candidates = costs.argmin(3)[..., None], cube_offsets(REACH_BLOCKS)
-    steps = (2 * REACH_BLOCKS + 1) ** np.arange(3)
-    before, at, after = (
-        np.take_along_axis(costs, (best + side * steps).clip(0, len(candidates) - 1), 3) for side in (-1, 0, 1)
-    )
-    offsets = candidates[best[..., 0]]
-    return offsets + (np.abs(offsets) < REACH_BLOCKS) * (before - after) / (2 * (before + after - 2 * at) + 1e-6)
+    best = costs.argmin(3, keepdim=True)
+    steps = (2 * REACH_BLOCKS + 1) ** torch.arange(3, device=costs.device)
+    before, at, after = (costs.gather(3, (best + side * steps).clamp(0, costs.shape[3] - 1)) for side in (-1, 0, 1))
+    offsets = sent(cube_offsets(REACH_BLOCKS), costs.device)[best[..., 0]]
+    return offsets + (offsets.abs() < REACH_BLOCKS) * (before - after) / (2 * (before + after - 2 * at) + 1e-6)
 
 
 def searched(similarity: Similarity) -> Tensor:
@@ -42,10 +38,12 @@ def searched(similarity: Similarity) -> Tensor:
     excess = (len(similarity.moving) - len(similarity.fixed)) // 2 - 2 * REACH_BLOCKS
     moving = functional.pad(similarity.moving, (0, 0, *[-excess] * 6))
     costs = cube_costs(pooled(similarity.fixed).contiguous(), pooled(moving).contiguous(), _UNSEEN_COST)
-    offsets = _between_offsets(path_costs(costs, _STEP_COST, _JUMP_COST).numpy()).astype(np.float32)
-    for size in np.eye(4, dtype=int)[:3] * 2 + 1:
-        offsets = ndimage.median_filter(offsets, size, mode="nearest")
-    return functional.pad(torch.from_numpy(at_knots(offsets)), (0, 1))
+    offsets = _between_offsets(path_costs(costs, _STEP_COST, _JUMP_COST))
+    for axis in range(3):  # the median of three
+        padded = edge_padded(offsets, 1)
+        before, after = (neighbours(padded, side)[2 - axis] for side in (-1, 1))
+        offsets = offsets.clamp(before.minimum(after), before.maximum(after))
+    return functional.pad(at_knots(offsets), (0, 1))
 
 
 def velocity_for(displacement: Tensor) -> Tensor:
@@ -63,11 +61,8 @@ def fused(similarity: Similarity, level: Level, descended: Tensor, found: Tensor
         warped = warped_features(similarity.moving, level.spline_at_voxels()(exponential(each, 5)))
         weight = torch.minimum(weight, similarity.fixed_weight * warped[..., WEIGHT])
         mismatches.append(warped.sub_(fixed).square_()[..., :DESCRIPTORS].mean(3))
-    first, second = (at_knots(pooled((weight * each)[..., None]).numpy())[..., 0] for each in mismatches)
-    differs = (descended - found).square().sum(3).clamp(max=1).numpy()
-    gain, whole = (
-        ndimage.gaussian_filter(differs * each, _GAIN_BLUR_KNOTS, mode="nearest")
-        for each in (first - second, first + 0.01)
-    )
-    choice = ((gain / (whole + 1e-6) - _LEAST_GAIN) / _GAIN_RAMP + 0.5).clip(0, 1)
-    return descended.lerp(found, torch.from_numpy(choice)[..., None])
+    first, second = (at_knots(pooled((weight * each)[..., None]))[..., 0] for each in mismatches)
+    differs = (descended - found).square().sum(3).clamp(max=1)
+    gain, whole = (blurred(differs * each, _GAIN_BLUR_KNOTS) for each in (first - second, first + 0.01))
+    choice = ((gain / (whole + 1e-6) - _LEAST_GAIN) / _GAIN_RAMP + 0.5).clamp(0, 1)
+    return descended.lerp(found, choice[..., None])

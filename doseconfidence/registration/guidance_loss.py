@@ -8,6 +8,7 @@ import torch
 from scipy import spatial
 
 from doseconfidence.errors import InputError
+from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration.correspondence import charbonnier
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.pyramid import Level
@@ -68,7 +69,7 @@ class GuidanceLoss:
         grid, guides, found = self._level.grid, self._guides, []
         for fixed, moving in guides.surfaces:
             own, other = grid.to_index(fixed.points_mm), self._to_level.to_index(moving.points_mm)
-            moved = own + displacement.at(torch.from_numpy(own).float()).detach().numpy()
+            moved = own + displacement.at(sent(own, displacement.values.device)).detach().cpu().numpy()
             forth, back = spatial.KDTree(other).query(moved)[1], spatial.KDTree(moved).query(other)[1]
             # What one scan does not show has no counterpart to go to.
             is_seen = guides.moving.grid.contains(self._to_level.to_lps(moved))
@@ -81,11 +82,11 @@ class GuidanceLoss:
         if pairs := guides.landmarks:
             weights = np.full(len(pairs.labels), _SURFACE_WEIGHT * _LANDMARK_VOXELS)
             found.append((grid.to_index(pairs.fixed_mm), self._to_level.to_index(pairs.moving_mm), weights))
-        positions, targets, weights = (np.concatenate(each).astype(np.float32) for each in zip(*found, strict=True))
+        positions, targets, weights = (np.concatenate(each) for each in zip(*found, strict=True))
         return positions, targets, weights
 
     def __call__(self, at_blocks: torch.Tensor) -> torch.Tensor:
         """For a displacement in voxels at the block centres; summed, like the image terms before their mean."""
         displacement = Field(at_blocks[..., :3], 2)
-        positions, targets, weights = map(torch.from_numpy, self._matches(displacement))
+        positions, targets, weights = (sent(each, at_blocks.device) for each in self._matches(displacement))
         return (weights * charbonnier(positions + displacement.at(positions) - targets, _SOFTNESS_VOXELS)).sum()

@@ -59,10 +59,8 @@ def register(
     from doseconfidence.registration.fit import fit
     from doseconfidence.registration.radius import radius_from
 
-    deformation, evidence = fit(fixed, moving, settings, span(progress, 0, 0.9), counterparts, start)
-    deformation = replace(deformation, domain=fixed.grid)
+    deformation, dvf, evidence = fit(fixed, moving, settings, span(progress, 0, 0.9), counterparts, start)
     progress(0.9, "Warping")
-    dvf = deformation.as_field(fixed.grid)
     determinants, checking = jacobian_determinants(dvf).values, span(progress, 0.95, 1)
     quality = quality_of(deformation, determinants, fixed, moving.grid, counterparts, settings, progress=checking)
     del determinants
@@ -70,7 +68,7 @@ def register(
     mismatches_mm = {
         counterparts.pair(name, "a check")[0] if name else None: mm for name, mm in quality.mismatches_mm.items()
     }
-    certainty = radius_from(evidence, fixed.grid, moving.grid, settings.is_rigid, mismatches_mm)
+    certainty = radius_from(evidence, fixed.grid, moving.grid, mismatches_mm)
     warped = moving.resampled(fixed.grid, dvf)
     metadata = quality.noted_in(
         TransformMetadata(ImageIdentity.of(fixed), ImageIdentity.of(moving), Guided() | settings)

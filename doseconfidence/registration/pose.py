@@ -32,7 +32,7 @@ _WINDOW_VOXELS = 5
 
 
 def _centred_descriptors(tensor: torch.Tensor) -> tuple[Array, Array]:
-    features = tensor.numpy()
+    features = tensor.cpu().numpy()
     weight, descriptors = features[..., WEIGHT], features[..., :DESCRIPTORS]
     # As products of matrices, which are far faster than means over a short axis.
     descriptors = np.tensordot(np.eye(DESCRIPTORS, dtype=np.float32) - 1 / DESCRIPTORS, descriptors, (1, 3))
@@ -144,10 +144,10 @@ def agreement(fixed: Scan, moving: Scan, affine: Affine, level: Level) -> tuple[
     own = pooled(fixed.own_features(level.grid)).contiguous()
     other = pooled(moving.features(level.padded(2 * reach), affine, anatomy_only=True)).contiguous()
     blocks = level.blocks
-    is_tried = fixed.anatomy.mask_on(blocks) & (own[..., :DESCRIPTORS].std(3) > _FLAT_DESCRIPTOR).numpy()
-    is_tried &= (own[..., WEIGHT] * other[reach:-reach, reach:-reach, reach:-reach, WEIGHT] > 0.5).numpy()
+    is_tried = fixed.anatomy.mask_on(blocks) & (own[..., :DESCRIPTORS].std(3) > _FLAT_DESCRIPTOR).cpu().numpy()
+    is_tried &= (own[..., WEIGHT] * other[reach:-reach, reach:-reach, reach:-reach, WEIGHT] > 0.5).cpu().numpy()
     costs = torch.nn.functional.pad(cube_costs(own, other, 1.0), (0, -len(offsets) % 4))
-    tried = Separable.convolution(blocks.shape, [1 / 3] * 3)(costs).numpy()[is_tried, : len(offsets)]
+    tried = Separable.convolution(blocks.shape, [1 / 3] * 3)(costs).cpu().numpy()[is_tried, : len(offsets)]
     best, least = tried.argmin(1), tried.min(1)
     is_far = np.abs(offsets[:, None] - offsets).max(2) > 1
     is_distinct = tried.min(1, where=is_far[best], initial=0) > least * (1 - _DISTINCT_PROPORTION)

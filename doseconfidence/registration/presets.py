@@ -8,6 +8,11 @@ if TYPE_CHECKING:
     from doseconfidence.registration.pyramid import Level
 
 
+def for_levels(counts: Sequence[int], levels: Sequence["Level"]) -> list[int]:
+    """Coarsest first."""
+    return [counts[min(finer, len(counts) - 1)] for finer in reversed(range(len(levels)))]
+
+
 @dataclass(frozen=True)
 class Preset:
     working_voxels: int
@@ -17,10 +22,8 @@ class Preset:
     descriptor_voxels: int
     """The finest level with at most so many is searched. Between scans of like contrast, a finer one is matched by
     local correlation alone."""
-
-    def steps(self, level_count: int) -> list[int]:
-        """Coarsest first."""
-        return [self.iterations[min(finer, len(self.iterations) - 1)] for finer in reversed(range(level_count))]
+    passes: tuple[int, ...] = ()
+    """Of the network, like `iterations`, where its own function is the result."""
 
     def searched_level(self, levels: Sequence["Level"]) -> "Level":
         return [levels[0], *(each for each in levels if each.grid.voxel_count <= self.descriptor_voxels)][-1]
@@ -28,6 +31,7 @@ class Preset:
 
 PRESETS = {
     "rigid": Preset(1_500_000, (8, 24), 400_000),
+    "network": Preset(1_500_000, (8, 24), 400_000, (3, 2)),
     "fast": Preset(300_000, (10, 20), 100_000),
     "default": Preset(1_500_000, (12, 16, 30), 400_000),
     "accurate": Preset(6_000_000, (20, 35, 60), 400_000),

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import torch
 
+from doseconfidence.registration.kernels.portable import edge_padded
 from doseconfidence.registration.kernels.separable import Separable, taps_matrix
 from doseconfidence.registration.scan import Scan
 from doseconfidence.space import Array, Grid
@@ -15,6 +16,7 @@ VOXELS_PER_KNOT = 2
 _COARSEST_VOXELS = 6_000
 _FINEST_SPACING_PER_VOXEL = 0.75
 _MARGIN_VOXELS = 3
+_REACH_MM, _LEAST_MARGIN, _MOST_MARGIN = 40, 10, 16
 
 
 @lru_cache(maxsize=16)
@@ -30,12 +32,12 @@ def _spline(shape: tuple[int, ...], knots_shape: tuple[int, ...], stride: int) -
     return Separable([first * VOXELS_PER_KNOT, *others])
 
 
-def at_knots(of_blocks: Array) -> Array:
+def at_knots(of_blocks: torch.Tensor) -> torch.Tensor:
     """From (k, j, i, channels) on a level's blocks of eight voxels to its knots, which lie on their corners."""
-    values = np.pad(of_blocks, [(2, 2)] * 3 + [(0, 0)], mode="edge")
+    values = edge_padded(of_blocks, 2)
     for _ in range(3):
-        values = np.moveaxis((values[1:] + values[:-1]) / 2, 0, 2)
-    return np.ascontiguousarray(values)
+        values = ((values[1:] + values[:-1]) / 2).movedim(0, 2)
+    return values.contiguous()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +60,10 @@ class Level:
         """Of eight voxels each."""
         return self.grid.window(0.5, tuple(size // 2 for size in self.grid.shape), 2)
 
-    def knot_positions(self) -> torch.Tensor:
-        """(k, j, i, 3), in voxels."""
-        return torch.from_numpy(self.grid.to_index(self.knots.points_mm())).float().view(*self.knots.shape, 3)
+    @cached_property
+    def with_margin(self) -> Grid:
+        """Where a moving scan is needed."""
+        return self.padded(min(max(int(_REACH_MM / self.spacing_mm) + 2, _LEAST_MARGIN), _MOST_MARGIN))
 
     def padded(self, voxels: int) -> Grid:
         return self.grid.window(-voxels, tuple(size + 2 * voxels for size in self.grid.shape))

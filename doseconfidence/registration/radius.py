@@ -30,7 +30,7 @@ def lengths_mm_of(evidence: Evidence, fixed: Grid, moving: Grid) -> dict[str, Ar
 
 
 def radius_from(
-    evidence: Evidence, fixed: Grid, moving: Grid, is_rigid: bool, mismatches_mm: dict[Structure | None, float]
+    evidence: Evidence, fixed: Grid, moving: Grid, mismatches_mm: dict[Structure | None, float]
 ) -> CertaintyMap:
     """It is at least each measured mismatch inside its structure, or for None everywhere."""
     weights, voxels = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8")), evidence.change_mm.grid
@@ -43,8 +43,8 @@ def radius_from(
     if 2 * depths_mm.max() - evidence.grid.spacing_mm[0] < _THIN_OVERLAP_MM:
         squares = squares + sum(mm**2 for mm in (*evidence.lengths_mm.values(), evidence.displacement_mm))
     radius_mm = np.hypot(at_voxels(np.sqrt(squares)), weights[CHANGE] * evidence.change_mm.values)
-    if is_rigid:  # the deformation that was left out is an error too
-        radius_mm += at_voxels(evidence.displacement_mm)
+    if evidence.unrefined_mm is not None:  # the rest of the evidence is about the refined deformation
+        radius_mm += at_voxels(evidence.unrefined_mm)
     # Beyond what both scans show, the mapping is only continued.
     unseen_mm = ndimage.distance_transform_edt(~evidence.is_in_both, evidence.grid.spacing_mm[::-1])
     most_mm = at_voxels(np.where(evidence.is_anatomy, MAX_RADIUS_MM - 1, _MOST_IN_AIR_MM))

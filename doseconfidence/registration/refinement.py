@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import beside
+from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration import discrete
 from doseconfidence.registration.descent import descend
 from doseconfidence.registration.gas import transient_gas
@@ -15,12 +16,12 @@ from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.kernels.regularity import laplacian_and_weight
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.loss import PairLoss
-from doseconfidence.registration.presets import Preset
+from doseconfidence.registration.presets import Preset, for_levels
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan
 from doseconfidence.registration.similarity import Similarity
 from doseconfidence.runtime.progress import Progress, silent, span
-from doseconfidence.space import Affine, Deformation, Grid
+from doseconfidence.space import Affine, Grid, SplineDeformation
 
 CORRESPONDENCE_WEIGHT = 1.0
 STEP_KNOTS = 0.45
@@ -73,7 +74,7 @@ class Stage:
     def stiffness_after(self, velocity: torch.Tensor) -> float:
         """Two people's anatomies differ in fine detail everywhere. One patient's scans bend only in places."""
         anatomy, (laplacians, _) = self.similarity.anatomy_at_knots, laplacian_and_weight(velocity)
-        bending = float(np.quantile(laplacians[anatomy >= anatomy.max() / 2].norm(dim=1).numpy(), 0.2))
+        bending = float(laplacians[anatomy >= anatomy.max() / 2].norm(dim=1).quantile(0.2))
         return (USUAL_BENDING / max(bending, USUAL_BENDING)) ** BENDING_POWER
 
 
@@ -89,12 +90,14 @@ class Refinement:
 def _bone(fixed: Scan, level: Level) -> torch.Tensor | None:
     if not (hu := fixed.hounsfield(level.spacing_mm)):
         return None
-    return torch.from_numpy(np.interp(hu.resampled(level.knots).values, _BONE_HU, (0, 1)).astype(np.float32))
+    return sent(np.interp(hu.resampled(level.knots).values, _BONE_HU, (0, 1)), fixed.device)
 
 
-def deformation_of(velocity: torch.Tensor, level: Level, affine: Affine, domain: Grid, squarings: int) -> Deformation:
-    coefficients = (each.numpy()[..., :3] for each in (velocity, exponential(velocity, squarings)))
-    return Deformation.on_knots(affine, next(coefficients), next(coefficients), level.knots, domain)
+def deformation_of(
+    velocity: torch.Tensor, level: Level, affine: Affine, domain: Grid, squarings: int
+) -> SplineDeformation:
+    coefficients = (each.cpu().numpy()[..., :3] for each in (velocity, exponential(velocity, squarings)))
+    return SplineDeformation.on_knots(affine, next(coefficients), next(coefficients), level.knots, domain)
 
 
 def refine(
@@ -108,7 +111,7 @@ def refine(
     progress: Progress,
 ) -> Refinement:
     """Improve `velocity`, which is on the first level's knots."""
-    steps, stiffness, searched = preset.steps(len(levels)), 1.0, preset.searched_level(levels)
+    steps, stiffness, searched = for_levels(preset.iterations, levels), 1.0, preset.searched_level(levels)
     work = [
         (count + 1) * each.grid.voxel_count * (1 + (each is searched))
         for count, each in zip(steps, levels, strict=True)

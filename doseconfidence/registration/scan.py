@@ -8,6 +8,7 @@ from scipy import ndimage, sparse
 
 from doseconfidence.errors import InputError
 from doseconfidence.numerics.compute import compiled
+from doseconfidence.numerics.learning.devices import CPU
 from doseconfidence.registration.field_of_view import Cylinder, without_padded_slices
 from doseconfidence.registration.kernels.features import blurred, image_features
 from doseconfidence.registration.kernels.launch import over_slices
@@ -85,8 +86,9 @@ def _clipped(view: Grid, points_mm: Array) -> tuple[Array, Array]:
 
 
 class Scan:
-    def __init__(self, volume: Volume, mask: Structure | None = None) -> None:
-        """Only what lies in `mask` is matched."""
+    def __init__(self, volume: Volume, mask: Structure | None = None, device: torch.device = CPU) -> None:
+        """Only what lies in `mask` is matched. Its tensors go to `device`."""
+        self.device = device
         if min(volume.grid.shape) < _MIN_VOXELS_ACROSS:
             raise InputError(f"it is too thin to register: it needs {_MIN_VOXELS_ACROSS} voxels along each axis")
         values, grid = _upright(volume)
@@ -172,8 +174,14 @@ class Scan:
             weight *= torch.from_numpy(self._near_anatomy.resampled(grid, affine, outside=0).values > 0.01)
         return intensity.numpy(), weight.numpy()
 
+    def image(self, grid: Grid, affine: Affine = IDENTITY, anatomy_only: bool = False) -> torch.Tensor:
+        """The same as two channels."""
+        return torch.from_numpy(np.stack(self.sampled(grid, affine, anatomy_only), 3)).to(self.device)
+
     def features(self, grid: Grid, affine: Affine = IDENTITY, anatomy_only: bool = False) -> torch.Tensor:
-        return features_of(*map(torch.from_numpy, self.sampled(grid, affine, anatomy_only)))
+        return features_of(
+            *(torch.from_numpy(each).to(self.device) for each in self.sampled(grid, affine, anatomy_only))
+        )
 
     def own_features(self, grid: Grid) -> torch.Tensor:
         """Of its anatomy where it lies. They are kept, so they must not be changed."""

@@ -6,13 +6,14 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import beside
+from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration.kernels.features import CHANNELS, INTENSITY, WEIGHT
 from doseconfidence.registration.kernels.intensity import block_moments, edge_alignment, squared_correlation
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.warp import compare, resample
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import NOISE, Scan
-from doseconfidence.space import Affine, Array, Volume
+from doseconfidence.space import Affine, Volume
 
 MIND_WEIGHT = 4.0
 CORRELATION_WEIGHT = 3.0
@@ -21,7 +22,6 @@ WINDOW_BLOCKS = (2, 4)
 """Correlation windows, in blocks of two voxels."""
 PLAIN_WEIGHT, PLAIN_WINDOW_BLOCKS = 8.0, 3
 """Of the correlation where it stands alone."""
-_REACH_MM, _LEAST_MARGIN = 40, 10
 _LIKE_CONTRAST_PROPORTION = 0.89
 """Two CTs reach 0.99, and two noisy MR scans 0.92. A CBCT with its gas and streaks reaches 0.85 against a CT."""
 
@@ -58,20 +58,17 @@ class Similarity:
         is_plain: bool = False,
         ignored: Volume | None = None,
     ) -> "Similarity":
-        padded = level.padded(min(max(int(_REACH_MM / level.spacing_mm) + 2, _LEAST_MARGIN), 16))
-
-        def plain(intensity: Array, weight: Array) -> torch.Tensor:
-            return torch.from_numpy(np.stack([intensity, weight], 3))
-
-        own, other = beside(
-            lambda: (
-                plain(*fixed.sampled(level.grid, anatomy_only=True)) if is_plain else fixed.own_features(level.grid)
-            ),
-            lambda: plain(*moving.sampled(padded, affine)) if is_plain else moving.features(padded, affine),
-        )
+        if is_plain:
+            own, other = beside(
+                lambda: fixed.image(level.grid, anatomy_only=True), lambda: moving.image(level.with_margin, affine)
+            )
+        else:
+            own, other = beside(
+                lambda: fixed.own_features(level.grid), lambda: moving.features(level.with_margin, affine)
+            )
         if ignored:
-            own = own.clone()
-            own.numpy()[ignored.resampled(level.grid, outside=0).values > 0.5, 1 if is_plain else WEIGHT] = 0
+            own, is_kept = own.clone(), ignored.resampled(level.grid, outside=0).values <= 0.5
+            own[..., 1 if is_plain else WEIGHT] *= sent(is_kept, own.device)
         return cls(own, other)
 
     @cached_property
@@ -85,7 +82,7 @@ class Similarity:
     def shows_like_contrast(self) -> bool:
         """Whether, as the images lie, nearly all that correlates does so with the same sign."""
         _, warped, weight = compare(
-            torch.zeros(*self.fixed_weight.shape, 4), self.fixed, self.fixed_weight, self.moving
+            self.fixed.new_zeros(*self.fixed_weight.shape, 4), self.fixed, self.fixed_weight, self.moving
         )
         signed, either = (self._correlation(warped, weight, inverted) for inverted in (-1, 1))
         return bool(signed > _LIKE_CONTRAST_PROPORTION * either)

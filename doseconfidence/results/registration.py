@@ -32,7 +32,7 @@ _ASSUMPTIONS = (
     "the fixed image.",
     "Organs may slide along each other, but nothing tears, appears or vanishes.",
     "Matching images do not prove a right mapping: check it on landmarks or contours.",
-    "The radius is calibrated on the landmarks of three patients and on simulated deformations. It misses some of the "
+    "The radius is calibrated on the landmarks of three patients and on simulated deformations. It misses many of the "
     "rare large errors, and bowel can move by more.",
 )
 _CHECKED_FILE = "checked_transform.nrrd"

@@ -61,8 +61,8 @@ class RegistrationSettings(Guided):
         str,
         Option(
             "the preset",
-            "rigid shifts and turns only; the others deform, with rising resolution and iterations",
-            choices=("rigid", "fast", "default", "accurate"),
+            "rigid only shifts and turns; network is not refined for the pair; the others have rising resolution",
+            choices=("rigid", "network", "fast", "default", "accurate"),
             outlives_scene=True,
         ),
     ] = "default"
@@ -79,6 +79,11 @@ class RegistrationSettings(Guided):
         str | None,
         Option("the weights", "a file from train registration (default: the shipped network)", outlives_scene=True),
     ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.preset == "network" and (self.guided_by or self.guided_by_landmarks):
+            raise InputError("the preset network sees only the images, so it cannot be guided; choose another preset")
 
     @property
     def is_rigid(self) -> bool:
@@ -275,9 +280,12 @@ class TrainingSettings(Settings):
     seed: Annotated[int, Option("the seed", "of the crops and the first weights", within=(0, 2**53))] = 0
     bfloat16: Annotated[bool, Option("bfloat16", "on a CPU too; faster only where it has such instructions")] = False
     batch: Annotated[int, Option("the batch", "crops in each step and process", within=(1, 64))] = 1
-    crop_voxels: Annotated[int, Option("the crop", "a crop's side, a multiple of 8", "voxels", (32, 160))] = 48
+    crop_voxels: Annotated[
+        int | None,
+        Option("the crop", "a crop's side, a multiple of 8 (default: 48, or for dose all)", "voxels", (32, 160)),
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.crop_voxels % 8:
+        if self.crop_voxels and self.crop_voxels % 8:
             raise InputError(f"the crop must be a multiple of 8 voxels, not {self.crop_voxels}")

@@ -1,7 +1,7 @@
 """Voxels with their geometry. Positions are LPS millimetres; arrays are indexed (k, j, i)."""
 
 from doseconfidence.space.certainty import CertaintyMap
-from doseconfidence.space.deformation import Deformation
+from doseconfidence.space.deformation import Deformation, SirenDeformation, SplineDeformation
 from doseconfidence.space.dose import Dose
 from doseconfidence.space.dose_metadata import DoseMetadata
 from doseconfidence.space.grid import Array, Grid
@@ -29,6 +29,8 @@ __all__ = [
     "LandmarkPairs",
     "Landmarks",
     "Role",
+    "SirenDeformation",
+    "SplineDeformation",
     "Structure",
     "Transform",
     "TransformMetadata",

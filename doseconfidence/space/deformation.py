@@ -1,5 +1,6 @@
 """The result of a deformable image registration (DIR), as a function of coordinates."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy import sparse
 from doseconfidence.numerics.compute import in_blocks
 from doseconfidence.space.grid import Array, Grid, as_points
 from doseconfidence.space.interpolation import cubic_spline_slopes, cubic_weights
-from doseconfidence.space.transform import Affine, BSpline, DisplacementField, Inverse, Transform
+from doseconfidence.space.siren import Flow
+from doseconfidence.space.transform import Affine, BSpline, Composite, DisplacementField, Inverse, Transform
 
 
 def _spline_matrix(indices: Array, knots: int) -> sparse.csr_array:
@@ -21,17 +23,86 @@ def _spline_matrix(indices: Array, knots: int) -> sparse.csr_array:
 
 @dataclass(frozen=True, eq=False)
 class Deformation(Transform):
-    """x -> affine(x + u(x)), where u is the exponential of a stationary velocity field. Both are cubic B-splines."""
+    """x -> affine(deformable(x))."""
 
     affine: Affine
-    velocity: BSpline
-    displacement: BSpline
-    """u, on the same knots. Kept so that a stored deformation answers the same in every release, without torch."""
     domain: Grid
     """The fixed image's grid. Beyond it the mapping is unknown."""
 
+    @property
+    @abstractmethod
+    def deformable(self) -> Transform: ...
+
+    @abstractmethod
+    def _velocity_mm(self, points_mm: Array) -> Array: ...
+
+    @abstractmethod
+    def _deformable_jacobian(self, points_mm: Array) -> Array: ...
+
+    def map_points(self, points_mm: Array) -> Array:
+        mapped_mm = self.continued(points_mm)
+        mapped_mm[~self.domain.contains(points_mm)] = np.nan
+        return mapped_mm
+
+    def continued(self, points_mm: Array) -> Array:
+        return self.affine.map_points(self.deformable.continued(points_mm))
+
+    def velocity_mm(self, points_mm: ArrayLike) -> Array:
+        """Before the affine part. Here and below, the answer is NaN beyond the domain."""
+        points_mm = as_points(points_mm)
+        return np.where(self.domain.contains(points_mm)[:, None], self._velocity_mm(points_mm), np.nan)
+
+    def displacement_mm(self, points_mm: ArrayLike) -> Array:
+        """With the affine part."""
+        return self.map_points(as_points(points_mm)) - as_points(points_mm)
+
+    def jacobian(self, points_mm: ArrayLike) -> Array:
+        """(n, 3, 3) derivatives of `map_points`: exact ones, not differences."""
+        points_mm = as_points(points_mm)
+        found, is_known = np.full((len(points_mm), 3, 3), np.nan), self.domain.contains(points_mm)
+        if is_known.any():
+            found[is_known] = self.affine.matrix[:3, :3] @ self._deformable_jacobian(points_mm[is_known])
+        return found
+
+    @property
+    def inverse(self) -> Transform:
+        """From the moving image to the fixed one."""
+        return Inverse(self)
+
+
+@dataclass(frozen=True, eq=False)
+class SirenDeformation(Deformation):
+    """The network's own function: a flow for each of its passes."""
+
+    flows: tuple[Flow, ...]
+    """In the order in which a point passes through them."""
+
+    @property
+    def deformable(self) -> Transform:
+        return Composite(self.flows)
+
+    def _velocity_mm(self, points_mm: Array) -> Array:
+        """The flows share unit time, so this is the mean over it."""
+        return np.sum([each.velocity_mm(points_mm) for each in self.flows], 0)
+
+    def _deformable_jacobian(self, points_mm: Array) -> Array:
+        from doseconfidence.space.siren_in_torch import jacobians
+
+        return jacobians(self.flows, points_mm)
+
+
+@dataclass(frozen=True, eq=False)
+class SplineDeformation(Deformation):
+    """The exponential of a stationary velocity field. Both are cubic B-splines."""
+
+    velocity: BSpline
+    displacement: BSpline
+    """On the same knots. Kept so that a stored deformation answers the same in every release, without torch."""
+
     @classmethod
-    def on_knots(cls, affine: Affine, velocity: Array, displacement: Array, knots: Grid, domain: Grid) -> "Deformation":
+    def on_knots(
+        cls, affine: Affine, velocity: Array, displacement: Array, knots: Grid, domain: Grid
+    ) -> "SplineDeformation":
         """From (k, j, i, 3) coefficients in knot units. The outer ones are repeated until they cover the domain."""
         corners = knots.to_index(domain.corners_mm)
         before = np.ceil(1.5 - corners.min(0)).clip(min=0).astype(int)
@@ -42,12 +113,11 @@ class Deformation(Transform):
             padded = np.pad(in_mm, [*zip(before[::-1], after[::-1], strict=True), (0, 0)], mode="edge")
             return BSpline(padded, knots.window(-before, padded.shape[:3]))
 
-        return cls(affine, spline(velocity), spline(displacement), domain)
+        return cls(affine, domain, spline(velocity), spline(displacement))
 
-    def map_points(self, points_mm: Array) -> Array:
-        mapped_mm = self.affine.map_points(self.displacement.map_points(points_mm))
-        mapped_mm[~self.domain.contains(points_mm)] = np.nan
-        return mapped_mm
+    @property
+    def deformable(self) -> Transform:
+        return self.displacement
 
     def as_field(self, grid: Grid) -> DisplacementField:
         """On a grid along the knots' axes the spline is separable, which is many times faster."""
@@ -76,32 +146,13 @@ class Deformation(Transform):
         in_blocks(fill, len(field_mm), 8)
         return DisplacementField(field_mm, grid, metadata=self.metadata)
 
-    def velocity_mm(self, points_mm: ArrayLike) -> Array:
-        """Before the affine part. Here and below, the answer is NaN beyond the domain."""
-        points_mm = as_points(points_mm)
-        return np.where(
-            self.domain.contains(points_mm)[:, None], self.velocity.continued(points_mm) - points_mm, np.nan
-        )
+    def _velocity_mm(self, points_mm: Array) -> Array:
+        return self.velocity.continued(points_mm) - points_mm
 
-    def displacement_mm(self, points_mm: ArrayLike) -> Array:
-        """With the affine part."""
-        return self.map_points(as_points(points_mm)) - as_points(points_mm)
-
-    def jacobian(self, points_mm: ArrayLike) -> Array:
-        """(n, 3, 3) derivatives of `map_points`: exact ones, not differences."""
+    def _deformable_jacobian(self, points_mm: Array) -> Array:
         knots, coefficients_mm = self.displacement.knots, self.displacement.coefficients_mm
-        indices = np.nan_to_num(knots.to_index(points_mm)).clip(1, knots.size - 2)
-        slopes = np.concatenate(
-            in_blocks(lambda start, stop: cubic_spline_slopes(coefficients_mm, indices[start:stop]), len(indices), 8192)
-            or [np.empty((0, 3, 3))]
+        indices = knots.to_index(points_mm).clip(1, knots.size - 2)
+        slopes = in_blocks(
+            lambda start, stop: cubic_spline_slopes(coefficients_mm, indices[start:stop]), len(indices), 8192
         )
-        whole = self.affine.matrix[:3, :3] @ (np.eye(3) + slopes @ knots.lps_to_index[:3, :3])
-        return np.where(self.domain.contains(points_mm)[:, None, None], whole, np.nan)
-
-    @property
-    def inverse(self) -> Transform:
-        """From the moving image to the fixed one."""
-        return Inverse(self)
-
-    def continued(self, points_mm: Array) -> Array:
-        return self.affine.map_points(self.displacement.continued(points_mm))
+        return np.eye(3) + np.concatenate(slopes) @ knots.lps_to_index[:3, :3]

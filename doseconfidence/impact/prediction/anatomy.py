@@ -25,6 +25,14 @@ _TISSUE_HU = -750
 
 
 @dataclass(frozen=True, eq=False)
+class NetworkInputs:
+    mask: Array
+    """(k, j, i): the voxels that the network sees."""
+    channels: Array
+    """(voxels, channels): the general ones, then one for each organ."""
+
+
+@dataclass(frozen=True, eq=False)
 class Anatomy:
     lattice: Grid
     density: Array
@@ -59,8 +67,8 @@ class Anatomy:
     def occupancies(self, organs: Sequence[Structure | None]) -> list[Array]:
         return [occupancy(each or Structure.empty(""), self.lattice) for each in organs]
 
-    def channels(self, masks: Sequence[Array]) -> Array:
-        """(k, j, i, channels): the general ones, then one for each of the organs' `occupancies`."""
+    def inputs(self, masks: Sequence[Array], whole_box: bool = False) -> NetworkInputs:
+        """Of the body, unless `whole_box`. `masks` are the organs' `occupancies`."""
         planner, spared = Planner(self.lattice, self.density, self.body, self.aims), np.max([0 * self.aims, *masks], 0)
         open_fields = planner.dose
         loose, sparing = (planner.optimise(spared, *each) for each in _ROUGH)
@@ -84,7 +92,6 @@ class Anatomy:
             spacing_mm[1] / 2 - 2,
             spacing_mm[0] - 2.5,
         ]
-        channels = np.empty((*self.lattice.shape, GENERAL_CHANNELS + len(masks)), np.float16)
-        for number, values in enumerate([*general, *masks]):
-            channels[..., number] = values
-        return channels
+        seen = self.body | whole_box
+        channels = [np.broadcast_to(each, seen.shape)[seen] for each in (*general, *masks)]
+        return NetworkInputs(seen, np.stack(channels, 1, dtype=np.float16))

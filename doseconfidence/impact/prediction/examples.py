@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
+from torch.nn import functional
 
 from doseconfidence.errors import InputError
-from doseconfidence.impact.prediction.anatomy import Anatomy
+from doseconfidence.impact.prediction.anatomy import Anatomy, NetworkInputs
+from doseconfidence.impact.prediction.network import Patient
 from doseconfidence.impact.prediction.site import organs_named, places_mm
-from doseconfidence.numerics.learning.devices import full_precision, sent
+from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.space import Array, Dose, Structure, Volume
 
 _PLAUSIBLE_COVERAGE = (0.8, 1.25)
@@ -19,13 +21,14 @@ _DISTORTED_PROPORTION = 0.75
 _TURN_DEG = (4.0, 3.0, 12.0)
 """Standard deviations about L, P and S."""
 _ZOOM = 0.14
+_MARGIN_VOXELS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    channels: Array
+    inputs: NetworkInputs
     dose: Array
-    """As a proportion of the highest prescription; NaN where it is not known."""
+    """In the inputs' voxels, as a proportion of the highest prescription; NaN where it is not known."""
     top_gy: float
     spacing_mm: Array
     places_mm: Array
@@ -49,8 +52,8 @@ class Example:
         coverage = float(np.median(relative_dose[treated] / anatomy.aims[treated])) if treated.any() else 0.0
         if not _PLAUSIBLE_COVERAGE[0] <= coverage <= _PLAUSIBLE_COVERAGE[1]:
             raise InputError(f"the dose is not the whole plan's: the targets get {coverage:.0%} of their prescription")
-        channels, spacing_mm = anatomy.channels(masks), anatomy.lattice.spacing_mm
-        return cls(channels, relative_dose.astype(np.float16), anatomy.top_gy, spacing_mm, places_mm(anatomy, masks))
+        in_body, spacing_mm = relative_dose[anatomy.body].astype(np.float16), anatomy.lattice.spacing_mm
+        return cls(anatomy.inputs(masks), in_body, anatomy.top_gy, spacing_mm, places_mm(anatomy, masks))
 
 
 def _distortion(spacing_mm: Array, random: np.random.Generator) -> Array:
@@ -61,29 +64,34 @@ def _distortion(spacing_mm: Array, random: np.random.Generator) -> Array:
     return turn * spacing_mm / spacing_mm[:, None] * random.uniform(1 - _ZOOM, 1 + _ZOOM, 3)
 
 
-class Crops:
-    """Of one example, cut on the device that holds it."""
+class Variations:
+    """Of one example, made on the device that holds it."""
 
     def __init__(self, example: Example, mirrored_channels: Sequence[int], device: torch.device) -> None:
-        self._spacing_mm, self._size = example.spacing_mm, np.array(example.dose.shape[::-1])
-        self._centres = np.argwhere(~np.isnan(example.dose))[::16, ::-1].copy()
-        self._channels, self._dose = (torch.from_numpy(each).to(device) for each in (example.channels, example.dose))
-        self._mirrored_channels = torch.tensor(mirrored_channels, device=device)
+        self._spacing_mm, self._mirrored_channels = example.spacing_mm, mirrored_channels
+        self._patient, self._dose = Patient.of(example.inputs, device), torch.from_numpy(example.dose).to(device)
+        self._numbers = functional.pad(self._patient.numbers, (1, 1) * 3, value=-1)
+        self._known = np.argwhere(example.inputs.mask)[~np.isnan(example.dose)][::13, ::-1] + 1
 
-    def draw(self, size: Array, random: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
-        """The channels and the dose in a box of that (i, j, k) size: turned, zoomed and maybe mirrored.
+    def draw(self, crop_voxels: int | None, random: np.random.Generator) -> tuple[Patient, torch.Tensor]:
+        """The patient and their dose: turned, zoomed and maybe mirrored. Without a crop, all that has a dose.
 
         Each voxel is its nearest one, since interpolation would blur the edges that the dose follows.
         """
         device, is_mirrored = self._dose.device, bool(random.integers(2))
-        reach = np.minimum(size, self._size) // 2 - random.integers(8, size=3)  # any phase of the strides
-        centre = random.choice(self._centres).clip(reach, self._size - reach)
         matrix = _distortion(self._spacing_mm, random) * (-1 if is_mirrored else 1, 1, 1)
-        steps = [torch.arange(count, device=device).float() - count // 2 for count in size[::-1].tolist()]
-        offsets = torch.stack(torch.meshgrid(*steps, indexing="ij")[::-1], 3)
-        with full_precision(device):
-            indices = (offsets @ sent(matrix.T, device) + sent(centre, device)).round_()
-        held = indices.clamp(min=0).minimum(sent(self._size - 1, device))
-        (i, j, k), is_inside = held.long().unbind(3), (held == indices).all(3)
-        channels, dose = self._channels[k, j, i] * is_inside[..., None], self._dose[k, j, i].where(is_inside, np.nan)
-        return (channels[..., self._mirrored_channels] if is_mirrored else channels).float(), dose.float()
+        known = np.rint(self._known @ np.linalg.inv(matrix).T).astype(int)
+        low, high = known.min(0) - _MARGIN_VOXELS, known.max(0) + _MARGIN_VOXELS
+        if crop_voxels:
+            low = np.maximum(random.choice(known) - crop_voxels // 2, low)
+            high = np.minimum(low + crop_voxels, high)
+        low -= random.integers(8, size=3)  # any phase of the strides
+        along_i, along_j, along_k = (
+            sent(np.outer(step, np.arange(first, last)), device)
+            for step, first, last in zip(matrix.T, low, high, strict=True)
+        )
+        indices = (along_k[..., None, None] + along_j[:, None, :, None] + along_i[:, None, None]).round_().long()
+        i, j, k = (each.clamp_(0, size - 1) for each, size in zip(indices, self._numbers.shape[::-1], strict=True))
+        numbers = self._numbers[k, j, i]
+        patient = self._patient.rearranged(numbers, self._mirrored_channels if is_mirrored else None)
+        return patient, self._dose[numbers[patient.mask]].float()

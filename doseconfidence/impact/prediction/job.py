@@ -61,22 +61,15 @@ def _by_network(
     anatomy: Anatomy, structures: Sequence[Structure], settings: PredictionSettings
 ) -> tuple[Array, Array | None] | str:
     """The dose and its error, or why the network does not apply."""
-    import torch
-
-    from doseconfidence.impact.prediction.network import DoseNetwork, read_network
+    from doseconfidence.impact.prediction.network import read_network
     from doseconfidence.numerics.learning.devices import on_best_device
 
     network, site = read_network(Path(settings.weights or WEIGHTS_FILE))
     organs = anatomy.occupancies(organs_named(site.organs, structures))
     if (objection := site.objection(anatomy, organs)) and settings.method != "network":
         return objection
-    channels = torch.from_numpy(anatomy.channels(organs))
-
-    def infer(own: DoseNetwork, device: torch.device) -> list[Array]:
-        return [each.cpu().numpy() for each in own.dose_and_error(channels.to(device))]
-
-    network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-    dose, error = on_best_device(network, infer)
+    inputs = anatomy.inputs(organs, network.sees_whole_box)
+    dose, error = on_best_device(network, lambda own, device: own.dose_and_error(inputs, device))
     return dose, error if network.is_calibrated and not objection else None
 
 

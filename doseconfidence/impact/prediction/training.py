@@ -11,8 +11,8 @@ from torch import Tensor
 
 from doseconfidence.errors import InputError
 from doseconfidence.impact.prediction.anatomy import ERROR_CONTAINMENT
-from doseconfidence.impact.prediction.examples import Crops, Example
-from doseconfidence.impact.prediction.network import KIND, STRIDE, DoseNetwork, read_network
+from doseconfidence.impact.prediction.examples import Example, Variations
+from doseconfidence.impact.prediction.network import KIND, DoseNetwork, Patient, read_network
 from doseconfidence.impact.prediction.site import Site
 from doseconfidence.numerics.learning.loop import fingerprint, train
 from doseconfidence.numerics.learning.weights import Card
@@ -42,14 +42,14 @@ def _site_of(patients: Sequence[Example], organs: Sequence[str]) -> Site:
     return Site(list(organs), [min(tops_gy), max(tops_gy)], ends_mm)
 
 
-def _loss_of(network: DoseNetwork, channels: Tensor, dose: Tensor) -> Tensor:
-    """The mean absolute error of each crop, and the likelihood of a Laplace distribution for the stated error."""
+def _loss_of(network: DoseNetwork, patient: Patient, dose: Tensor) -> Tensor:
+    """The mean absolute error, and the likelihood of a Laplace distribution for the stated error."""
     is_known, dose = ~dose.isnan(), dose.nan_to_num()
-    first, second, log_error = network(channels)
+    first, second, log_error = network(patient)
     error = (second - dose).abs()
     surprise = error.detach() * (-log_error).exp() + log_error
     losses = (error + _FIRST_STAGE_WEIGHT * (first - dose).abs() + _ERROR_WEIGHT * surprise) * is_known
-    return (losses.sum((1, 2, 3)) / is_known.sum((1, 2, 3)).clamp(min=1)).mean()
+    return losses.sum() / is_known.sum().clamp(min=1)
 
 
 def _calibrate(network: DoseNetwork, held_out: Sequence[Example], device: torch.device) -> Card:
@@ -58,7 +58,7 @@ def _calibrate(network: DoseNetwork, held_out: Sequence[Example], device: torch.
         return {}
     scores_gy, ratios = [], []
     for each in held_out:
-        dose, stated = (own.cpu().numpy() for own in network.dose_and_error(torch.from_numpy(each.channels).to(device)))
+        dose, stated = (own[each.inputs.mask] for own in network.dose_and_error(each.inputs, device))
         errors = np.abs(dose.clip(min=0) - each.dose)
         scores_gy.append(np.nanmean(errors) * each.top_gy)
         ratios.append(np.nanquantile(errors / stated, np.linspace(0.0005, 0.9995, 1000)))  # each patient counts alike
@@ -78,17 +78,16 @@ def train_dose(
     torch.manual_seed(settings.seed)
     network, patients = read_network(start)[0] if start else DoseNetwork(organs), list(examples)
     site, (learnt, held_out) = _site_of(patients, organs), _split(patients)
-    usual_size = np.median([each.dose.shape[::-1] for each in patients], 0).astype(int)
-    crop_size = np.minimum(settings.crop_voxels, usual_size + -usual_size % STRIDE)
+    network.sees_whole_box = False
 
     @cache
-    def crops_on(device: torch.device) -> list[Crops]:
-        return [Crops(each, network.mirrored_channels, device) for each in learnt]
+    def variations_on(device: torch.device) -> list[Variations]:
+        return [Variations(each, network.mirrored_channels, device) for each in learnt]
 
     def loss(random: np.random.Generator, device: torch.device) -> Tensor:
         chosen = random.integers(len(learnt), size=settings.batch)
-        drawn = [crops_on(device)[number].draw(crop_size, random) for number in chosen]
-        return _loss_of(network, *map(torch.stack, zip(*drawn, strict=True)))
+        drawn = (variations_on(device)[number].draw(settings.crop_voxels, random) for number in chosen)
+        return torch.stack([_loss_of(network, *each) for each in drawn]).mean()
 
     card = {"site": asdict(site), "patients": len(learnt), "is_fine_tuned": start is not None}
     card["fingerprint"] = fingerprint((each.dose for each in patients), network)

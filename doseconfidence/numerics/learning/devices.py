@@ -5,23 +5,43 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from doseconfidence.errors import InputError
+from doseconfidence.errors import Cancelled, InputError
 
 Network = TypeVar("Network", bound=torch.nn.Module)
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Kernel = Callable[Arguments, Result]
+CPU = torch.device("cpu")
 
 
 def best_device() -> torch.device:
     """Under torchrun, each process has its own GPU."""
-    return (
-        torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if torch.cuda.is_available() else torch.device("cpu")
-    )
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if torch.cuda.is_available() else CPU
+
+
+def is_on_cpu(values: torch.Tensor) -> bool:
+    return values.is_cpu
+
+
+def on_gpu(twin: Kernel[Arguments, Result]) -> Callable[[Kernel[Arguments, Result]], Kernel[Arguments, Result]]:
+    """Call `twin` in place of the kernel when the first tensor is not on the CPU."""
+
+    def decorated(kernel: Kernel[Arguments, Result]) -> Kernel[Arguments, Result]:
+        @wraps(kernel)
+        def either(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+            first = next(each for each in arguments if isinstance(each, torch.Tensor))
+            return (kernel if is_on_cpu(first) else twin)(*arguments, **keywords)
+
+        return either
+
+    return decorated
 
 
 def sent(values: ArrayLike, device: torch.device) -> torch.Tensor:
@@ -45,9 +65,11 @@ def on_best_device(network: Network, infer: Callable[[Network, torch.device], Re
     try:
         if (device := best_device()).type != "cpu":
             return infer(copy.deepcopy(network).to(device), device)
+    except (InputError, Cancelled):
+        raise
     except Exception as error:
-        logging.getLogger(__name__).warning("The %s, so the network ran on the CPU.", _failure(error))
-    return infer(network, torch.device("cpu"))
+        logging.getLogger(__name__).warning("The %s, so the work ran on the CPU.", _failure(error))
+    return infer(network, CPU)
 
 
 @contextmanager

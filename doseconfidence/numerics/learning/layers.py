@@ -1,5 +1,6 @@
 """Building blocks."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 from torch import Tensor, nn
@@ -21,5 +22,6 @@ class Residual(nn.Module):
         super().__init__()
         self.first, self.second = nn.Conv3d(width, width, 3, padding=1), zeroed(nn.Conv3d(width, width, 3, padding=1))
 
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.second(functional.leaky_relu(self.first(features), 0.1, inplace=True))
+    def forward(self, features: Tensor, convolved: Callable[[nn.Conv3d, Tensor], Tensor] = nn.Conv3d.forward) -> Tensor:
+        hidden = functional.leaky_relu(convolved(self.first, features), 0.1, inplace=True)
+        return features + convolved(self.second, hidden)

@@ -118,7 +118,7 @@ def _train_on(
     is_halved = torch.cuda.get_device_capability(device)[0] >= 8 if device.type == "cuda" else settings.bfloat16
     # The cache would hand on weights without gradients from a pass that needs none.
     precision = partial(torch.autocast, device.type, torch.bfloat16, cache_enabled=False) if is_halved else nullcontext
-    network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    network.to(device)
     optimiser = Optimiser(network, torch.bfloat16 if is_halved else torch.float32)
     checkpoint, unfinished = folder / CHECKPOINT_FILE, checkpoint_of(kind)
     done = _resumed(checkpoint, unfinished, network, optimiser, card)

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.learning.devices import on_gpu
 from doseconfidence.numerics.simd import load, total
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS
 from doseconfidence.registration.kernels.launch import over_slices
-from doseconfidence.registration.kernels.portable import edge_padded, on_gpu, pooled
+from doseconfidence.registration.kernels.portable import edge_padded, pooled
 from doseconfidence.registration.kernels.warp import IS_DESCRIPTOR
 from doseconfidence.space import Array
 

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.learning.devices import on_gpu
 from doseconfidence.numerics.simd import element, load, store, total
 from doseconfidence.registration.kernels.launch import empty, over_slices
-from doseconfidence.registration.kernels.portable import indices_of, on_gpu, sampled
+from doseconfidence.registration.kernels.portable import indices_of, sampled
 from doseconfidence.registration.kernels.trilinear import cell_at, interpolate, is_inside
 from doseconfidence.space import Array
 

@@ -1,36 +1,10 @@
-"""What lets a kernel run on a GPU: its twin in plain torch."""
-
-from collections.abc import Callable
-from functools import wraps
-from typing import ParamSpec, TypeVar
+"""Pieces of the twins in plain torch that let the kernels run on a GPU."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from doseconfidence.numerics.learning.devices import sent
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Kernel = Callable[Arguments, Result]
-
-
-def is_on_cpu(values: Tensor) -> bool:
-    return values.is_cpu
-
-
-def on_gpu(twin: Kernel[Arguments, Result]) -> Callable[[Kernel[Arguments, Result]], Kernel[Arguments, Result]]:
-    """Call `twin` in place of the kernel when the first tensor is not on the CPU."""
-
-    def decorated(kernel: Kernel[Arguments, Result]) -> Kernel[Arguments, Result]:
-        @wraps(kernel)
-        def either(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-            first = next(each for each in arguments if isinstance(each, Tensor))
-            return (kernel if is_on_cpu(first) else twin)(*arguments, **keywords)
-
-        return either
-
-    return decorated
 
 
 def indices_of(values: Tensor) -> Tensor:

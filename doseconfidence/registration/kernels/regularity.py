@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.learning.devices import on_gpu
 from doseconfidence.numerics.simd import load, store, total
 from doseconfidence.registration.kernels.launch import Precomputed, empty, over_slices
-from doseconfidence.registration.kernels.portable import edge_padded, neighbours, on_gpu
+from doseconfidence.registration.kernels.portable import edge_padded, neighbours
 from doseconfidence.space import Array
 
 BARRIER_ONSET = 0.3
@@ -36,6 +37,13 @@ def _differences(start: int, stop: int, laplacians: Array, weights: Array, field
                 weights[k, j, i] = np.float32(1) / (np.float32(1) + shear)
 
 
+def _laplacian_and_weight_in_torch(field: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    after, before = (torch.stack(neighbours(edge_padded(field, 1), side)) for side in (1, -1))
+    shear = (after - before).detach().square().sum((0, 4)) * (0.25 / SLIDING_SHEAR**2)
+    return (after + before).sum(0) - 6 * field, 1 / (1 + shear)
+
+
+@on_gpu(_laplacian_and_weight_in_torch)
 def laplacian_and_weight(field: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """A knot's weight falls from 1 with its shear."""
     laplacians, weights = empty(*field.shape), empty(*field.shape[:3])
@@ -71,11 +79,9 @@ def _roughness_gradient(
 
 
 def _roughness_in_torch(field: torch.Tensor, diffusion: float, bending: float, bone: torch.Tensor) -> torch.Tensor:
-    padded = edge_padded(field, 1)
-    after, before = torch.stack(neighbours(padded, 1)), torch.stack(neighbours(padded, -1))
-    weights = bone + 1 / (1 + (after - before).detach().square().sum((0, 4)) * (0.25 / SLIDING_SHEAR**2))
-    slopes = ((after - field).square() + (before - field).square()).sum((0, 4)) / 2
-    return (weights * (diffusion * slopes + bending * ((after + before).sum(0) - 6 * field).square().sum(3))).sum()
+    (laplacians, weights), padded = _laplacian_and_weight_in_torch(field), edge_padded(field, 1)
+    slopes = (torch.stack([*neighbours(padded, 1), *neighbours(padded, -1)]) - field).square().sum((0, 4)) / 2
+    return ((weights + bone) * (diffusion * slopes + bending * laplacians.square().sum(3))).sum()
 
 
 @on_gpu(_roughness_in_torch)

@@ -1,9 +1,12 @@
 """Semi-global matching (Hirschmüller, IEEE TPAMI 2008) over a cube of whole-voxel offsets."""
 
+import itertools
+
 import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import in_blocks, vectorised
+from doseconfidence.numerics.learning.devices import on_gpu
 from doseconfidence.numerics.simd import load, total
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS, WEIGHT
 from doseconfidence.registration.kernels.launch import empty, over_slices
@@ -43,6 +46,19 @@ def cube_offsets(reach: int) -> Array:
     return np.indices((2 * reach + 1,) * 3).reshape(3, -1).T[:, ::-1] - reach
 
 
+def _cube_costs_in_torch(fixed: torch.Tensor, moving: torch.Tensor, unseen: float) -> torch.Tensor:
+    (depth, rows, _, _), side = fixed.shape, len(moving) - len(fixed) + 1
+    along_i, squares, seen = moving.unfold(2, side, 1).movedim(4, 3), [], []
+    for k, j in np.ndindex(side, side):
+        near = along_i[k : k + depth, j : j + rows]
+        squares.append((near - fixed[..., None, :])[..., :DESCRIPTORS].square_().mean(4))
+        seen.append(near[..., WEIGHT])
+    costs, weights = torch.cat(squares, 3), torch.cat(seen, 3)
+    typical = unseen * (costs * weights).sum(3, keepdim=True) / (weights.sum(3, keepdim=True) + 1e-3)
+    return costs.sub_(typical).mul_(weights).mul_(fixed[..., WEIGHT, None])
+
+
+@on_gpu(_cube_costs_in_torch)
 def cube_costs(fixed: torch.Tensor, moving: torch.Tensor, unseen: float) -> torch.Tensor:
     """For every offset that the margin of `moving` allows. What it does not show costs `unseen` times the mean."""
     offsets = cube_offsets((len(moving) - len(fixed)) // 2)
@@ -91,6 +107,24 @@ def _along_lines(start: int, stop: int, summed: Array, costs: Array, axis: int, 
                         before[n] = path[n] - np.float32(least) * np.float32(1 / 65536)
 
 
+def _path_costs_in_torch(costs: torch.Tensor, step: float, jump: float) -> torch.Tensor:
+    cubes = costs.unflatten(3, [round(costs.shape[3] ** (1 / 3))] * 3)
+    summed = torch.zeros_like(cubes)
+    for axis, direction in itertools.product(range(3), (1, -1)):
+        before = torch.zeros_like(cubes.select(axis, 0))
+        for at in range(costs.shape[axis])[::direction]:
+            least, stepped = before.clamp(max=jump), before + step
+            for own in (2, 3, 4):
+                for first in (0, 1):
+                    size = before.shape[own] - 1
+                    least.narrow(own, first, size).clamp_(max=stepped.narrow(own, 1 - first, size))
+            path = cubes.select(axis, at) + least
+            summed.select(axis, at).add_(path)
+            before = path - path.amin((2, 3, 4), keepdim=True)
+    return summed.flatten(3)
+
+
+@on_gpu(_path_costs_in_torch)
 def path_costs(costs: torch.Tensor, step: float, jump: float) -> torch.Tensor:
     """Summed over the six paths along the axes. Neighbours pay `step` for the next offset, and `jump` for any other."""
     offsets = cube_offsets(round(costs.shape[3] ** (1 / 3)) // 2)

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import vectorised
+from doseconfidence.numerics.learning.devices import on_gpu
 from doseconfidence.numerics.simd import element, load, store, total
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS, INTENSITY, WEIGHT
 from doseconfidence.registration.kernels.launch import empty, over_slices
-from doseconfidence.registration.kernels.portable import indices_of, on_gpu, sampled
+from doseconfidence.registration.kernels.portable import indices_of, sampled
 from doseconfidence.registration.kernels.trilinear import Cell, cell_at, interpolate
 from doseconfidence.space import Array
 
@@ -155,6 +156,14 @@ class _Resample(torch.autograd.Function):
         return slopes, None, None
 
 
+def _resample_in_torch(
+    displacement: torch.Tensor, fixed_weight: torch.Tensor, moving: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    intensity, in_view = _warped_in_torch(moving, displacement).unbind(3)
+    return intensity * (fixed_weight > 0), fixed_weight * in_view.detach()
+
+
+@on_gpu(_resample_in_torch)
 def resample(
     displacement: torch.Tensor, fixed_weight: torch.Tensor, moving: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration.alignment import align, require_common_anatomy
-from doseconfidence.registration.kernels.portable import pooled
+from doseconfidence.registration.kernels.portable import pooled, sampled
 from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.registration.pyramid import levels_for
@@ -50,7 +50,7 @@ class Group:
             with concerning(name):
                 scan = Scan(volume)
             grid = levels_for(scan, PRESETS["default"].working_voxels)[-1].grid
-            group.images.append(np.stack(scan.sampled(grid, anatomy_only=True), 3))
+            group.images.append(scan.image(grid, anatomy_only=True).numpy())
             if not first:
                 first = scan
                 with suppress(InputError):
@@ -65,7 +65,7 @@ class Pyramid:
     """One image at each stride."""
 
     def __init__(self, image: Tensor) -> None:
-        self.fields = {stride: Field(pooled(image, stride).contiguous(), stride) for stride in STRIDES}
+        self.levels = {stride: pooled(image, stride).contiguous() for stride in STRIDES}
         self.last = sent(np.subtract(image.shape[2::-1], 1), image.device)
         inside = np.argwhere((image[::6, ::6, ::6, 1] > 0.5).cpu().numpy())[:, ::-1] * 6
         self._centres = (inside + 2 * inside.mean(0)) / 3 if len(inside) else np.array([image.shape[2::-1]]) / 2
@@ -86,14 +86,12 @@ class Window:
     size: int
     stride: int
     device: torch.device
-    shift: Array = field(default_factory=lambda: np.zeros(3))
-    """In its own voxels."""
 
     @cached_property
     def points(self) -> Tensor:
         steps = torch.arange(self.size, device=self.device) - (self.size - 1) / 2
         axes = torch.meshgrid(steps, steps, steps, indexing="ij")
-        return (torch.stack(axes[::-1], 3) + sent(self.shift, self.device)) * self.stride
+        return torch.stack(axes[::-1], 3) * self.stride
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,5 +123,5 @@ class View:
             points = points + dvf.at(points)
         matrix = sent(self.placement[:3].T, window.device)
         voxels = points @ matrix[:3] + matrix[3]
-        intensity, weight = self.pyramid.fields[window.stride].at(voxels).unbind(3)
+        intensity, weight = sampled(self.pyramid.levels[window.stride], (voxels + 0.5) / window.stride - 0.5).unbind(3)
         return torch.stack([intensity, weight * ((voxels >= 0) & (voxels <= self.pyramid.last)).all(3)], 3)

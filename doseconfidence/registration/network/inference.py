@@ -1,26 +1,35 @@
-"""The trained network's estimate for one pair."""
+"""The trained network, run on one pair from coarse to fine."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from doseconfidence.numerics.compute import beside
-from doseconfidence.numerics.learning.devices import on_best_device
+from doseconfidence.numerics.compute import in_blocks
+from doseconfidence.numerics.learning.devices import on_gpu, sent
+from doseconfidence.registration.kernels.separable import Separable
+from doseconfidence.registration.kernels.warp import resample
 from doseconfidence.registration.network.model import QueryPhi, read_network
-from doseconfidence.registration.pyramid import VOXELS_PER_KNOT, Level
-from doseconfidence.registration.scan import Scan
-from doseconfidence.space import Affine
+from doseconfidence.registration.pyramid import Level
+from doseconfidence.registration.scan import Scan, features_of
+from doseconfidence.runtime.progress import Progress
+from doseconfidence.space import Affine, Composite, DisplacementField, Grid, SirenDeformation
+from doseconfidence.space.siren import Flow, Siren
+from doseconfidence.space.siren_in_torch import mapping_of
 
 WEIGHTS_FILE = Path(__file__).with_name("queryphi.safetensors")
+RIM_KNOTS = 2
+"""A flow's outer coefficients are repeated so far, so that it levels off smoothly."""
+_POINTS_PER_GPU_BLOCK, _POINTS_PER_SLAB = 1 << 19, 1 << 19
 
 
 @lru_cache(maxsize=1)
 def _loaded(path: Path, modified_ns: int) -> QueryPhi:
-    return read_network(path).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return read_network(path).requires_grad_(False)
 
 
 def network_in(name: str | None) -> QueryPhi:
@@ -29,15 +38,67 @@ def network_in(name: str | None) -> QueryPhi:
     return _loaded(path, path.stat().st_mtime_ns if path.is_file() else 0)
 
 
-def _velocity(features: Sequence[Tensor], positions: Tensor, network: QueryPhi, device: torch.device) -> Tensor:
-    encode = torch.no_grad()(network.encoder.forward)
-    encodings = beside(*(partial(encode, each.to(device)) for each in features))
-    with torch.no_grad():
-        return network(*encodings, positions.to(device)).velocity.cpu()
+def through(values: Tensor) -> Tensor:
+    """The coefficients of a cubic B-spline that nearly passes through these values at its knots."""
+    return Separable.convolution(values.shape[:3], (-1 / 6, 4 / 3, -1 / 6))(values)
 
 
-def estimated_velocity(network: QueryPhi, fixed: Scan, moving: Scan, affine: Affine, level: Level) -> Tensor:
-    """At the knots of `level` and in their units, with four channels."""
-    features = fixed.own_features(level.grid), moving.features(level.grid, affine, anatomy_only=True)
-    velocity = on_best_device(network, partial(_velocity, features, level.knot_positions()))
-    return functional.pad(velocity / VOXELS_PER_KNOT, (0, 1))
+def _mapped_in_torch(points_mm: Tensor, flows: Sequence[Flow]) -> Tensor:
+    for mapping in (mapping_of(each, points_mm.device) for each in flows):
+        points_mm = torch.cat([mapping(each) for each in points_mm.split(_POINTS_PER_GPU_BLOCK)])
+    return points_mm
+
+
+@on_gpu(_mapped_in_torch)
+def mapped(points_mm: Tensor, flows: Sequence[Flow]) -> Tensor:
+    """(n, 3) points, after the flows in turn."""
+    own, whole = points_mm.numpy().astype(float), Composite(tuple(flows))
+    blocks = in_blocks(lambda start, stop: whole.map_points(own[start:stop]), len(own), 8192)
+    return sent(np.concatenate(blocks), points_mm.device)
+
+
+def displacement_on(knots: Grid, flows: Sequence[Flow], device: torch.device) -> Tensor:
+    """As coefficients in knot units, with four channels."""
+    points_mm = sent(knots.points_mm(), device)
+    offsets = (mapped(points_mm, flows) - points_mm) @ sent(knots.lps_to_index[:3, :3].T, device)
+    return through(functional.pad(offsets, (0, 1)).view(*knots.shape, 4))
+
+
+def dvf_of(deformation: SirenDeformation, device: torch.device, progress: Progress) -> DisplacementField:
+    """On its domain."""
+    grid, (depth, rows, columns) = deformation.domain, deformation.domain.shape
+    offsets_mm, slices = np.empty((*grid.shape, 3), np.float32), _POINTS_PER_SLAB // (rows * columns) + 1
+    for first in range(0, depth, slices):
+        progress(first / depth, "Sampling the deformation")
+        slab_mm = offsets_mm[first : first + slices]
+        points_mm = grid.window((0, 0, first), slab_mm.shape[:3]).points_mm()
+        moved_mm = mapped(sent(points_mm, device), deformation.flows).cpu().numpy()
+        slab_mm[...] = (deformation.affine.map_points(moved_mm) - points_mm).reshape(slab_mm.shape)
+    return DisplacementField(offsets_mm, grid)
+
+
+def flows_between(
+    fixed: Scan,
+    moving: Scan,
+    affine: Affine,
+    passes: Sequence[tuple[Level, int]],
+    network: QueryPhi,
+    progress: Progress,
+) -> list[Flow]:
+    """One for each pass, in the order in which they move a point: the finest first."""
+    flows: list[Flow] = []
+    device = fixed.device
+    siren = Siren(*(each.cpu().numpy() for each in network.decoder.as_siren().layers))
+    work, done = sum(level.grid.voxel_count * count for level, count in passes), 0
+    for level, count in passes:
+        own, everywhere = network.encoder(fixed.own_features(level.grid)), torch.ones(level.grid.shape, device=device)
+        other = moving.image(level.with_margin, affine, anatomy_only=True)
+        knots = level.blocks.window(-RIM_KNOTS, tuple(size + 2 * RIM_KNOTS for size in level.blocks.shape))
+        for _ in range(count):
+            progress(done / work, f"Running the network at {level.spacing_mm:.1f} mm")
+            displacement = level.spline_at_voxels()(displacement_on(level.knots, flows, device))
+            warped = network.encoder(features_of(*resample(displacement, everywhere, other)))
+            coefficients = network(own, warped, level.grid.shape).coefficients.cpu().numpy()
+            flows.insert(0, Flow(siren, np.pad(coefficients, [(RIM_KNOTS, RIM_KNOTS)] * 3 + [(0, 0)], "edge"), knots))
+            done += level.grid.voxel_count
+    return flows
