@@ -1,5 +1,6 @@
 """The two jobs: propagating one dose, and accumulating several."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -89,6 +90,11 @@ class Propagation:
         return doses | dict(zip(("minimum", "maximum"), self.extremes or (), strict=False))
 
 
+def _lies_mostly_in(regions: Sequence[Structure], structures: Sequence[Structure]) -> bool:
+    pairs = itertools.product(regions, structures)
+    return any(each.volume_cc and region.contains(each.points_mm()).mean() > 0.5 for region, each in pairs)
+
+
 def _result(
     source: Mapped | Summed,
     reference: Grid,
@@ -96,8 +102,10 @@ def _result(
     cautions: Sequence[Finding],
     structures: Sequence[Structure],
     constraints: Sequence[Constraint],
+    failed: Sequence[Structure],
     progress: Progress,
 ) -> Propagation:
+    """`failed` are the structures in which a transform failed its check."""
     if constraints and not structures:
         raise InputError("constraints need structures")
     settings, voxel_proportion = source.settings, 0.6 if structures else 1
@@ -141,6 +149,10 @@ def _result(
     dvhs, intervals = assess_structures(source, nominal, found, properties, prescriptions_gy, constraints, stage)
     reservation = reservation_about(nominal, structures, settings) if constraints else None
     assumed = bounds_assumed((each.constraint.structure, each.nominal.measurement) for each in intervals)
+    judged = [
+        each.after_failed_check() if _lies_mostly_in(failed, matching(each.constraint.structure, structures)) else each
+        for each in (own.under(reservation) for own in intervals)
+    ]
     progress(1, "Done")
     return Propagation(
         settings,
@@ -156,24 +168,9 @@ def _result(
         volume(found.waived) if settings.confined else None,
         prescriptions_gy,
         dvhs,
-        [each.under(reservation) for each in intervals],
+        judged,
         cautions=with_reservation(cautions, reservation) + assumed,
     )
-
-
-def _minding(failed: Sequence[Structure], result: Propagation, structures: Sequence[Structure]) -> Propagation:
-    """Of the limits on structures that lie mostly in those that `failed` a check."""
-
-    def has_failed(name: str) -> bool:
-        samples_mm = (each.points_mm() for each in matching(name, structures) if each.volume_cc)
-        return any(region.contains(each).mean() > 0.5 for each in samples_mm for region in failed)
-
-    if not failed:
-        return result
-    judged = [
-        each.after_failed_check() if has_failed(each.constraint.structure) else each for each in result.constraints
-    ]
-    return replace(result, constraints=judged)
 
 
 def propagate(
@@ -201,8 +198,8 @@ def propagate(
         original_top_gy=dose.metadata.original_top_gy or dose.top_gy,
     )
     cautions = dose.metadata.cautions + transform.metadata.cautions
-    result = _result(Mapped(model, settings), reference, metadata, cautions, structures, constraints, progress)
-    result = _minding(list(mismatched(transform, structures)), result, structures)
+    source, failed = Mapped(model, settings), list(mismatched(transform, structures))
+    result = _result(source, reference, metadata, cautions, structures, constraints, failed, progress)
     radius_map = on_grid(model.certainty, reference) if model.certainty.constant_mm is None else None
     return replace(result, certainty=model.certainty, radius_map=radius_map)
 
@@ -254,5 +251,5 @@ def accumulate(
     cautions = replace(metadata, derivation=None, predicted_by=None).cautions + cautions
     if constraints and settings.scale == "auto" and has_unknown_fraction_sizes(terms):
         cautions.append(Code.FRACTION_SIZES_UNKNOWN())
-    result = _result(source, reference, metadata, cautions, structures, constraints, span(progress, 0.1, 1))
-    return replace(_minding(failed, result, structures), terms=terms)
+    result = _result(source, reference, metadata, cautions, structures, constraints, failed, span(progress, 0.1, 1))
+    return replace(result, terms=terms)
