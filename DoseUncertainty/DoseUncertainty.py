@@ -54,6 +54,7 @@ from doseconfidence.jobs.evaluate_folder import EvaluateFolderJob
 from doseconfidence.jobs.inputs import FileName
 from doseconfidence.jobs.job import Job
 from doseconfidence.jobs.propagate import PropagateJob
+from doseconfidence.jobs.reirradiation import ReirradiationJob
 from doseconfidence.settings import PropagationSettings
 from doseconfidence.settings.limits import MAX_RADIUS_MM
 
@@ -95,6 +96,7 @@ class DoseUncertaintyLogic(Logic):
 
     propagate = logic_call(PropagateJob)
     accumulate = logic_call(AccumulateJob)
+    reirradiation = logic_call(ReirradiationJob)
     certainty = logic_call(CertaintyJob)
     evaluate = logic_call(EvaluateJob)
     evaluate_folder = logic_call(EvaluateFolderJob)

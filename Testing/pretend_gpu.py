@@ -58,6 +58,6 @@ def pretend_gpu():
     with (
         _Placement(),
         mock.patch.object(compute, "ThreadPoolExecutor", threads),
-        mock.patch.object(devices, "best_device", lambda: GPU),
+        mock.patch.object(devices, "best_device", return_value=GPU),
     ):
         yield GPU

@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 JOBS = (
     *("demo", "register", "check", "commission", "certainty", "propagate", "accumulate", "evaluate"),
-    *("evaluate_folder", "assess", "impact_map", "predict", "train_registration", "train_dose"),
+    *("reirradiation", "evaluate_folder", "assess", "impact_map", "predict", "train_registration", "train_dose"),
 )
 """Each is declared in the file of that name in `jobs`."""
 _MODULES = {
@@ -18,13 +18,13 @@ _MODULES = {
     **dict.fromkeys(("read_volume", "read_dose", "read_structures", "read_mask", "read_transform"), "io"),
     **dict.fromkeys(("read_reference", "read_certainty", "read_constraints", "read_landmarks", "as_sitk"), "io"),
     **dict.fromkeys(("Grid", "Volume", "Dose", "DoseMetadata", "Structure", "Role", "CertaintyMap"), "space"),
-    **dict.fromkeys(("Constraint", "Metric"), "dvh"),
+    **dict.fromkeys(("Constraint", "CumulativeLimit", "Metric"), "dvh"),
     **dict.fromkeys(("Finding", "Severity"), "findings"),
     **dict.fromkeys(("InputError", "Cancelled"), "errors"),
 }
 
 if TYPE_CHECKING:
-    from doseconfidence.dvh import Constraint, Metric
+    from doseconfidence.dvh import Constraint, CumulativeLimit, Metric
     from doseconfidence.errors import Cancelled, InputError
     from doseconfidence.findings import Finding, Severity
     from doseconfidence.io import (
@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from doseconfidence.jobs.predict import predict
     from doseconfidence.jobs.propagate import propagate
     from doseconfidence.jobs.register import register
+    from doseconfidence.jobs.reirradiation import reirradiation
     from doseconfidence.jobs.train_dose import train_dose
     from doseconfidence.jobs.train_registration import train_registration
     from doseconfidence.space import CertaintyMap, Dose, DoseMetadata, Grid, Role, Structure, Volume

@@ -197,9 +197,12 @@ def test_a_dose_goes_through_a_reg_into_derived_rtdoses_in_the_references_study(
     for name, dataset in written.items():
         assert (dataset.FrameOfReferenceUID, dataset.StudyInstanceUID) == (OTHER_FRAME, "1.2.3.10")
         assert (dataset.PatientName, dataset.ImageType[0]) == (PATIENT_NAME, "DERIVED")
-        assert dataset.ReferencedRTPlanSequence[0].ReferencedSOPInstanceUID == uid_of("RP")
+        plans = [each.ReferencedSOPInstanceUID for each in dataset.get("ReferencedRTPlanSequence", ())]
+        is_bound = name in ("lower", "upper")
+        assert (dataset.DoseSummationType, plans) == (("DERIVED", []) if is_bound else ("PLAN", [uid_of("RP")]))
+        assert (dataset.SpatialTransformOfDose, len(dataset.ReferencedSpatialRegistrationSequence)) == ("RIGID", 1)
         np.testing.assert_allclose(
-            dataset.pixel_array * dataset.DoseGridScaling, array_in(f"out/{name}.nrrd"), atol=1e-6
+            dataset.pixel_array * dataset.DoseGridScaling, array_in(f"out/{name}.nrrd"), atol=6e-4
         )
     assert len({each.SOPInstanceUID for each in written.values()}) == 4
     np.testing.assert_array_equal(io.read_dose("out/mean.dcm").coverage, array_in("out/coverage.nrrd"))
@@ -216,7 +219,7 @@ def test_impact_takes_an_edit_from_an_rtstruct_and_compares_only_like_doses(comm
     write_rtstruct("edited", {NAME: sphere(12), "Other": sphere(4)})
     assert command(*IMPACT.split(), "--edited-structures", "plan/RS", "--ct", "plan", "--dicom") == 0
     assert report_in("out")[0]["edits"] == []
-    np.testing.assert_allclose(io.read_dose("out/dose_after.dcm").gy, io.read_dose("plan").gy, atol=1e-5)
+    np.testing.assert_allclose(io.read_dose("out/dose_after.dcm").gy, io.read_dose("plan").gy, atol=6e-4)
     write_rtstruct("edited", {NAME: sphere(12)})
     assert command(*IMPACT.split(), "--edited-structures", "edited") == 0
     assert report_in("out")[0]["verdict"] == "worse"

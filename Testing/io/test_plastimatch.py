@@ -37,7 +37,7 @@ def test_it_reads_our_rtdose_to_the_same_values_and_positions(degrees):
     write_rtdose(Path("dose.dcm"), dose, "mean dose", entry_in(Path("fixed/ct0")))
     plastimatch("convert --input dose.dcm --output-dose-img back.nrrd")
     back = io.read_dose("back.nrrd")
-    np.testing.assert_allclose(back.gy, dose.gy, atol=2e-5)
+    np.testing.assert_allclose(back.gy, dose.gy, atol=6e-4)
     np.testing.assert_allclose(back.grid.corners_mm, dose.grid.corners_mm, atol=1e-4)
 
 

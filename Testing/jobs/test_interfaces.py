@@ -44,6 +44,12 @@ JOBS = {
         {"courses": "courses.csv", "reference": "ct.nrrd", "structures": "all.seg.nrrd", "scale": "EQD2"},
         "accumulate courses.csv --reference ct.nrrd --structures all.seg.nrrd --scale EQD2",
     ),
+    "reirradiation": (
+        {"courses": "courses.csv", "reference": "ct.nrrd", "structures": "all.seg.nrrd"}
+        | {"constraints": "cumulative.csv", "new_fractions": 5},
+        "reirradiation courses.csv --reference ct.nrrd --structures all.seg.nrrd --constraints cumulative.csv "
+        "--new-fractions 5",
+    ),
     "evaluate": (PLANNED | {"metrics": "D95%[Gy]"}, f"dvh --dose dose.nrrd {JUDGED} --metric D95%[Gy]"),
     "evaluate_folder": ({"folder": "dicom", "metrics": ["Mean[%]"]}, "report dicom --metric Mean[%]"),
     "assess": (
@@ -79,6 +85,7 @@ REFUSALS = [
     ("propagate", {"dose": "elsewhere.nrrd"}, "--dose elsewhere.nrrd", "the transform's moving image and the dose lie"),
     ("propagate", {"dose": "radius.nrrd"}, "--dose radius.nrrd", "not a dose, but a result's radius"),
     ("accumulate", {"confined": ["Liver"]}, "--in-out Liver", "the in/out rule needs Liver"),
+    ("reirradiation", {"constraints": "limits.csv"}, "--constraints limits.csv", "leave out those on targets"),
     ("evaluate", {"dose": "elsewhere.nrrd"}, "--dose elsewhere.nrrd", "different DICOM frames of reference"),
     ("evaluate", {"fractions": 2.5}, "--fractions 2.5", "the number of fractions must be a whole number, not '2.5'"),
     ("evaluate_folder", {"plan": "none"}, "--plan none", "'none' is no file, and no plan's label"),
@@ -116,6 +123,7 @@ def files(tmp_path_factory):
     (folder / "courses.csv").write_text(
         "dose,transform,radius,weight,fractions\ndose.nrrd,,1,30/39,39\ndose.nrrd,dvf.nrrd,radius.nrrd & 2,9/39,39\n"
     )
+    (folder / "cumulative.csv").write_text("structure,metric,relation,limit,recovery\nRectum,D1cc[Gy],<,90,25%\n")
     (export := folder / "dicom").mkdir()
     contours = write_rtstruct(export / "rs", {"Organ": [circle_mm(9, z) for z in (-3, 0, 3)]})
     write_rtdose(export / "rd", plan=write_rtplan(export / "rp", structures=contours))
@@ -130,7 +138,9 @@ def as_nodes(app, arguments):
         if name in ("dicom", "patients"):
             return Path(name).resolve()
         if not str(name).endswith((".nrrd", "courses.csv")) or "*" in name:
-            return app.logic("ContourImpact").load_constraints(name) if name == "limits.csv" else name
+            return (
+                app.logic("ContourImpact").load_constraints(name) if name in ("limits.csv", "cumulative.csv") else name
+            )
         if name == "courses.csv":
             dose, dvf, radius = map(node_of, ("dose.nrrd", "dvf.nrrd", "radius.nrrd"))
             moved = {"transform": dvf, "radius": [radius, 2], "weight": 9 / 39}

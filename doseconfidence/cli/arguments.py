@@ -48,7 +48,13 @@ class Parser(argparse.ArgumentParser):
             self.add("dicom", "", f"also write {job.dicom_output}", action="store_true")
         for own, kind, option in declared(job, Option):
             if own.name not in job.omitted:
-                self.add(own.name, option.flag, option.text(own.default), **_shape_of(option, kind, own.default))
+                self.add(
+                    own.name,
+                    option.flag,
+                    option.text(own.default),
+                    required=is_required(own.default),
+                    **_shape_of(option, kind, own.default),
+                )
 
 
 def flag_of(name: str, stated: str = "") -> str:

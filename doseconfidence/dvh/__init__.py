@@ -1,6 +1,6 @@
 """The one DVH implementation, with TG-263 metrics and constraints on them."""
 
-from doseconfidence.dvh.constraint import Constraint, Interval, Judgement, Status, judge
+from doseconfidence.dvh.constraint import Constraint, CumulativeLimit, Interval, Judgement, Status, judge
 from doseconfidence.dvh.histogram import Curve, Dvh, curve_levels_gy, levels_up_to, require_overlap
 from doseconfidence.dvh.job import Evaluation, StructureMetric, as_capped, as_fractionated, evaluate
 from doseconfidence.dvh.metric import Measurement, Metric
@@ -9,6 +9,7 @@ from doseconfidence.settings import DvhSettings
 
 __all__ = [
     "Constraint",
+    "CumulativeLimit",
     "Curve",
     "Dvh",
     "DvhSettings",

@@ -8,7 +8,7 @@ from enum import StrEnum
 from doseconfidence.dvh.metric import GY_PER_UNIT, Measurement, Metric
 from doseconfidence.errors import InputError
 from doseconfidence.findings import Code, Finding
-from doseconfidence.settings.limits import MAX_DOSE_GY
+from doseconfidence.settings.limits import ALPHA_BETAS_GY, MAX_DOSE_GY
 
 LIKELY_FROM = 0.55
 """A half, and twice the error with which the realisations give that probability."""
@@ -63,6 +63,22 @@ class Constraint:
     def margin(self, value: float) -> float:
         """Negative where the limit is crossed."""
         return self.limit - value if self.is_ceiling else value - self.limit
+
+
+@dataclass(frozen=True)
+class CumulativeLimit(Constraint):
+    """On the sum of several courses, in EQD2."""
+
+    alpha_beta_gy: float | None = None
+    recovery: float = 0.0
+    """The proportion of the earlier courses' EQD2 that no longer counts."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.alpha_beta_gy is not None and not ALPHA_BETAS_GY[0] <= self.alpha_beta_gy <= ALPHA_BETAS_GY[1]:
+            raise InputError("α/β must be {:g} to {:g} Gy, not {:g}".format(*ALPHA_BETAS_GY, self.alpha_beta_gy))
+        if not 0 <= self.recovery < 1:
+            raise InputError(f"a recovery must be from 0 to under 100%, not {100 * self.recovery:g}%")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,17 @@ _SPELLING = {word.lower(): word for word in (*_UNITS, *_DOSE_UNITS, *_VOLUME_UNI
 _SYNTAX = re.compile(r"([a-z]+)(?:(\d+(?:\.\d+)?|\.\d+)([a-z%][a-z23³]*))?[\[(]([a-z%][a-z23³]*)[])]")
 _LIKE_THOUSANDS = re.compile(r"[1-9]\d?[.,]\d{3}")
 _ALPHA_BETA = re.compile(r"\((?:[aα]/[bβ]=)?(\d+(?:\.\d+)?)\)")
+
+
+def eqd2_gy(gy: Any, fractions: int, alpha_beta_gy: float) -> Any:
+    return gy * (gy / fractions + alpha_beta_gy) / (2 + alpha_beta_gy)
+
+
+def physical_gy(equivalent_gy: Any, fractions: int, alpha_beta_gy: float) -> Any:
+    """The dose whose EQD2 that is."""
+    return fractions * (
+        np.sqrt(alpha_beta_gy**2 / 4 + equivalent_gy * (2 + alpha_beta_gy) / fractions) - alpha_beta_gy / 2
+    )
 
 
 def require_no_thousands(number: str, unit: str, text: str) -> None:
@@ -144,9 +156,7 @@ class Metric:
 
         def value_of(doses: Ranking) -> float | None:
             if dose_unit == EQD2 and (fractions := dvh.fractions):
-                doses = doses.converted(
-                    lambda gy: gy * (gy / fractions + self.alpha_beta_gy) / (2 + self.alpha_beta_gy)
-                )
+                doses = doses.converted(lambda gy: eqd2_gy(gy, fractions, self.alpha_beta_gy))
             return self._value(doses, dvh.sample_cc, gy_per_unit)
 
         covered = value_of(dvh.covered)

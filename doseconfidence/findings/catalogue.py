@@ -96,6 +96,14 @@ class Code(Enum):
     RADIUS_WIDENED = _WARNING, "the radius is at least {mismatch_mm:.3g} mm {where}, as a failed check measured"
     PARENT_SKIPPED = _WARNING, "the moving scan was under {parent} when it was registered, but the dose is not"
 
+    # Of a consult
+    TAKEN_AS_IT_LIES = _WARNING, "it has no image, transform or radius, so it is taken as exact where it lies"
+    REGISTRATION_UNCHECKED = (
+        _UNKNOWN,
+        "no organ is drawn on both scans of dose {number}, so its registration is not checked; look at its report",
+    )
+    COURSE_NOT_EARLIER = _WARNING, "dose {number} is dated after the new course"
+
     # Of a contour edit
     OVERWRITTEN = (
         _WARNING,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from doseconfidence.dvh import Constraint, Metric
+from doseconfidence.dvh import Constraint, CumulativeLimit, Metric
 from doseconfidence.dvh.metric import GY_PER_UNIT, as_decimal, require_no_thousands
 from doseconfidence.errors import InputError, concerning
 from doseconfidence.io.files import FileName, reading
@@ -17,6 +17,7 @@ _RELATION_SPELLINGS = {"≤": "<=", "≦": "<=", "⩽": "<=", "=<": "<=", "≥":
 _UNIT_SPELLINGS = {"gy": "Gy", "cgy": "cGy", "cc": "cc", "cm3": "cc", "cm³": "cc", "ml": "cc", "%": "%"}
 _LIMIT = re.compile(f"({NUMBER})({'|'.join(_UNIT_SPELLINGS)})?", re.IGNORECASE)
 _UNIT_COLUMNS = ("unit", "units")
+_ALPHA_BETA, _RECOVERY = re.compile(r"(alpha|a|α)[\s_/-]*(beta|b|β)\b"), re.compile("recovery")
 
 
 def protocol_named(name: FileName) -> str | None:
@@ -40,7 +41,7 @@ def read_constraints(name: FileName) -> list[Constraint]:
 def constraints_from_rows(rows: list[list[str]]) -> list[Constraint]:
     """From cells as typed."""
     constraints = []
-    for row, cells in records(rows, CONSTRAINT_COLUMNS, "constraints", optional=_UNIT_COLUMNS):
+    for row, cells in records(rows, CONSTRAINT_COLUMNS, "constraints", ("alpha_beta", "recovery"), _UNIT_COLUMNS):
         with concerning(row):
             constraints.append(_constraint({label: as_typed(cell) for label, cell in cells.items()}))
     if not constraints:
@@ -65,7 +66,22 @@ def _constraint(cells: dict[str, str]) -> Constraint:
             raise InputError(f"the limit '{text}' is in {typed_unit}, but its metric is in {metric.unit}")
         limit = round(limit * GY_PER_UNIT[typed_unit] / GY_PER_UNIT[metric.unit], 9)
     relation = "".join(cells["relation"].split())
-    return Constraint(cells["structure"], metric, _RELATION_SPELLINGS.get(relation, relation), limit)
+    plain = cells["structure"], metric, _RELATION_SPELLINGS.get(relation, relation), limit
+    alpha_beta, recovery = (
+        "".join(cell for label, cell in cells.items() if pattern.match(label)) for pattern in (_ALPHA_BETA, _RECOVERY)
+    )
+    if not (alpha_beta or recovery):
+        return Constraint(*plain)
+    alpha_beta_gy = number_in(alpha_beta.lower().removesuffix("gy").strip(), "α/β") if alpha_beta else None
+    return CumulativeLimit(
+        *plain, alpha_beta_gy, _recovery(recovery or "0", any("%" in each for each in cells if _RECOVERY.match(each)))
+    )
+
+
+def _recovery(text: str, is_column_in_percent: bool) -> float:
+    """25% is also written as 0.25, and as 25."""
+    number = number_in(text.removesuffix("%").strip(), "recovery")
+    return number / 100 if text.endswith("%") or is_column_in_percent or number > 1 else number
 
 
 def write_constraints(name: FileName, constraints: Iterable[Constraint]) -> None:

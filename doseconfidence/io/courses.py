@@ -24,6 +24,8 @@ class CourseRow:
     weight: float | None
     fractions: int | None
     structures: str
+    image: str
+    date: str
 
 
 def radius_in(text: str) -> float | str:
@@ -49,7 +51,9 @@ def _fractions(text: str) -> int:
 
 def _course(row: str, cells: dict[str, str]) -> CourseRow:
     # A misspelt "weight" must not count as none.
-    if unknown := [label for label, cell in cells.items() if cell and label not in (*COURSE_COLUMNS, *_REMARKS)]:
+    if unknown := [
+        label for label, cell in cells.items() if cell and label not in (*COURSE_COLUMNS, "image", *_REMARKS)
+    ]:
         raise InputError(f"the column '{unknown[0]}' is none of {', '.join(COURSE_COLUMNS)} or note")
     dose, transform, radius, weight, fractions, structures = (
         as_typed(cells.get(label, "")) for label in COURSE_COLUMNS
@@ -63,12 +67,14 @@ def _course(row: str, cells: dict[str, str]) -> CourseRow:
         _weight(weight) if weight else None,
         _fractions(fractions) if fractions else None,
         structures,
+        as_typed(cells.get("image", "")),
+        cells.get("date", ""),
     )
 
 
 def courses_from_rows(rows: Rows) -> list[CourseRow]:
     courses = []
-    for row, cells in records(rows, COURSE_COLUMNS[:1], "course", ("radius", "weight"), COURSE_COLUMNS):
+    for row, cells in records(rows, COURSE_COLUMNS[:1], "course", ("radius", "weight"), (*COURSE_COLUMNS, "image")):
         with concerning(row):
             courses.append(_course(row, cells))
     if not courses:

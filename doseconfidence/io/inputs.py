@@ -1,7 +1,9 @@
 """A job's inputs as core types, from files, folders, SimpleITK or a scene, with a record of what was read."""
 
+import datetime
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -142,30 +144,52 @@ class Inputs:
             Volume(found.gy, found.grid) if geometry_only and isinstance(found, Dose) else _require(found, Volume, role)
         )
 
-    def ct_of(self, dose: Dose, given: object) -> Volume | None:
+    def ct_of(self, dose: Dose, given: object, role: str = "CT") -> Volume | None:
         if given is None:
             return None
-        ct = self.image(given, "CT", dose.grid.frame)
+        ct = self.image(given, role, dose.grid.frame)
         require_same_frame(ct.grid, dose.grid, "the CT and the dose")
         return ct
 
     def dose(
-        self, given: Any, role: str = "dose", plan: FileName | None = None, stated: DvhSettings = DvhSettings()
+        self,
+        given: Any,
+        role: str = "dose",
+        plan: FileName | None = None,
+        stated: DvhSettings = DvhSettings(),
+        frame: str = "",
     ) -> Dose:
-        """`plan` is an RTPLAN file, or the label of one that lies with the dose. What is `stated` outranks the plan."""
+        """`plan` is an RTPLAN file, or the label of one that lies with the dose. What is `stated` outranks the plan.
+
+        Of several doses in a folder, one in `frame` is preferred.
+        """
 
         def from_dicom(entry: "Entry", findings: list[Finding]) -> Dose:
             if found := self.archive.find_plan(Path(given), entry, plan):
                 self._keep(f"plan of the {role}", found)
             return self.archive.dose(entry, found, stated.prescription_gy, findings)
 
-        found = self._read(given, role, lambda path: self.archive.find_dose(path, plan), from_dicom, volumes.read_dose)
+        found = self._read(
+            given, role, lambda path: self.archive.find_dose(path, plan, frame), from_dicom, volumes.read_dose
+        )
         dose = _require(found, Dose, role)
         if plan and role not in self.entries:
             raise InputError("a plan belongs to an RTDOSE file; state the prescription and the fractions instead")
         wanted = dose.metadata.with_fractions(stated.fractions, stated.whole_course)
         wanted = replace(wanted, prescription_gy=stated.prescription_gy or wanted.prescription_gy)
         return dose if wanted == dose.metadata else replace(dose, metadata=wanted)
+
+    def beside_dose(self, given: object, role: str, frame: str) -> tuple[bool, bool]:
+        """Whether the DICOM export that this dose was read from has an image in its frame, and structures."""
+        if role not in self.entries or not isinstance(given, str | os.PathLike) or not Path(given).is_dir():
+            return False, False
+        with reading(given) as path:
+            return self.archive.holds_in_frame(path, frame)
+
+    def study_date(self, role: str) -> datetime.date | None:
+        with suppress(KeyError, ValueError):
+            return datetime.date.fromisoformat(str(self.entries[role].header.get("StudyDate")))
+        return None
 
     def structures(self, given: Any, role: str = "structures", frame: str = "", of: str = "") -> list[Structure]:
         """Of several sets in a folder, one in `frame` is preferred, and then the one that the dose `of` was made on."""

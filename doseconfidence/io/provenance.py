@@ -55,15 +55,20 @@ class Provenance:
         ]
         return [each if identify else replace(each, name="", patient="") for each in (*self.files, *held)]
 
-    def dicom(self, role: str) -> "Entry":
-        """An input that DICOM output can refer to."""
+    def entry(self, role: str) -> "Entry | None":
+        """None for an input that is not DICOM."""
         from doseconfidence.io.dicom.catalogue import entry_in  # pydicom is slow to load
         from doseconfidence.io.dicom.datasets import parsing
 
         if role not in self.dicom_files:
-            raise InputError(f"DICOM output takes its patient, study and frame from the {role}, which is not DICOM")
+            return None
         with reading(self.dicom_files[role][0]) as path, parsing():
-            entry = replace(entry_in(path), files=list(map(Path, self.dicom_files[role])))
+            return replace(entry_in(path), files=list(map(Path, self.dicom_files[role])))
+
+    def dicom(self, role: str) -> "Entry":
+        """An input that DICOM output can refer to."""
+        if not (entry := self.entry(role)):
+            raise InputError(f"DICOM output takes its patient, study and frame from the {role}, which is not DICOM")
         entry.require_study()
         return entry
 

@@ -47,6 +47,10 @@ class CourseInputs(Settings):
         None
     )
     fractions: Annotated[int | None, FRACTIONS] = None
+    image: Annotated["ImageInput | None", Input(Kind.IMAGE, "the dose's own scan, for a consult", is_moving=True)] = (
+        None
+    )
+    date: str | None = None
 
     @classmethod
     def of(cls, given: object) -> "CourseInputs":
@@ -67,8 +71,29 @@ def _rows_in(table: Path) -> Iterator[CourseInputs]:
     for row in read_courses(table):
         radii: list[Any] = [each if isinstance(each, float) else path(each) for each in row.radii]
         yield CourseInputs(
-            path(row.dose) or "", radii, path(row.transform), path(row.structures), None, row.weight, row.fractions
+            path(row.dose) or "",
+            radii,
+            path(row.transform),
+            path(row.structures),
+            None,
+            row.weight,
+            row.fractions,
+            path(row.image),
+            row.date,
         )
+
+
+def courses_given(courses: object, read: "Inputs") -> list[CourseInputs]:
+    from doseconfidence.uncertainty.courses import require_count
+
+    if isinstance(courses, str | os.PathLike):
+        rows, read.files["course table"] = list(_rows_in(Path(courses))), [Path(courses)]
+    elif isinstance(courses, Sequence):
+        rows = list(map(CourseInputs.of, courses))
+    else:
+        raise InputError(f"the courses must be a table's path or a list, not a {type(courses).__name__}")
+    require_count(len(rows))
+    return rows
 
 
 class _Courses(Sequence["Course"]):
@@ -146,15 +171,10 @@ class AccumulateJob(DistributionJob, AccumulationSettings):
 
     def compute(self, read: "Inputs", progress: Progress) -> "PropagationResult":
         from doseconfidence import uncertainty
-        from doseconfidence.uncertainty.courses import require_count
 
-        if isinstance(self.courses, str | os.PathLike):
-            rows, read.files["course table"] = list(_rows_in(Path(self.courses))), [Path(self.courses)]
-        elif isinstance(self.courses, Sequence):
-            rows = list(map(CourseInputs.of, self.courses))
-        else:
-            raise InputError(f"the courses must be a table's path or a list, not a {type(self.courses).__name__}")
-        require_count(len(rows))
+        rows = courses_given(self.courses, read)
+        if any(each.image is not None and each.transform is None for each in rows):
+            raise InputError("a sum registers no image; give the course's transform, or use reirradiation")
         courses = _Courses(rows, self, read)
         if self.reference is not None:
             courses.reference = read.image(self.reference, "reference", geometry_only=True)

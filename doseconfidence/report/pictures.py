@@ -59,11 +59,16 @@ def printable_colours(structures: Sequence[Structure]) -> list[str]:
     return list(map(_hex, chosen))
 
 
+def _key(name: str, colour: str) -> Html:
+    return tag("span", tag("span", style=f"background:{colour}"), name, class_="key")
+
+
+def _blended(colours: Sequence[str], stops: Array, places: Array) -> Array:
+    return np.stack([np.interp(places, stops, channel) for channel in np.transpose(list(map(_rgb, colours)))], 1)
+
+
 def legend(structures: Sequence[Structure]) -> list[Html]:
-    return [
-        tag("span", tag("span", style=f"background:{colour}"), each.name, class_="key")
-        for each, colour in zip(structures, printable_colours(structures), strict=True)
-    ]
+    return [_key(each.name, colour) for each, colour in zip(structures, printable_colours(structures), strict=True)]
 
 
 def window_of(image: Volume) -> tuple[float, float]:
@@ -105,10 +110,7 @@ class Wash:
         indices, is_blocky = self.volume.grid.to_index(points_mm), self.is_blocky or self.coverage is not None
         values = nearest(self.volume.values, indices) if is_blocky else self.volume.at(points_mm)
         proportions = np.nan_to_num(values) / (self.top or 1)
-        stops = np.linspace(-self.is_signed, 1, len(self.colours))
-        colours = np.stack(
-            [np.interp(proportions, stops, channel) for channel in np.transpose([_rgb(c) for c in self.colours])], 1
-        )
+        colours = _blended(self.colours, np.linspace(-self.is_signed, 1, len(self.colours)), proportions)
         opacity = np.where(np.abs(proportions) > 0.05, 0.55, 0)[:, None]
         painted = self.backdrop(points_mm) * (1 - opacity) + colours * opacity
         if self.coverage is not None:
@@ -158,8 +160,12 @@ def slices(
     *caption: object,
     outlined: Sequence[Structure] = (),
     arrows_mm: Painter | None = None,
+    isolines: tuple[Volume, Sequence[float]] | None = None,
 ) -> Html:
-    """`arrows_mm` gives vectors, which are drawn to scale."""
+    """`arrows_mm` gives vectors, which are drawn to scale. `isolines` is a dose and some of its levels in Gy."""
+    levels_gy = sorted(isolines[1]) if isolines else []
+    shades = _blended(DOSE_COLOURS, np.linspace(0, 1, len(DOSE_COLOURS)), np.linspace(1, 0, len(levels_gy))[::-1])
+    keys = [_key(f"{gy:g} Gy", _hex(shade)) for gy, shade in zip(levels_gy, shades, strict=True)]
     steps_mm = (np.arange(_PIXELS) - (_PIXELS - 1) / 2) * framing.width_mm / _PIXELS
     outlined = [each for each in outlined if each.volume_cc]
 
@@ -167,9 +173,13 @@ def slices(
         name, (right, down, left_letter, top_letter) = list(_VIEWS.items())[number]
         points_mm = (framing.focus_mm + steps_mm[:, None, None] * down + steps_mm[:, None] * right).reshape(-1, 3)
         pixels = painter(points_mm).reshape(_PIXELS, _PIXELS, 3)
+        gy = isolines[0].at(points_mm) if isolines else np.empty(0)
+        regions = [(gy >= level_gy, shade, 1) for level_gy, shade in zip(levels_gy, shades, strict=True)]
         for structure, colour in zip(outlined, printable_colours(outlined), strict=True):
-            if (inside := structure.contains(points_mm).reshape(_PIXELS, _PIXELS)).any():
-                pixels[inside & ~ndimage.binary_erosion(inside, border_value=1)] = _rgb(colour)
+            regions.append((structure.contains(points_mm), _rgb(colour), 2 if isolines else 1))
+        for is_inside, rgb, width in regions:
+            if (inside := is_inside.reshape(_PIXELS, _PIXELS)).any():
+                pixels[inside & ~ndimage.binary_erosion(inside, iterations=width, border_value=1)] = rgb
         image, encoded = Image.fromarray((pixels * 255).astype(np.uint8)), io.BytesIO()
         pen = ImageDraw.Draw(image)
         if arrows_mm:
@@ -186,5 +196,5 @@ def slices(
 
     images = in_blocks(view, len(_VIEWS), 1)
     return tag(
-        "figure", tag("div", *images, class_="views"), tag("figcaption", *caption, tag("div", *legend(outlined)))
+        "figure", tag("div", *images, class_="views"), tag("figcaption", *caption, tag("div", *legend(outlined), *keys))
     )

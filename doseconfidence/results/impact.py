@@ -210,7 +210,8 @@ class ImpactResult(Result, Impact):
         return {"dose_after.nrrd": partial(io.write_dose, dose=self.dose_after)}
 
     def write_dicom(self, folder: Path) -> None:
-        from doseconfidence.io.dicom.writing import write_rtdose  # pydicom is slow to load
+        from doseconfidence.io.dicom.lineage import Lineage  # pydicom is slow to load
+        from doseconfidence.io.dicom.writing import write_rtdose
 
         read, is_predicted = self.provenance, bool(self.dose.metadata.predicted_by)
         study = read.dicom("dose" if "dose" in read.findings else "CT")
@@ -222,7 +223,7 @@ class ImpactResult(Result, Impact):
             self.dose_after,
             Derivation.ESTIMATED if is_estimate else Derivation.AFTER_EDIT,
             study,
-            source,
+            Lineage([source]),
         )
 
     @property

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from doseconfidence import io
 from doseconfidence.dvh import matching
 from doseconfidence.findings import Code, Finding
 from doseconfidence.findings.outcomes import outcome_of, percent_text, probability_text, value_text
 from doseconfidence.io.metadata import dose_record
+from doseconfidence.io.provenance import Provenance
 from doseconfidence.report import tables
 from doseconfidence.report.conclusions import propagation_conclusion
 from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
@@ -26,6 +27,10 @@ from doseconfidence.settings.methods import BIOLOGICAL_SCALES
 from doseconfidence.space import Volume
 from doseconfidence.space.dose_metadata import Derivation
 from doseconfidence.uncertainty import ConstraintInterval, DvhBands, Interval, Propagation
+from doseconfidence.uncertainty.courses import is_one_course
+
+if TYPE_CHECKING:
+    from doseconfidence.io.dicom.lineage import Lineage
 
 
 def _constraint_data(each: ConstraintInterval) -> dict[str, Any]:
@@ -61,7 +66,7 @@ def _constraint_row(each: ConstraintInterval) -> list[object]:
     ]
 
 
-def _sum_sentences(settings: AccumulationSettings) -> list[str]:
+def sum_sentences(settings: AccumulationSettings) -> list[str]:
     proportion = settings.systematic_share
     sentences = [
         "For each figure, the doses' errors are taken as wholly systematic or wholly random, whichever is wider."
@@ -87,7 +92,7 @@ def _assumptions(result: Propagation) -> list[Html]:
         f"Calibrated bands, and intervals and probabilities of constraints, come from {REALISATIONS} error fields with "
         f"a correlation length of {settings.correlation_length_mm:g} mm."
     )
-    sentences += _sum_sentences(settings) if isinstance(settings, AccumulationSettings) else []
+    sentences += sum_sentences(settings) if isinstance(settings, AccumulationSettings) else []
     return assumptions([*sentences, *dvh_assumptions(result.prescriptions_gy, result.nominal.metadata)])
 
 
@@ -172,6 +177,19 @@ def _page(result: "PropagationResult", reference: Volume | None) -> Report:
     return Report(job, f"{title} with its uncertainty", data, body)
 
 
+def lineage_of(result: Propagation, read: Provenance) -> "Lineage":
+    from doseconfidence.io.dicom.lineage import Lineage  # pydicom is slow to load
+
+    roles = [f"dose {number + 1}" for number in range(len(result.terms))] or ["dose"]
+    return Lineage(
+        [read.entry(each) for each in roles],
+        result.spatial_transform,
+        list(filter(None, map(read.entry, ["transform", *(f"transform of {each}" for each in roles)]))),
+        any(each.weight != 1 for each in result.terms),
+        not result.terms or is_one_course(result.terms),
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PropagationResult(Result, Propagation):
     reference: Volume | None
@@ -227,10 +245,11 @@ class PropagationResult(Result, Propagation):
     def write_dicom(self, folder: Path) -> None:
         from doseconfidence.io.dicom.writing import write_rtdose  # pydicom is slow to load
 
-        read, derivation = self.provenance, Derivation.SUMMED if self.terms else Derivation.MAPPED
-        study, source = read.dicom("reference"), read.dicom("dose") if "dose" in read.dicom_files else None
+        study, lineage = self.provenance.dicom("reference"), lineage_of(self, self.provenance)
         for name, dose in self.doses.items():
-            write_rtdose(folder / f"{name}.dcm", dose, derivation, study, source)
+            write_rtdose(
+                folder / f"{name}.dcm", dose, Derivation.SUMMED if self.terms else Derivation.MAPPED, study, lineage
+            )
 
     def own_findings(self, in_dicom: bool = False) -> Sequence[Finding]:
         remarks = [

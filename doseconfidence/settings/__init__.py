@@ -3,6 +3,7 @@
 from doseconfidence.settings.methods import (
     AccumulationSettings,
     CertaintySettings,
+    ConsultSettings,
     DvhSettings,
     Guided,
     ImpactSettings,
@@ -16,6 +17,7 @@ from doseconfidence.settings.option import Option, Settings
 __all__ = [
     "AccumulationSettings",
     "CertaintySettings",
+    "ConsultSettings",
     "DvhSettings",
     "Guided",
     "ImpactSettings",

@@ -17,6 +17,12 @@ PRESCRIPTION = Option(
     is_above_least=True,
 )
 FRACTIONS = Option("the number of fractions", "for EQD2 metrics (default: from the plan)", within=(1, MAX_FRACTIONS))
+PRESET = Option(
+    "the preset",
+    "rigid only shifts and turns; network is not refined for the pair; the others have rising resolution",
+    choices=("rigid", "network", "fast", "default", "accurate"),
+    outlives_scene=True,
+)
 _RADII_MM = (0, MAX_RADIUS_MM)
 _SAME_PATIENT = Option("the same patient", "all inputs are one patient's, even if their IDs or names differ")
 
@@ -57,15 +63,7 @@ class Guided(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class RegistrationSettings(Guided):
-    preset: Annotated[
-        str,
-        Option(
-            "the preset",
-            "rigid only shifts and turns; network is not refined for the pair; the others have rising resolution",
-            choices=("rigid", "network", "fast", "default", "accurate"),
-            outlives_scene=True,
-        ),
-    ] = "default"
+    preset: Annotated[str, PRESET] = "default"
     alignment: Annotated[
         str,
         Option(
@@ -224,6 +222,25 @@ class AccumulationSettings(PropagationSettings):
         has_alpha_beta = self.structure_alpha_beta_gy or self.alpha_beta_gy != AccumulationSettings.alpha_beta_gy
         if self.scale not in BIOLOGICAL_SCALES and has_alpha_beta:
             raise InputError("α/β has no effect on physical dose; choose the scale EQD2 or BED")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConsultSettings(AccumulationSettings):
+    scale: str = "EQD2"
+    alpha_beta_gy: Annotated[float, Option("α/β", "of the limits that state none", "Gy", ALPHA_BETAS_GY)] = 3.0
+    new_fractions: Annotated[int, Option("the number of new fractions", "of the new course", within=(1, MAX_FRACTIONS))]
+    isodoses_gy: Annotated[
+        Numbers,
+        Option(
+            "an isodose",
+            "draw this level of the earlier courses' upper bound, in EQD2 (default: up to six even steps)",
+            "Gy",
+            (0, MAX_DOSE_GY),
+            is_above_least=True,
+            most=32,
+            flag="isodose",
+        ),
+    ] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

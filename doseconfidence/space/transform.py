@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 import numpy as np
 
@@ -9,6 +10,14 @@ from doseconfidence.errors import InputError
 from doseconfidence.space.grid import Array, Grid, as_points, require_finite
 from doseconfidence.space.interpolation import apply_matrix, cubic_spline, trilinear
 from doseconfidence.space.transform_metadata import TransformMetadata
+
+
+class SpatialTransform(IntEnum):
+    """How a dose was mapped, in DICOM's terms."""
+
+    NONE = 0
+    RIGID = 1
+    NON_RIGID = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +31,10 @@ class Transform(ABC):
     def continued(self, points_mm: Array) -> Array:
         """Like `map_points`, but continued smoothly past the known region. Only searches may use this."""
         return self.map_points(points_mm)
+
+    @property
+    def kind(self) -> SpatialTransform:
+        return SpatialTransform.NON_RIGID
 
     def as_field(self, grid: Grid) -> "DisplacementField":
         offsets_mm = grid.evaluate(lambda points_mm: self.map_points(points_mm) - points_mm, (3,))
@@ -41,6 +54,14 @@ class Affine(Transform):
 
     def map_points(self, points_mm: Array) -> Array:
         return apply_matrix(self.matrix, as_points(points_mm))
+
+    @property
+    def kind(self) -> SpatialTransform:
+        if self is IDENTITY:
+            return SpatialTransform.NONE
+        linear = self.matrix[:3, :3]
+        is_rigid = np.allclose(linear @ linear.T, np.eye(3), atol=1e-4) and np.linalg.det(linear) > 0
+        return SpatialTransform.RIGID if is_rigid else SpatialTransform.NON_RIGID
 
 
 IDENTITY: Affine = Affine(np.eye(4))
@@ -96,6 +117,10 @@ class Composite(Transform):
     steps: tuple[Transform, ...]
     """In the order in which a point passes through them."""
 
+    @property
+    def kind(self) -> SpatialTransform:
+        return max((each.kind for each in self.steps), default=SpatialTransform.NONE)
+
     def map_points(self, points_mm: Array) -> Array:
         for step in self.steps:
             points_mm = step.map_points(points_mm)
@@ -105,6 +130,15 @@ class Composite(Transform):
         for step in self.steps:
             points_mm = step.continued(points_mm)
         return points_mm
+
+
+def rigid_fit(points_mm: Array, mapped_mm: Array) -> Affine:
+    """By least squares."""
+    centre_mm, mapped_centre_mm, matrix = points_mm.mean(0), mapped_mm.mean(0), np.eye(4)
+    left, _, right = np.linalg.svd((mapped_mm - mapped_centre_mm).T @ (points_mm - centre_mm))
+    matrix[:3, :3] = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+    matrix[:3, 3] = mapped_centre_mm - matrix[:3, :3] @ centre_mm
+    return Affine(matrix)
 
 
 def jacobian(transform: Transform, points_mm: Array, step_mm: float = 0.05) -> Array:

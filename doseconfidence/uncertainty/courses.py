@@ -137,6 +137,10 @@ def _add_up(parts: Sequence[Term]) -> bool:
     return courses > 1 - _WHOLE_TOLERANCE and (not is_counted or abs(courses - round(courses)) < _WHOLE_TOLERANCE)
 
 
+def is_one_course(terms: Sequence[Term]) -> bool:
+    return abs(sum(each.course_proportion or 0 for each in terms) - 1) < _WHOLE_TOLERANCE
+
+
 def _is_whole(terms: Sequence[Term]) -> bool:
     """Beside a whole course, a lone weight below 1 may be a recovery."""
     recovered = 0
@@ -175,7 +179,7 @@ def _as_one_course(summed: DoseMetadata, terms: Sequence[Term]) -> DoseMetadata:
         course_gy = first.course_gy or first.prescription_gy
         return replace(summed, course_proportion=proportion, course_gy=course_gy, course_fractions=count)
     is_plain = all(each.weight == 1 and each.metadata.course_fractions == count for each in terms)
-    is_one_plan = first.is_of_beams and is_plain and abs(sum(proportions) - 1) < _WHOLE_TOLERANCE
+    is_one_plan = first.is_of_beams and is_plain and is_one_course(terms)
     return replace(summed, fractions=count) if is_one_plan else summed
 
 

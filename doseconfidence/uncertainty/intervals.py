@@ -21,6 +21,8 @@ class ConstraintInterval:
     """The same, had the structure consisted only of the tissue whose dose is known."""
     uncovered_proportion: float = 0.0
     """Over all realisations."""
+    at_most: float | None = None
+    """The interval's upper end whatever the unknown dose is, and not under the nominal value. None if it has none."""
 
     @property
     def status(self) -> Status:
@@ -44,6 +46,10 @@ class ConstraintInterval:
         reason = "the transform failed its check here, and an error of that size could breach the limit"
         nominal = Judgement(replace(self.nominal.measurement, reason=reason), Status.NOT_EVALUATED)
         return replace(self, nominal=nominal, interval=replace(self.interval, p_violated=None))
+
+
+def not_evaluated(constraint: Constraint, reason: str) -> ConstraintInterval:
+    return ConstraintInterval(constraint, judge(constraint, Measurement(None, reason)))
 
 
 def _widest(intervals: Sequence[Interval]) -> Interval:
@@ -102,10 +108,13 @@ def constraint_interval(
     interval = _widest([interval_over(constraint, nominal, drawn, tails) for drawn in couplings])
     if settings.kernel == HEAVY_TAILED:
         interval = spanning_unbiased(interval, constraint.metric, nominal.central, central_of(couplings[0]))
+    ends = [np.quantile([each.highest for each in drawn], tails[1], method="lower") for drawn in couplings]
+    at_most = float(max(nominal.highest, interval.upper or 0, *ends))
     return ConstraintInterval(
         constraint,
         judge(constraint, nominal),
         interval,
         _widest([_of_covered_part(constraint, drawn, tails) for drawn in couplings]),
         max(float(np.mean([each.uncovered_proportion for each in drawn])) for drawn in couplings),
+        at_most if at_most < np.inf else None,
     )

@@ -30,6 +30,7 @@ from doseconfidence.space import (
 )
 from doseconfidence.space.dose import bounded
 from doseconfidence.space.dose_metadata import Derivation, Statistic
+from doseconfidence.space.transform import SpatialTransform
 from doseconfidence.uncertainty.bands import DvhBands
 from doseconfidence.uncertainty.courses import (
     Term,
@@ -81,6 +82,7 @@ class Propagation:
     """Of a sum."""
     cautions: list[Finding] = field(default_factory=list)
     """On the doses and the transforms that went into it."""
+    spatial_transform: SpatialTransform = SpatialTransform.NONE
 
     @property
     def doses(self) -> dict[str, Dose]:
@@ -104,6 +106,7 @@ def _result(
     constraints: Sequence[Constraint],
     failed: Sequence[Structure],
     progress: Progress,
+    measured: Sequence[Structure] | None = None,
 ) -> Propagation:
     """`failed` are the structures in which a transform failed its check."""
     if constraints and not structures:
@@ -115,10 +118,10 @@ def _result(
         reference.voxel_count,
         span(progress, 0, voxel_proportion),
     )
-    if not (found.nominal_coverage.any() or found.nominal_gy.any()):
+    if not (measured or found.nominal_coverage.any() or found.nominal_gy.any()):
         is_mapped = isinstance(source, Mapped) and source.model.transform is not IDENTITY
         raise InputError(f"the dose does not overlap the reference{' through the transform' if is_mapped else ''}")
-    if not (found.coverage.any() or found.mean_gy.any()):
+    if not (measured or found.coverage.any() or found.mean_gy.any()):
         raise InputError("the radius volume does not overlap the part of the reference that the dose reaches")
     for highest_gy in (found.quantiles_gy[1], *found.extremes_gy[1:]):
         np.add(highest_gy, found.missing_gy, out=highest_gy, where=(found.coverage == 0) & (found.missing_gy < np.inf))
@@ -144,9 +147,13 @@ def _result(
         dose(gy, statistic=each, quantile=None)
         for each, gy in zip((Statistic.MINIMUM, Statistic.MAXIMUM), found.extremes_gy, strict=False)
     ]
-    prescriptions_gy = prescriptions_gy_of(structures, settings.prescription_gy, metadata)
+    prescriptions_gy = prescriptions_gy_of(
+        structures if measured is None else measured, settings.prescription_gy, metadata
+    )
     stage = span(progress, voxel_proportion, 1)
-    dvhs, intervals = assess_structures(source, nominal, found, properties, prescriptions_gy, constraints, stage)
+    dvhs, intervals = assess_structures(
+        source, nominal, found, properties, prescriptions_gy, constraints, stage, may_miss=bool(measured)
+    )
     reservation = reservation_about(nominal, structures, settings) if constraints else None
     assumed = bounds_assumed((each.constraint.structure, each.nominal.measurement) for each in intervals)
     judged = [
@@ -201,10 +208,12 @@ def propagate(
     source, failed = Mapped(model, settings), list(mismatched(transform, structures))
     result = _result(source, reference, metadata, cautions, structures, constraints, failed, progress)
     radius_map = on_grid(model.certainty, reference) if model.certainty.constant_mm is None else None
-    return replace(result, certainty=model.certainty, radius_map=radius_map)
+    return replace(result, certainty=model.certainty, radius_map=radius_map, spatial_transform=transform.kind)
 
 
-def _term(number: int, course: Course, model: ErrorModel, reference: Grid, settings: AccumulationSettings) -> Term:
+def _term(
+    number: int, course: Course, model: ErrorModel, reference: Grid, settings: AccumulationSettings, may_miss: bool
+) -> Term:
     step = reference.size / _PROBES_PER_AXIS
     probes_mm = reference.window((step - 1) / 2, (_PROBES_PER_AXIS,) * 3, step).points_mm()
 
@@ -212,7 +221,7 @@ def _term(number: int, course: Course, model: ErrorModel, reference: Grid, setti
         return model.nominal_at(points_mm)[1]
 
     with concerning(f"dose {number + 1}"):
-        if not (coverage_at(probes_mm).any() or reference.evaluate(coverage_at).any()):
+        if not (may_miss or coverage_at(probes_mm).any() or reference.evaluate(coverage_at).any()):
             raise InputError("it does not overlap the reference")
         return Term.of(course, model.certainty, settings.scale)
 
@@ -224,11 +233,19 @@ def accumulate(
     constraints: Sequence[Constraint] = (),
     settings: AccumulationSettings = AccumulationSettings(),
     progress: Progress = silent,
+    *,
+    measured: Sequence[Structure] | None = None,
 ) -> Propagation:
-    """Sum `courses` on `reference`. Of over two, each is fetched several times and none is kept."""
+    """Sum `courses` on `reference`. Of over two, each is fetched several times and none is kept.
+
+    With `measured`, only those of the structures get DVHs. If there are any, `reference` may be a box around them,
+    which the doses need not reach.
+    """
     require_count(len(courses))
-    structures, terms = as_capped(structures, settings), []
+    capped, terms = dict(zip(structures, as_capped(structures, settings), strict=True)), []
+    structures = list(capped.values())
     failed: list[Structure] = []
+    kind = SpatialTransform.NONE
 
     @lru_cache(_MOST_KEPT_COURSES if len(courses) <= _MOST_KEPT_COURSES else 0)
     def prepared(number: int) -> tuple[Course, ErrorModel]:
@@ -238,8 +255,9 @@ def accumulate(
     for number in range(len(courses)):
         progress(0.1 * number / len(courses), "Checking the doses")
         course, model = prepared(number)
-        terms.append(_term(number, course, model, reference, settings))
+        terms.append(_term(number, course, model, reference, settings, bool(measured)))
         failed += mismatched(course.transform, structures)
+        kind = max(kind, course.transform.kind)
         del course, model
     require_summable(terms)
     # Each dose keeps its own kernel. This names the sum's.
@@ -251,5 +269,8 @@ def accumulate(
     cautions = replace(metadata, derivation=None, predicted_by=None).cautions + cautions
     if constraints and settings.scale == "auto" and has_unknown_fraction_sizes(terms):
         cautions.append(Code.FRACTION_SIZES_UNKNOWN())
-    result = _result(source, reference, metadata, cautions, structures, constraints, failed, span(progress, 0.1, 1))
-    return replace(result, terms=terms)
+    chosen = None if measured is None else [capped[each] for each in measured]
+    result = _result(
+        source, reference, metadata, cautions, structures, constraints, failed, span(progress, 0.1, 1), chosen
+    )
+    return replace(result, terms=terms, spatial_transform=kind)

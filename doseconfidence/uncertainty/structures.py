@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from doseconfidence.dvh import Constraint, Dvh, Measurement, judge, levels_up_to, require_overlap, sole_match
+from doseconfidence.dvh import Constraint, Dvh, Measurement, levels_up_to, require_overlap, sole_match
 from doseconfidence.dvh.sampling import Samples, contour_samples, mask_samples
 from doseconfidence.numerics.compute import in_blocks
 from doseconfidence.runtime.progress import Progress, span
@@ -15,7 +15,7 @@ from doseconfidence.settings import PropagationSettings
 from doseconfidence.space import Array, Dose, Structure
 from doseconfidence.space.interpolation import SNAP_VOXELS
 from doseconfidence.uncertainty.bands import Band, DvhBands, percents_receiving
-from doseconfidence.uncertainty.intervals import ConstraintInterval, constraint_interval
+from doseconfidence.uncertainty.intervals import ConstraintInterval, constraint_interval, not_evaluated
 from doseconfidence.uncertainty.mapped import Mapped
 from doseconfidence.uncertainty.points import PointProperties, ReferencePoints
 from doseconfidence.uncertainty.realisations import UNKNOWN_GY, known_gy
@@ -152,6 +152,7 @@ def assess_structures(
     prescriptions_gy: dict[Structure, float | None],
     constraints: Sequence[Constraint],
     progress: Progress,
+    may_miss: bool,
 ) -> tuple[list[DvhBands], list[ConstraintInterval]]:
     """Each is sampled as a DVH on the reference grid would be, but with the dose read straight from its source."""
     structures, tails = list(prescriptions_gy), source.settings.tails
@@ -188,13 +189,12 @@ def assess_structures(
         for n, each in enumerate(structures)
     ]
     filled = [n for n, places in enumerate(groups) if len(places)]
-    require_overlap([bool(statistics[n].is_reached.any()) for n in filled])
+    if not may_miss:
+        require_overlap([bool(statistics[n].is_reached.any()) for n in filled])
     for number, coupling, gy in source.realised([groups[n][tracked[n].drawn] for n in filled], span(progress, 0.2, 1)):
         tracked[filled[number]].take(coupling, gy)
     intervals = {
-        constraint: ConstraintInterval(constraint, judge(constraint, Measurement(None, match)))
-        for constraint, match in matches.items()
-        if isinstance(match, str)
+        constraint: not_evaluated(constraint, match) for constraint, match in matches.items() if isinstance(match, str)
     }
     for own in tracked:
         intervals |= own.intervals(source.settings)

@@ -30,6 +30,8 @@ def courses_in(table: Node) -> list[CourseInputs]:
                     _named(scene, row.structures, "vtkMRMLSegmentationNode"),
                     weight=row.weight,
                     fractions=row.fractions,
+                    image=_named(scene, row.image, "vtkMRMLVolumeNode"),
+                    date=row.date,
                 )
             courses.append(course)
     return courses

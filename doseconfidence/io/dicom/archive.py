@@ -88,7 +88,7 @@ class Archive:
             raise InputError(f"'{plan}' is no file, and no plan's label; the plans here are: {labels}")
         return named
 
-    def find_dose(self, path: Path, plan: FileName | None) -> Entry:
+    def find_dose(self, path: Path, plan: FileName | None, frame: str = "") -> Entry:
         plans = self._named_plans(path, plan) if plan else []
         doses = [each for each in self.entries_at(path) if each.holds_dose] if path.is_dir() else []
         is_one_plan = bool(plan) or len({each.plan_uids for each in doses}) == 1
@@ -97,6 +97,7 @@ class Archive:
             Kind.DOSE,
             lambda each: each.holds_dose,
             lambda each: bool(plans_of(each, plans)),
+            lambda each: frame in each.frames,
             lambda each: is_one_plan and each.is_planned_dose,
         )
         if plan and not plans_of(dose, plans):
@@ -142,6 +143,11 @@ class Archive:
 
     def has_structures(self, folder: Path) -> bool:
         return any(each.kind is Kind.STRUCTURES for each in catalogue(dicom_files_in(folder, deep=False)))
+
+    def holds_in_frame(self, folder: Path, frame: str) -> tuple[bool, bool]:
+        """An image, and structures."""
+        kinds = {each.kind for each in self.entries_at(folder) if frame in each.frames}
+        return Kind.IMAGE in kinds, Kind.STRUCTURES in kinds
 
     def find_structures(self, path: Path, frame: str, owners: Sequence[Entry]) -> Entry:
         return self._find(

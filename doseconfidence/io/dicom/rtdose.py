@@ -34,6 +34,8 @@ PARTLY_UNKNOWN = "0 Gy where unknown"
 """In DoseComment, where it outlives the private coverage that an archive may strip."""
 DERIVED = ", derived by DoseConfidence"
 """In DerivationDescription, after what the dose is."""
+OF_NO_PLAN, PART_OF_NO_PLAN = "DERIVED", "DERIVED_PART"
+"""Our own terms for DoseSummationType."""
 _GY_PER_UNIT = {"GY": 1.0, "CGY": 0.01}
 _PEAK_PROPORTION = 0.1
 
@@ -90,7 +92,8 @@ def metadata_of(parts: Sequence[Dataset], plan: Dataset | None, findings: list[F
     scale = (Scale.RBE if is_of_ions else Scale.EFFECTIVE) if dose_type == "EFFECTIVE" else Scale.PHYSICAL
     if ours := our_header(dataset):
         return replace(dose_metadata_in(ours), patient=patient_of(dataset))
-    part = Summation.__members__.get(word(dataset, "DoseSummationType"), Summation.PLAN)
+    parts_by_term = {**Summation.__members__, PART_OF_NO_PLAN: Summation.SOME_FRACTIONS}
+    part = parts_by_term.get(word(dataset, "DoseSummationType"), Summation.PLAN)
     stated: dict[str, Any] = {"scale": scale, **fields_in_words(derivation_of(dataset))}
     metadata = DoseMetadata(**stated, summation=part, patient=patient_of(dataset))
     metadata = replace(metadata, fractions=1) if metadata.is_of_one_session else metadata

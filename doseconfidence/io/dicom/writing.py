@@ -2,81 +2,27 @@
 
 import json
 import zlib
-from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, uid
-from pydicom.dataset import FileDataset, FileMetaDataset
 
-from doseconfidence import __version__
 from doseconfidence.errors import InputError
 from doseconfidence.io.dicom import datasets, rtdose
-from doseconfidence.io.dicom.catalogue import Entry, Kind
-from doseconfidence.io.dicom.datasets import frame_of, items, parsing, read_header, word
+from doseconfidence.io.dicom.catalogue import Entry
+from doseconfidence.io.dicom.datasets import frame_of, parsing, read_header, word
+from doseconfidence.io.dicom.elements import code, decimals, item, new_object, reference_to, save
+from doseconfidence.io.dicom.lineage import Lineage
 from doseconfidence.io.metadata import dose_header, transform_header, versioned
 from doseconfidence.io.provenance import content_sha256
 from doseconfidence.space import Array, DisplacementField, Dose, Grid
-from doseconfidence.space.dose_metadata import Derivation, Scale, Summation
+from doseconfidence.space.dose_metadata import Derivation, Scale
 
-_PATIENT_AND_STUDY = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "ReferringPhysicianName", "AccessionNumber"),
-    *("StudyInstanceUID", "StudyDate", "StudyTime", "StudyID", "FrameOfReferenceUID", "PositionReferenceIndicator"),
-)
-_SOFTWARE = "DoseConfidence"
-# Some readers take 32-bit doses as signed.
-_HIGHEST_STORED = 2**31 - 1024
-
-
-def _item(**elements: object) -> Dataset:
-    item = Dataset()
-    for keyword, value in elements.items():
-        setattr(item, keyword, value)
-    return item
-
-
-def _decimals(values: Iterable[float]) -> list[str]:
-    """A decimal string has at most 16 characters."""
-    return [f"{value:.9g}" for value in values]
-
-
-def _uid(*parts: str) -> str:
-    return str(uid.generate_uid(entropy_srcs=[_SOFTWARE, __version__, *parts]))
-
-
-def _reference_to(header: Dataset) -> Dataset:
-    return _item(ReferencedSOPClassUID=header.SOPClassUID, ReferencedSOPInstanceUID=header.SOPInstanceUID)
-
-
-def _new_object(beside: Entry, storage: str, modality: str, description: str, content: str) -> Dataset:
-    """In a series of its own, with the patient, study and frame of reference of `beside`."""
-    beside.require_study()
-    identity = beside.header.StudyInstanceUID, description, content
-    return _item(
-        SpecificCharacterSet="ISO_IR 192",
-        **{keyword: word(beside.header, keyword) for keyword in _PATIENT_AND_STUDY},
-        SOPClassUID=storage,
-        SOPInstanceUID=_uid("instance", *identity),
-        SeriesInstanceUID=_uid("series", *identity),
-        Modality=modality,
-        SeriesDescription=f"{_SOFTWARE} {description}"[:64],
-        SeriesNumber=9001,
-        InstanceNumber=1,
-        Manufacturer=_SOFTWARE,
-        ManufacturerModelName=_SOFTWARE,
-        DeviceSerialNumber="0",
-        SoftwareVersions=__version__,
-    )
-
-
-def _save(path: Path, dataset: Dataset) -> None:
-    meta = FileMetaDataset()
-    meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID = dataset.SOPClassUID, dataset.SOPInstanceUID
-    meta.FileMetaInformationGroupLength, meta.FileMetaInformationVersion = 0, b"\0\1"
-    meta.TransferSyntaxUID, meta.ImplementationClassUID = uid.ImplicitVRLittleEndian, uid.PYDICOM_IMPLEMENTATION_UID
-    FileDataset(str(path), dataset, b"\0" * 128, meta, is_implicit_VR=True, is_little_endian=True).save_as(path)
+_HIGHEST_STORED = {16: 2**16 - 1, 32: 2**31 - 1024}
+"""By the number of bits. Some readers take 32 as signed, and dciodvfy cannot read them at all."""
+_COARSEST_STEP_GY = 0.005
 
 
 def _rectangular(grid: Grid) -> Grid:
@@ -99,8 +45,8 @@ def _right_handed(grid: Grid, *volumes: Array) -> tuple[Grid, list[Array]]:
 
 def _placement(grid: Grid) -> dict[str, list[str]]:
     return {
-        "ImagePositionPatient": _decimals(grid.origin_mm),
-        "ImageOrientationPatient": _decimals(grid.direction.T[:2].ravel()),
+        "ImagePositionPatient": decimals(grid.origin_mm),
+        "ImageOrientationPatient": decimals(grid.direction.T[:2].ravel()),
     }
 
 
@@ -109,73 +55,63 @@ def _add_private(dataset: Dataset, element: int, content: bytes) -> None:
     block.add_new(element, "OB", content + b"\0" * (len(content) % 2))
 
 
-def _summation_type(part: Summation, origin: Dataset) -> str:
-    if part is Summation.PLAN and word(origin, "DoseSummationType") == "MULTI_PLAN":
-        return "MULTI_PLAN"
-    return "RECORD" if part in (Summation.SOME_FRACTIONS, Summation.UNKNOWN_FRACTIONS) else part.name
-
-
-def write_rtdose(path: Path, dose: Dose, derivation: Derivation, reference: Entry, source: Entry | None = None) -> None:
-    """`dose` lies in the frame of `reference`, and was derived from the RTDOSE `source`."""
+def write_rtdose(
+    path: Path, dose: Dose, derivation: Derivation, reference: Entry, lineage: Lineage = Lineage()
+) -> None:
+    """`dose` lies in the frame of `reference`."""
     dose = dose.resampled(_rectangular(dose.grid))
     stated = replace(dose.metadata, derivation=derivation)
     label = f"{stated.label} in {stated.scale}" if stated.scale in (Scale.EQD2, Scale.BED) else stated.label
     grid, (gy, *coverage) = _right_handed(dose.grid, *(each for each in (dose.gy, dose.coverage) if each is not None))
-    scaling = float(f"{max(float(gy.max()), 1e-3) / _HIGHEST_STORED:.9g}")
-    origin = source.header if source and source.kind is Kind.DOSE else Dataset()
+    bits = 16 if (top_gy := max(float(gy.max()), 1e-3)) / _HIGHEST_STORED[16] <= _COARSEST_STEP_GY else 32
+    scaling = float(f"{top_gy / _HIGHEST_STORED[bits]:.9g}")
     with parsing():
-        content = f"{content_sha256(dose)} {word(origin, 'SOPInstanceUID')}"
-        dataset = _new_object(reference, uid.RTDoseStorage, "RTDOSE", f"derived: {label}", content)
-        elements = _item(
+        content = " ".join([content_sha256(dose), *(each.SOPInstanceUID for each in lineage.headers)])
+        dataset = new_object(reference, uid.RTDoseStorage, "RTDOSE", f"derived: {label}", content)
+        elements = item(
             OperatorsName="",
             ImageType=["DERIVED", "SECONDARY", "DOSE"],
             DerivationDescription=f"{label}{rtdose.DERIVED}; not calculated by a planning system",
             DoseComment=f"Derived: {label[:32]}; {rtdose.PARTLY_UNKNOWN}" if coverage else f"Derived: {label[:32]}",
             DoseUnits="GY",
             DoseType="EFFECTIVE" if stated.scale is not Scale.PHYSICAL else "PHYSICAL",
-            DoseSummationType=_summation_type(stated.summation, origin),
             DoseGridScaling=f"{scaling:.9g}",
             **_placement(grid),
-            PixelSpacing=_decimals(grid.spacing_mm[1::-1]),
-            SliceThickness=_decimals(grid.spacing_mm[2:]),
-            GridFrameOffsetVector=_decimals(np.arange(grid.shape[0]) * grid.spacing_mm[2]),
+            PixelSpacing=decimals(grid.spacing_mm[1::-1]),
+            SliceThickness=decimals(grid.spacing_mm[2:]),
+            GridFrameOffsetVector=decimals(np.arange(grid.shape[0]) * grid.spacing_mm[2]),
             FrameIncrementPointer=0x3004000C,
             **dict(zip(("NumberOfFrames", "Rows", "Columns"), grid.shape, strict=True)),
             SamplesPerPixel=1,
             PhotometricInterpretation="MONOCHROME2",
-            BitsAllocated=32,
-            BitsStored=32,
-            HighBit=31,
+            BitsAllocated=bits,
+            BitsStored=bits,
+            HighBit=bits - 1,
             PixelRepresentation=0,
         )
         dataset.update(elements)
-        if plans := items(origin, "ReferencedRTPlanSequence"):
-            dataset.ReferencedRTPlanSequence = plans
-        if word(origin, "SOPInstanceUID") and word(origin, "SOPClassUID"):
-            purpose = _item(
-                CodeValue="121372", CodingSchemeDesignator="DCM", CodeMeaning="Source dose for composing current dose"
-            )
-            dataset.ReferencedInstanceSequence = [_reference_to(origin)]
-            dataset.ReferencedInstanceSequence[0].PurposeOfReferenceCodeSequence = [purpose]
+        dataset.update(lineage.elements(stated))
     for each in coverage:
         _add_private(dataset, datasets.COVERAGE_ELEMENT, zlib.compress(each.astype("<f4").tobytes(), 1))
     _add_private(dataset, datasets.HEADER_ELEMENT, json.dumps(versioned(dose_header(stated))).encode())
     dataset.add_new(
-        "PixelData", "OW", b"".join(np.rint(each / np.float64(scaling)).astype("<u4").tobytes() for each in gy)
+        "PixelData",
+        "OW",
+        b"".join(np.rint(each / np.float64(scaling)).astype(f"<u{bits // 8}").tobytes() for each in gy),
     )
-    _save(path, dataset)
+    save(path, dataset)
 
 
 def _list_instances(dataset: Dataset, slices_of: dict[Entry, list[Dataset]]) -> None:
     """The Common Instance Reference module, by which a planning system finds the two images."""
     studies: dict[str, list[Dataset]] = {}
     for entry, slices in slices_of.items():
-        series = _item(SeriesInstanceUID=entry.header.SeriesInstanceUID, ReferencedInstanceSequence=slices)
+        series = item(SeriesInstanceUID=entry.header.SeriesInstanceUID, ReferencedInstanceSequence=slices)
         studies.setdefault(entry.header.StudyInstanceUID, []).append(series)
     dataset.ReferencedSeriesSequence = studies.pop(dataset.StudyInstanceUID)
     if studies:
         dataset.StudiesContainingOtherReferencedInstancesSequence = [
-            _item(StudyInstanceUID=study, ReferencedSeriesSequence=series) for study, series in studies.items()
+            item(StudyInstanceUID=study, ReferencedSeriesSequence=series) for study, series in studies.items()
         ]
 
 
@@ -189,35 +125,31 @@ def write_reg(path: Path, dvf: DisplacementField, fixed: Entry, moving: Entry) -
         offsets_mm = grid.evaluate(lambda points_mm: dvf.map_points(points_mm) - points_mm, (3,))
     grid, (offsets_mm,) = _right_handed(grid, offsets_mm)
     now = datetime.now()
-    vectors = _item(
+    vectors = item(
         **_placement(grid),
         GridDimensions=grid.size.tolist(),
         GridResolution=grid.spacing_mm.tolist(),
         VectorGridData=offsets_mm.astype("<f4").tobytes(),
     )
     unit = {
-        "FrameOfReferenceTransformationMatrix": _decimals(np.eye(4).ravel()),
+        "FrameOfReferenceTransformationMatrix": decimals(np.eye(4).ravel()),
         "FrameOfReferenceTransformationMatrixType": "RIGID",
     }
     with parsing():
         content = f"{content_sha256(dvf)} {moving.uid} {now}"
-        dataset = _new_object(
-            fixed, uid.DeformableSpatialRegistrationStorage, "REG", "deformable registration", content
-        )
-        slices_of = {each: [_reference_to(read_header(file)) for file in each.files] for each in (fixed, moving)}
+        dataset = new_object(fixed, uid.DeformableSpatialRegistrationStorage, "REG", "deformable registration", content)
+        slices_of = {each: [reference_to(read_header(file)) for file in each.files] for each in (fixed, moving)}
         at_rest, deformed = (
-            _item(
+            item(
                 SourceFrameOfReferenceUID=each.header.FrameOfReferenceUID,
                 ReferencedImageSequence=slices_of[each],
                 RegistrationTypeCodeSequence=[],
             )
             for each in (fixed, moving)
         )
-        deformed.RegistrationTypeCodeSequence = [
-            _item(CodeValue="125024", CodingSchemeDesignator="DCM", CodeMeaning="Image Content-based Alignment")
-        ]
-        deformed.PreDeformationMatrixRegistrationSequence = [_item(**unit)]
-        deformed.PostDeformationMatrixRegistrationSequence = [_item(**unit)]
+        deformed.RegistrationTypeCodeSequence = [code("125024", "Image Content-based Alignment")]
+        deformed.PreDeformationMatrixRegistrationSequence = [item(**unit)]
+        deformed.PostDeformationMatrixRegistrationSequence = [item(**unit)]
         deformed.DeformableRegistrationGridSequence = [vectors]
         dataset.DeformableRegistrationSequence = [deformed, at_rest]  # some readers look only at the first
         _add_private(dataset, datasets.HEADER_ELEMENT, json.dumps(transform_header(dvf.metadata)).encode())
@@ -225,4 +157,4 @@ def write_reg(path: Path, dvf: DisplacementField, fixed: Entry, moving: Entry) -
         dataset.ContentLabel, dataset.ContentDescription, dataset.ContentCreatorName = "DOSECONFIDENCE", "", ""
         dataset.Laterality = word(fixed.header, "Laterality")
         _list_instances(dataset, slices_of)
-    _save(path, dataset)
+    save(path, dataset)

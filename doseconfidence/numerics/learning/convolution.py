@@ -97,5 +97,5 @@ class _Convolution(torch.autograd.Function):
 
 @on_gpu(lambda features, neighbours, weight: gathered(features, neighbours) @ weight.flatten(0, 1))
 def convolved(features: Tensor, neighbours: Tensor, weight: Tensor) -> Tensor:
-    """Of (voxels, inputs) by (taps, inputs, outputs). `neighbours` is (voxels, taps), and reversed taps are opposite."""
+    """Of (voxels, inputs) by (taps, inputs, outputs). `neighbours` is (voxels, taps); reversed taps are opposite."""
     return _Convolution.apply(features.float(), neighbours, weight)

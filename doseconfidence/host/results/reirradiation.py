@@ -1,0 +1,45 @@
+"""A re-irradiation consult as nodes."""
+
+from dataclasses import dataclass, field, replace
+
+from slicer.i18n import tr as _
+
+from doseconfidence.host.results.call import Call, ResultNodes
+from doseconfidence.host.scene import Node
+from doseconfidence.host.scene.overlays import Look
+from doseconfidence.results.reirradiation import ConsultResult
+
+
+@dataclass(frozen=True)
+class ConsultNodes(ResultNodes):
+    result: ConsultResult = field(repr=False)
+    budget: Node
+    cumulative: Node
+    prior: Node
+    prior_upper: Node
+    remaining: Node | None
+    structures: Node | None
+
+
+def reirradiation(call: Call, result: ConsultResult) -> ConsultNodes:
+    reference, top_gy = call.given.reference, result.prior.upper.top_gy
+    with call.outputs(reference) as outputs:
+        summary = " ".join(each.sentence for each in result.own_findings())
+        title = _("Re-irradiation consult on {reference}").format(reference=reference.GetName())
+        outputs.describe(title, result.conclusion, summary, reference)
+        upper = outputs.dose("prior_upper", _("prior EQD2, upper bound"), result.prior.upper, top_gy)
+        prior, remaining, structures = outputs.dose("prior", _("prior EQD2"), result.prior.nominal, top_gy), None, None
+        if result.allowances:
+            volume, is_stated = result.remaining
+            outputs.hide(
+                stated := outputs.coverage("stated", _("remaining, coverage"), replace(volume, values=is_stated))
+            )
+            look = Look.up_to("spread", float(volume.values.max()), "Gy")
+            remaining = outputs.volume("remaining", _("remaining physical dose"), volume, look, stated)
+        if result.planning_structures:
+            structures = outputs.segmentation(
+                "structures", _("for planning"), result.planning_structures, is_filled=False
+            )
+        budget = outputs.table("budget", _("budget"), result.table())
+        cumulative = outputs.table("cumulative", _("cumulative"), result.tables()["cumulative"])
+        return ConsultNodes(outputs.run, result, budget, cumulative, prior, upper, remaining, structures)

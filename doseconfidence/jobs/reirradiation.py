@@ -1,0 +1,239 @@
+"""The job `reirradiation`."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Annotated
+
+from doseconfidence.errors import InputError, concerning
+from doseconfidence.findings import Code, Finding
+from doseconfidence.jobs.accumulate import CourseInputs, courses_given
+from doseconfidence.jobs.inputs import (
+    DoseInput,
+    FileName,
+    ImageInput,
+    Input,
+    Kind,
+    RadiusInput,
+    StructuresInput,
+)
+from doseconfidence.jobs.job import Job, as_function
+from doseconfidence.jobs.mapping import frame_of, transform_from
+from doseconfidence.jobs.register import RegisterJob
+from doseconfidence.runtime.progress import Progress, span
+from doseconfidence.settings import ConsultSettings, DvhSettings, Option
+from doseconfidence.settings.methods import PRESET
+
+if TYPE_CHECKING:
+    from doseconfidence.dvh import Constraint
+    from doseconfidence.io import Inputs
+    from doseconfidence.results.registration import RegistrationResult
+    from doseconfidence.results.reirradiation import ConsultResult
+    from doseconfidence.space import Dose, Structure, Volume
+    from doseconfidence.uncertainty import Course
+
+_DOSE_SPACING_MM = 2.5
+"""The finest at which the sums are mapped. Limits are measured on each organ's own samples."""
+
+
+def _date(text: str | None) -> datetime.date | None:
+    try:
+        return datetime.datetime.fromisoformat(str(text).strip()).date() if text else None
+    except ValueError:
+        raise InputError(f"'{text}' is no date, or leaves the day and month open; write it like 2024-03-31") from None
+
+
+@dataclass(frozen=True, eq=False)
+class _Earlier:
+    """A course as it was exported."""
+
+    row: CourseInputs
+    role: str
+    dose: "Dose"
+    image: "Volume | None"
+    """Only if it is to be registered."""
+    is_on_reference: bool
+    structures: list["Structure"]
+    date: datetime.date | None
+
+
+@dataclass(frozen=True, eq=False)
+class ReirradiationJob(Job["ConsultResult"], ConsultSettings):
+    """How much each organ can still take after earlier courses, and whether a new plan stays within that."""
+
+    command = "reirradiation"
+    omitted = ("fractions", "prescription_gy", "scale", "thresholds_gy", "quantiles", "extremes")
+    dicom_output = "the planning structures as RTSTRUCT, and the earlier dose as RTDOSE"
+
+    courses: Annotated[
+        "FileName | Sequence[CourseInputs | Mapping[str, object]]",
+        Input(Kind.COURSES, "the earlier courses, which may have an image and a date too", is_positional=True),
+    ]
+    reference: Annotated[ImageInput, Input(Kind.IMAGE, "the new CT")]
+    structures: Annotated[StructuresInput, Input(Kind.STRUCTURES, "on the new CT")]
+    constraints: Annotated[
+        "FileName | Sequence[Constraint]",
+        Input(Kind.CONSTRAINTS, "cumulative limits in Gy EQD2, which may have an alpha_beta and a recovery"),
+    ]
+    _: KW_ONLY
+    new_dose: Annotated["DoseInput | None", Input(Kind.DOSE, "of the whole new plan, on the new CT")] = None
+    radius: Annotated["RadiusInput | Sequence[RadiusInput]", Input(Kind.RADII, "for the courses that give none")] = ()
+    new_date: Annotated[
+        str | None, Option("the new date", "of the new course, such as 2024-03-31 (default: the new CT's)")
+    ] = None
+    preset: Annotated[str, PRESET] = "default"
+
+    @property
+    def needs_torch(self) -> bool:
+        return not isinstance(self.courses, list) or any(CourseInputs.of(each).image for each in self.courses)
+
+    @property
+    def dicom_roles(self) -> tuple[str, ...]:
+        return ("reference",)
+
+    @property
+    def checks_patient(self) -> bool:
+        return not self.same_patient
+
+    def _require_whole(self, dose: "Dose", remedy: str) -> None:
+        """Part of a course would pass for a low dose."""
+        from doseconfidence.dvh.completeness import proportion_of_course
+
+        if proportion_of_course(dose.metadata, dose.top_gy) != 1 and not self.whole_course:
+            raise InputError(f"it looks like only part of its course; if it is all, {remedy}")
+
+    def _earlier(self, row: CourseInputs, role: str, reference: "Volume", read: "Inputs") -> _Earlier:
+        """A DICOM folder that is given as the dose also gives what the row leaves out."""
+        from doseconfidence.space import ImageIdentity
+
+        dose = read.dose(row.dose, role, stated=DvhSettings(fractions=row.fractions, whole_course=self.whole_course))
+        if row.weight is None:
+            self._require_whole(dose, "give it the weight 1")
+        has_image, has_structures = read.beside_dose(row.dose, role, dose.grid.frame)
+        given = row.dose if row.moving_structures is None and has_structures else row.moving_structures
+        structures, image = read.structures(given, f"structures of {role}", dose.grid.frame, role), None
+        if row.transform is None and (row.image is not None or has_image):
+            image = read.ct_of(dose, row.dose if row.image is None else row.image, f"image of {role}")
+        is_on_reference = image is not None and ImageIdentity.of(image) == ImageIdentity.of(reference)
+        date = _date(row.date) or read.study_date(role)
+        return _Earlier(row, role, dose, None if is_on_reference else image, is_on_reference, structures, date)
+
+    def _registered(
+        self, earlier: _Earlier, reference: "Volume", structures: list["Structure"], progress: Progress
+    ) -> "RegistrationResult":
+        """Targets of one name are different ones in two courses, so only the organs check it."""
+        from doseconfidence.dvh import matching
+
+        assert earlier.image
+        organs = [each for each in earlier.structures if not each.is_target and matching(each.name, structures)]
+        own = [each for each in structures if not each.is_target and matching(each.name, organs)]
+        spacing_mm = max(_DOSE_SPACING_MM, float(reference.grid.spacing_mm.min()))
+        job = RegisterJob(
+            reference,
+            earlier.image,
+            preset=self.preset,
+            spacing_mm=spacing_mm,
+            structures=own,
+            moving_structures=organs,
+        )
+        return job.run(progress)
+
+    def _course(
+        self,
+        earlier: _Earlier,
+        registered: "RegistrationResult | None",
+        reference: "Volume",
+        frame: str,
+        read: "Inputs",
+    ) -> tuple["Course", list[Finding]]:
+        from doseconfidence.space import CertaintyMap, Transform
+        from doseconfidence.uncertainty import Course
+
+        row, role, dose = earlier.row, earlier.role, earlier.dose
+        radii = read.certainties(row.radius, f" of {role}") or read.certainties(self.radius)
+        transform: Transform
+        if registered:
+            transform, radii = registered.dvf, [registered.certainty, *radii]
+        else:
+            transform = transform_from(reference, read, row.transform, (frame, dose.grid.frame), f"transform of {role}")
+        is_as_it_lies = not (radii or self.boundary_mismatch or dose.metadata.is_mapped) and row.transform is None
+        landmarks = read.landmarks(row.landmarks, f" of {role}")
+        course = Course(
+            dose, CertaintyMap(0) if is_as_it_lies else radii, transform, earlier.structures, landmarks, row.weight
+        )
+        return course, [
+            replace(Code.TAKEN_AS_IT_LIES(), about=role)
+        ] if is_as_it_lies and not earlier.is_on_reference else []
+
+    def _new_dose(self, frame: str, read: "Inputs") -> "Dose | None":
+        if self.new_dose is None:
+            return None
+        dose = read.dose(self.new_dose, "new dose", frame=frame)
+        with concerning("the new dose"):
+            self._require_whole(dose, "state that it is the whole course")
+            if dose.metadata.fractions not in (None, self.new_fractions):
+                raise InputError(f"it is given in {dose.metadata.fractions} fractions, not in {self.new_fractions}")
+        return replace(dose, metadata=dose.metadata.with_fractions(self.new_fractions, self.whole_course))
+
+    def compute(self, read: "Inputs", progress: Progress) -> "ConsultResult":
+        from doseconfidence.dvh import as_capped
+        from doseconfidence.registration.quality import carried
+        from doseconfidence.results.reirradiation import ConsultResult
+        from doseconfidence.uncertainty import accumulate, planning_aids
+        from doseconfidence.uncertainty.budget import budgets, require_cumulative, sum_settings
+
+        rows, limits = courses_given(self.courses, read), read.constraints(self.constraints)
+        require_cumulative(limits)
+        reference = read.image(self.reference, "reference")
+        structures = as_capped(read.structures(self.structures, frame=reference.grid.frame), self)
+        frame, new_date = frame_of(reference.grid, structures), _date(self.new_date) or read.study_date("reference")
+        new_dose, earlier = self._new_dose(frame, read), []
+        for number, row in enumerate(rows, 1):
+            with concerning(role := f"dose {number}"):
+                earlier.append(self._earlier(row, role, reference, read))
+                if not earlier[-1].dose.metadata.fractions:
+                    raise InputError("EQD2 needs the number of fractions that the dose is given in")
+
+        courses, cautions, registrations = [], [], {}
+        start = 0.6 if any(each.image for each in earlier) else 0
+        for number, each in enumerate(earlier, 1):
+            with concerning(each.role):
+                if each.image:
+                    stage = span(progress, start * (number - 1) / len(rows), start * number / len(rows))
+                    registrations[number] = self._registered(each, reference, structures, stage)
+                course, own = self._course(each, registrations.get(number), reference, frame, read)
+            courses.append(course)
+            cautions += own
+
+        settings, progress = self.settings(ConsultSettings), span(progress, start, 1)
+        grid = reference.grid.with_spacing(reference.grid.spacing_mm.clip(min=_DOSE_SPACING_MM))
+        general = sum_settings(settings, self.alpha_beta_gy)
+        prior = accumulate(courses, grid, structures, (), general, span(progress, 0, 0.3), measured=())
+        found, allowances = budgets(courses, new_dose, grid, structures, limits, settings, span(progress, 0.3, 0.9))
+        progress(0.9, "Drawing the planning structures")
+        levels_gy = self.isodoses_gy or planning_aids.isodose_levels_gy(prior.upper.top_gy)
+        warped = [
+            replace(
+                carried(own, course.transform, reference.grid), name=f"zCourse{number}_{own.name}", stated_role=None
+            )
+            for number, course in enumerate(courses, 1)
+            for own in course.moving_structures
+        ]
+        result = ConsultResult(
+            settings=settings,
+            budgets=found,
+            allowances=allowances,
+            prior=prior,
+            reference=reference,
+            isodoses=planning_aids.isodoses(prior.upper, levels_gy, reference.grid),
+            avoidances=planning_aids.avoidances(allowances, reference.grid),
+            warped_structures=[each for each in warped if each.volume_cc],
+            intervals_days=[(new_date - each.date).days if new_date and each.date else None for each in earlier],
+            registrations=registrations,
+            cautions=cautions,
+        )
+        progress(1, "Done")
+        return result
+
+
+reirradiation = as_function(ReirradiationJob)
