@@ -3,12 +3,25 @@ from functools import partial
 
 from support import DATA
 
-from benchmarks import accuracy, calibration, choices, dvh, edits, interfaces, registration, scale, simd, speed
+from benchmarks import (
+    accuracy,
+    calibration,
+    choices,
+    dvh,
+    edits,
+    interfaces,
+    registration,
+    scale,
+    simd,
+    speed,
+    training,
+)
 
 PARTS = {
     **{name: partial(registration.against_peers, name) for name in registration.SETS},
     "large-scans": registration.large_scans,
     "ablation": registration.ablation,
+    "examples": training.kinds_of_example,
     "sampling": accuracy.sampling,
     "coverage": calibration.known_errors,
     "refinement": calibration.refinement,

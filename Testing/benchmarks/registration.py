@@ -3,6 +3,7 @@
 import contextlib
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,6 @@ from unittest import mock
 
 import numpy as np
 import SimpleITK as sitk
-import torch
 from known_deformation import deformed_patient, errors_mm, jacobians
 from scipy import stats
 from support import DATA, array_in, dice, pancreas_dice
@@ -21,13 +21,14 @@ from benchmarks.processes import ours, ours_with_peak_gb, peer
 from doseconfidence import io
 from doseconfidence.io.images import as_image
 from doseconfidence.phantom import pelvic_case
-from doseconfidence.registration import discrete, fit, register
+from doseconfidence.registration import RegistrationSettings, discrete, register
+from doseconfidence.registration.network.inference import NetworkPasses
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.space import Volume
 from tools import real_pairs
 
 PEERS = os.environ.get("PEERS", "greedy convexadam elastix fireants plastimatch ants").split()
-OURS = os.environ.get("OURS", "fast default accurate").split()
+OURS = os.environ.get("OURS", "network fast default accurate").split()
 SLOW = os.environ.get("SLOW", "elastix fireants plastimatch ants").split()
 """These run on fewer pairs."""
 PAIRS, SLOW_PAIRS = (int(os.environ.get(name, default)) for name, default in (("PAIRS", 6), ("SLOW_PAIRS", 1)))
@@ -177,6 +178,13 @@ def _summary(rows):
         print(key, *(f"{np.mean(each):.3f}" if each else "" for each in own), sep=",")
 
 
+def _aligned_only(pair, folder):
+    """The score of a registration's affine part, which a gain is counted from."""
+    deformation = io.read_transform(folder / "deformation.safetensors")
+    field = deformation.affine.as_field(deformation.domain)
+    return np.mean(list(pair.scores(as_image(field.displacement_mm.astype(float), field.grid)).values()))
+
+
 def against_peers(name):
     rows = {method: [] for method in (*OURS, *PEERS)}
     with tempfile.TemporaryDirectory() as scratch:
@@ -188,6 +196,8 @@ def against_peers(name):
                     else:
                         seconds = peer(method, pair.fixed, pair.moving, folder, _start_of(method, name))
                     field = sitk.ReadImage(Path(folder, "transform.nrrd"), sitk.sitkVectorFloat64)
+                    if method == "default" and name == "brain":
+                        aligned_only = _aligned_only(pair, Path(folder))
                 scores, folded = pair.scores(field), (jacobians(field) <= 0).mean()
                 rows[method].append((scores, folded, seconds))
                 shown = np.round(list(scores.values()), 3) if len(scores) == 2 else ""
@@ -196,6 +206,8 @@ def against_peers(name):
                     f"folded {folded:.5%}, {seconds:.1f} s",
                     flush=True,
                 )
+            if name == "brain" and "default" in OURS:
+                print(f"  pair {number}, aligned only: {aligned_only:.3f}")
     _summary(rows)
 
 
@@ -214,23 +226,40 @@ def large_scans():
         )
 
 
-def ablation():
-    def still(network, fixed, moving, affine, level):
-        return torch.zeros(*level.knots.shape, 4)
+def _mean_scores(name, scratch, count, variants):
+    """`variants` has a context and the settings for each. Returns each one's score and seconds on each pair."""
+    found = {variant: [] for variant in variants}
+    for pair in _pairs(name, scratch, count):
+        scans = io.read_volume(pair.fixed), io.read_volume(pair.moving)
+        for variant, (patch, settings) in variants.items():
+            with patch:
+                began_s, field = time.perf_counter(), register(*scans, settings).dvf
+                seconds = time.perf_counter() - began_s
+            scores = pair.scores(as_image(field.displacement_mm.astype(float), field.grid))
+            found[variant].append((np.mean(list(scores.values())), seconds))
+    return found
 
-    variants = {
+
+def compare(variants, counts):
+    for name, count in counts.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            for variant, own in _mean_scores(name, Path(scratch), count, variants).items():
+                scores, seconds = np.transpose(own)
+                print(
+                    f"{name}, {variant}: {scores.mean():.4f} {scores.round(4)}, median {np.median(seconds):.1f} s",
+                    flush=True,
+                )
+
+
+def ablation():
+    def still(passes, counts, progress):
+        return []
+
+    without_network = mock.patch.multiple(NetworkPasses, flows=still, advanced=lambda _, __, velocity: velocity)
+    patches = {
         "all": contextlib.nullcontext(),
-        "without the network": mock.patch.object(fit, "estimated_velocity", still),
+        "without the network": without_network,
         "without the search": mock.patch.object(discrete, "fused", lambda _, __, descended, ___: descended),
     }
-    for name in ("brain", "liver", "known"):
-        found = {variant: [] for variant in variants}
-        with tempfile.TemporaryDirectory() as scratch:
-            for pair in _pairs(name, Path(scratch), 2):
-                scans = io.read_volume(pair.fixed), io.read_volume(pair.moving)
-                for variant, patch in variants.items():
-                    with patch:
-                        field = register(*scans).dvf
-                    scores = pair.scores(as_image(field.displacement_mm.astype(float), field.grid))
-                    found[variant].append(np.mean(list(scores.values())))
-        print(name, {variant: round(float(np.mean(own)), 3) for variant, own in found.items()}, flush=True)
+    variants = {name: (each, RegistrationSettings()) for name, each in patches.items()}
+    compare(variants, {"brain": PAIRS, "liver": 2, "known": 2})

@@ -68,7 +68,8 @@ def test_a_sum_names_its_plans_only_if_it_is_their_dose():
     assert described(summed("halves", half, half)) == ("PLAN", [a], ["121378", "121370"])
     assert described(summed("twice", {"dose": "a", "weight": 2}))[:2] == ("DERIVED", [])
     assert described(summed("mixed", {"dose": "a"}, {"dose": io.read_dose("b")}))[:2] == ("DERIVED", [])
-    assert described(part := summed("half", half))[:2] == ("DERIVED_PART", [])
+    part = summed("half", half)
+    assert described(part)[:2] == ("DERIVED_PART", [])
     part.remove_private_tags()
     part.DoseComment = ""
     part.save_as("stripped.dcm")
@@ -125,7 +126,8 @@ def test_every_kind_of_object_passes_dciodvfy():
     consult.save("consult", dicom=True)
     assert consult.intervals_days == [366, 366]
     summed("half", {"dose": "a", "weight": 0.5})
-    assert len(files := list(Path().glob("*/*.dcm"))) == 12
+    files = list(Path().glob("*/*.dcm"))
+    assert len(files) == 12
     for each in files:
         checked = subprocess.run(["dciodvfy", each], capture_output=True, text=True, check=False)
         assert (checked.returncode, "Error" in checked.stderr) == (0, False), checked.stderr

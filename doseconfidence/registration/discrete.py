@@ -9,7 +9,6 @@ from doseconfidence.registration.kernels.exponential import exponential
 from doseconfidence.registration.kernels.features import DESCRIPTORS, WEIGHT, blurred
 from doseconfidence.registration.kernels.portable import edge_padded, neighbours, pooled
 from doseconfidence.registration.kernels.semiglobal import cube_costs, cube_offsets, path_costs
-from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.warp import warped_features
 from doseconfidence.registration.pyramid import Level, at_knots
 from doseconfidence.registration.similarity import Similarity
@@ -44,14 +43,6 @@ def searched(similarity: Similarity) -> Tensor:
         before, after = (neighbours(padded, side)[2 - axis] for side in (-1, 1))
         offsets = offsets.clamp(before.minimum(after), before.maximum(after))
     return functional.pad(at_knots(offsets), (0, 1))
-
-
-def velocity_for(displacement: Tensor) -> Tensor:
-    """One whose exponential comes near it."""
-    velocity, smooth = displacement, Separable.convolution(displacement.shape[:3], (0.25, 0.5, 0.25))
-    for _ in range(4):
-        velocity = velocity + 0.7 * smooth(displacement - exponential(velocity, 4))
-    return velocity
 
 
 def fused(similarity: Similarity, level: Level, descended: Tensor, found: Tensor) -> Tensor:

@@ -12,10 +12,11 @@ from doseconfidence.registration import discrete
 from doseconfidence.registration.descent import descend
 from doseconfidence.registration.gas import transient_gas
 from doseconfidence.registration.guidance_loss import GuidanceLoss, Guides
-from doseconfidence.registration.kernels.exponential import exponential
+from doseconfidence.registration.kernels.exponential import exponential, velocity_for
 from doseconfidence.registration.kernels.regularity import laplacian_and_weight
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.loss import PairLoss
+from doseconfidence.registration.network.inference import NetworkPasses
 from doseconfidence.registration.presets import Preset, for_levels
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan
@@ -69,7 +70,7 @@ class Stage:
     def searched(self, steps: int) -> tuple[torch.Tensor, torch.Tensor]:
         """The displacement that the discrete search finds, and the velocity that a descent makes of it."""
         matches = discrete.searched(self.similarity)
-        return matches, self.descended(discrete.velocity_for(matches), steps, silent)
+        return matches, self.descended(velocity_for(matches), steps, silent)
 
     def stiffness_after(self, velocity: torch.Tensor) -> float:
         """Two people's anatomies differ in fine detail everywhere. One patient's scans bend only in places."""
@@ -101,9 +102,7 @@ def deformation_of(
 
 
 def refine(
-    fixed: Scan,
-    moving: Scan,
-    affine: Affine,
+    passes: NetworkPasses,
     levels: list[Level],
     velocity: torch.Tensor,
     preset: Preset,
@@ -111,6 +110,7 @@ def refine(
     progress: Progress,
 ) -> Refinement:
     """Improve `velocity`, which is on the first level's knots."""
+    fixed, moving, affine = passes.fixed, passes.moving, passes.affine
     steps, stiffness, searched = for_levels(preset.iterations, levels), 1.0, preset.searched_level(levels)
     work = [
         (count + 1) * each.grid.voxel_count * (1 + (each is searched))
@@ -127,8 +127,11 @@ def refine(
         similarity.has_like_contrast = is_alike
         stage = Stage(level, similarity, GuidanceLoss(guides, affine, level) if guides else None, _bone(fixed, level))
         if level is not searched:
-            count = steps[number] * (_SUPPLE_STEPS if stiffness < _SUPPLE_BELOW else 1)
-            velocity = stage.descended(velocity, count, own, stiffness, not is_fine)
+            is_supple = stiffness < _SUPPLE_BELOW
+            velocity = passes.advanced(level, velocity) if is_supple else velocity
+            velocity = stage.descended(
+                velocity, steps[number] * (_SUPPLE_STEPS if is_supple else 1), own, stiffness, not is_fine
+            )
             continue
         fewer = round(_SEARCHED_STEPS * steps[number])
         descended, of_search = beside(

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from doseconfidence.numerics.compute import borrowing, in_blocks
-from doseconfidence.numerics.learning.devices import on_gpu
+from doseconfidence.numerics.learning.devices import empty, on_gpu
 from doseconfidence.numerics.simd import load, store
 
 Array = NDArray[Any]
@@ -71,8 +71,14 @@ def _correlate(start: int, stop: int, sums: Array, features: Array, neighbours: 
                     store(sums, at + 3 * outputs, d)
 
 
+def _copied_with_none(features: Tensor) -> Tensor:
+    padded = empty(len(features) + 1, features.shape[1])
+    padded[:-1], padded[-1] = features, 0
+    return padded
+
+
 def _convolved(padded: Tensor, neighbours: Tensor, weight: Tensor) -> Tensor:
-    result = padded.new_empty(len(neighbours), weight.shape[2])
+    result = empty(len(neighbours), weight.shape[2])
     in_groups = weight.unflatten(2, (-1, _LANES)).movedim(2, 0).contiguous()
     arrays = [each.numpy() for each in (result, padded, neighbours, in_groups)]
     in_blocks(lambda *run: _convolve(*run, *arrays), len(result), _PRODUCTS_PER_TASK // weight.numel() + 1)
@@ -82,13 +88,13 @@ def _convolved(padded: Tensor, neighbours: Tensor, weight: Tensor) -> Tensor:
 class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, features: Tensor, neighbours: Tensor, weight: Tensor) -> Tensor:
-        context.save_for_backward(padded := with_none(features).contiguous(), neighbours, weight)
+        context.save_for_backward(padded := _copied_with_none(features), neighbours, weight)
         return _convolved(padded, neighbours, weight)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor]:
         padded, neighbours, weight = context.saved_tensors
-        by_weight, gradient = weight.new_zeros(weight.shape), with_none(gradient).contiguous()
+        by_weight, gradient = weight.new_zeros(weight.shape), _copied_with_none(gradient)
         arrays = [each.numpy() for each in (by_weight, padded, neighbours, gradient[:-1])]
         in_blocks(lambda *taps: _correlate(*taps, *arrays), len(weight), 7)
         # Neighbours are mutual, so this gradient can be gathered too.

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -47,6 +48,14 @@ def on_gpu(twin: Kernel[Arguments, Result]) -> Callable[[Kernel[Arguments, Resul
 def sent(values: ArrayLike, device: torch.device) -> torch.Tensor:
     """As float32. `torch.tensor` would first wait until the GPU has done all its work."""
     return torch.from_numpy(np.array(values, np.float32)).to(device, non_blocking=True)
+
+
+def empty(*shape: int) -> torch.Tensor:
+    """From numpy, which asks for huge pages: with torch's allocator, page faults took a quarter of a registration."""
+    count = math.prod(shape)
+    memory = np.empty(count + 16, np.float32)
+    aligned = -memory.ctypes.data % 64 // memory.itemsize  # so that sixteen channels share one cache line
+    return torch.from_numpy(memory[aligned : aligned + count].reshape(shape))
 
 
 def full_precision(device: torch.device) -> torch.autocast:

@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import vectorised
-from doseconfidence.numerics.learning.devices import on_gpu
+from doseconfidence.numerics.learning.devices import empty, on_gpu
 from doseconfidence.numerics.simd import element, load, store, total
-from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.registration.kernels.portable import indices_of, sampled
+from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.trilinear import cell_at, interpolate, is_inside
 from doseconfidence.space import Array
 
@@ -110,3 +111,12 @@ def exponential(velocity: torch.Tensor, squarings: int) -> torch.Tensor:
     for _ in range(squarings):
         displacement = _Square.apply(displacement)
     return displacement
+
+
+def velocity_for(displacement: torch.Tensor, guess: torch.Tensor | None = None) -> torch.Tensor:
+    """One whose exponential comes near it."""
+    velocity = displacement if guess is None else guess
+    smooth = Separable.convolution(displacement.shape[:3], (0.25, 0.5, 0.25))
+    for _ in range(4):
+        velocity = velocity + 0.7 * smooth(displacement - exponential(velocity, 4))
+    return velocity

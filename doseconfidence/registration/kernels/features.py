@@ -8,8 +8,8 @@ import torch
 from scipy import ndimage
 
 from doseconfidence.numerics.compute import vectorised
-from doseconfidence.numerics.learning.devices import on_gpu
-from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.numerics.learning.devices import empty, on_gpu
+from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.registration.kernels.portable import edge_padded
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.space import Array

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import vectorised
-from doseconfidence.numerics.learning.devices import on_gpu
-from doseconfidence.registration.kernels.launch import Precomputed, empty, over_slices
+from doseconfidence.numerics.learning.devices import empty, on_gpu
+from doseconfidence.registration.kernels.launch import Precomputed, over_slices
 from doseconfidence.registration.kernels.portable import neighbours, pooled
 from doseconfidence.space import Array
 

@@ -1,23 +1,13 @@
 """From tensors to compiled loops."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import in_blocks
 
 _VALUES_PER_TASK = 1 << 19  # smaller tasks lose more to the hand-over than they gain from a second core
-
-
-def empty(*shape: int) -> torch.Tensor:
-    """From numpy, which asks for huge pages: with torch's allocator, page faults took a quarter of a registration."""
-    count = math.prod(shape)
-    memory = np.empty(count + 16, np.float32)
-    aligned = -memory.ctypes.data % 64 // memory.itemsize  # so that sixteen channels share one cache line
-    return torch.from_numpy(memory[aligned : aligned + count].reshape(shape))
 
 
 def over_slices(kernel: Callable[..., Any], sliced: torch.Tensor, *others: Any) -> list[Any]:

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import vectorised
-from doseconfidence.numerics.learning.devices import on_gpu
+from doseconfidence.numerics.learning.devices import empty, on_gpu
 from doseconfidence.numerics.simd import load, store, total
-from doseconfidence.registration.kernels.launch import Precomputed, empty, over_slices
+from doseconfidence.registration.kernels.launch import Precomputed, over_slices
 from doseconfidence.registration.kernels.portable import edge_padded, neighbours
 from doseconfidence.space import Array
 

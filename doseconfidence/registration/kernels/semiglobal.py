@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import in_blocks, vectorised
-from doseconfidence.numerics.learning.devices import on_gpu
+from doseconfidence.numerics.learning.devices import empty, on_gpu
 from doseconfidence.numerics.simd import load, total
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS, WEIGHT
-from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.registration.kernels.warp import IS_DESCRIPTOR
 from doseconfidence.space import Array
 

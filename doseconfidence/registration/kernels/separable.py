@@ -9,9 +9,9 @@ import torch
 
 from doseconfidence.numerics.banded import Band, band_of, combine
 from doseconfidence.numerics.compute import vectorised
-from doseconfidence.numerics.learning.devices import on_gpu, sent
+from doseconfidence.numerics.learning.devices import empty, on_gpu, sent
 from doseconfidence.numerics.simd import load, store
-from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.space import Array
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from doseconfidence.numerics.compute import vectorised
-from doseconfidence.numerics.learning.devices import on_gpu
+from doseconfidence.numerics.learning.devices import empty, on_gpu
 from doseconfidence.numerics.simd import element, load, store, total
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS, INTENSITY, WEIGHT
-from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.registration.kernels.portable import indices_of, sampled
 from doseconfidence.registration.kernels.trilinear import Cell, cell_at, interpolate
 from doseconfidence.space import Array

@@ -11,10 +11,10 @@ from torch.nn import functional
 
 from doseconfidence.numerics.compute import borrowing
 from doseconfidence.numerics.learning.convolution import with_none
-from doseconfidence.numerics.learning.devices import on_gpu
+from doseconfidence.numerics.learning.devices import empty, on_gpu
 from doseconfidence.numerics.learning.voxels import Voxels
 from doseconfidence.numerics.simd import load, store, total
-from doseconfidence.registration.kernels.launch import empty, over_slices
+from doseconfidence.registration.kernels.launch import over_slices
 from doseconfidence.registration.kernels.portable import indices_of, sampled
 from doseconfidence.registration.kernels.trilinear import cell_at
 from doseconfidence.space import Array

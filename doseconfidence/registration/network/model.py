@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from doseconfidence.numerics.learning.devices import sent
+from doseconfidence.numerics.learning.devices import empty, sent
 from doseconfidence.numerics.learning.layers import Residual, zeroed
 from doseconfidence.numerics.learning.weights import fill, read_tensors
 from doseconfidence.registration.kernels.features import CHANNELS, DESCRIPTORS, INTENSITY, WEIGHT
@@ -33,11 +33,9 @@ _LATENT_WIDTHS = (12, 64)
 """The first is the one that is trained. Version 1 of the format has the second."""
 
 
-def _blocks(values: Tensor) -> Tensor:
-    """The channels of each eight voxels, side by side."""
-    depth, rows, columns, channels = values.shape
-    split = values.view(depth // 2, 2, rows // 2, 2, columns // 2, 2 * channels)
-    return split.permute(0, 2, 4, 1, 3, 5).flatten(3)
+def _in_blocks(values: Tensor) -> Tensor:
+    """A (k, j, i, 2, 2, 2, channels) view."""
+    return values.unflatten(2, (-1, 2)).unflatten(1, (-1, 2)).unflatten(0, (-1, 2)).permute(0, 2, 4, 1, 3, 5, 6)
 
 
 def _halving_matrix(layer: nn.Module) -> Tensor:
@@ -65,16 +63,19 @@ class _Encoder(nn.Module):
         scale, centre = scaling = np.zeros((2, CHANNELS))
         scale[:DESCRIPTORS], scale[INTENSITY], scale[WEIGHT], centre[:DESCRIPTORS] = 3, 10, 1, 0.5
         (factors, offsets), (first, *stages) = sent(scaling, features.device), self.stages
-        entry, weight = first.get_parameter("weight").flatten(1) * factors, features[..., WEIGHT, None]
-        padded = features.new_zeros(*(size + -size % STRIDES[-1] for size in features.shape[:3]), CHANNELS)
-        torch.sub(features, offsets, out=padded[tuple(map(slice, features.shape))]).mul_(weight)
-        values = _blocks(padded)
+        entry, blocks = first.get_parameter("weight").flatten(1) * factors, _in_blocks(features)
+        shape = *(size + -size % (STRIDES[-1] // 2) for size in blocks.shape[:3]), *blocks.shape[3:]
+        padded = empty(*shape).zero_() if features.is_cpu else features.new_zeros(shape)
+        torch.sub(blocks, offsets, out=padded[tuple(map(slice, blocks.shape))]).mul_(blocks[..., WEIGHT, None])
+        values = padded.flatten(3)
         pyramid = [Field(functional.linear(values, entry.repeat(1, 8) / 8), 2)]
         for stride, stage in zip(STRIDES[1:], stages, strict=True):
             halving, residual = stage.children()
             matrix = _halving_matrix(halving) @ entry if stride == 2 else _halving_matrix(halving)
             halved = functional.linear(
-                values if stride == 2 else _blocks(values), matrix.flatten(1), halving.get_parameter("bias")
+                values if stride == 2 else _in_blocks(values).flatten(3),
+                matrix.flatten(1),
+                halving.get_parameter("bias"),
             )
             pyramid.append(Field(values := residual(halved, convolved), stride))
         return pyramid
