@@ -130,7 +130,7 @@ def test_an_organ_in_unknown_dose_has_no_budget_and_one_past_a_fallen_edge_has_w
 def test_a_limit_that_is_used_up_leaves_nothing_and_an_absent_organ_is_not_evaluated():
     result = consult([{"dose": dose(48.0)}], "Cord,Max[Gy],<=,50,2,\nLiver,Mean[Gy],<,30,,")
     assert [(each["remaining"], each["remaining_physical"]) for each in result.records()] == [(-10, 0), (None, None)]
-    assert result.summary.endswith("1 violated, 1 not evaluated. The least that remains is for Cord: nothing.")
+    assert result.summary.endswith("1 violated, 1 not evaluated. The earlier dose leaves the least for Cord: nothing.")
     assert "taken as exact where it lies" in str(result.findings[0])
 
 

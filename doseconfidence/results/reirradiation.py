@@ -1,7 +1,7 @@
 """A re-irradiation consult as a result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -27,6 +27,8 @@ from doseconfidence.uncertainty.planning_aids import AVOIDED_PROPORTION, remaini
 _DAYS_PER_MONTH = 30.44
 _PICTURE_WIDTH_MM = 220.0
 _MOST_PICTURES = 6
+_ORGAN_COLOUR = (1.0, 0.2, 1.0)
+"""Unlike any isodose's."""
 _ASSUMPTIONS = (
     "Each course is converted to EQD2 by the linear-quadratic model, in each voxel and with its limit's α/β. That "
     "model is less sure for large fractions.",
@@ -135,7 +137,7 @@ def _pictures(result: "ConsultResult") -> list[Html]:
             grey(result.reference),
             Framing(_hot_spot_mm(each), _PICTURE_WIDTH_MM),
             f"Through the earlier hot spot of {each.organ.name}, with the isodoses of the upper bound in Gy EQD2.",
-            outlined=[each.organ],
+            outlined=[replace(each.organ, colour=_ORGAN_COLOUR)],
             isolines=lines,
         )
         for each in sorted(critical.values(), key=used)[::-1][:_MOST_PICTURES]
@@ -183,7 +185,7 @@ class ConsultResult(Result):
             least = min(known, key=lambda each: each.remaining_physical_gy or 0)
             amount = f"{_at_most_text(least.remaining_physical_gy)} Gy in {self.settings.new_fractions} fractions"
             left = amount if least.remaining_physical_gy else "nothing"
-            remarks = f"The least that remains is for {least.limit.structure}: {left}."
+            remarks = f"The earlier dose leaves the least for {least.limit.structure}: {left}."
             severities += [] if least.remaining_physical_gy else [Severity.WARNING]
         when = "With the new plan" if self.has_new_plan else "Before any new dose"
         headline = counted(outcomes, "limit")
