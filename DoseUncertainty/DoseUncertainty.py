@@ -47,6 +47,7 @@ from doseconfidence.host.scene.file_writer import VolumeWriter
 from doseconfidence.host.scene.nodes import named_in
 from doseconfidence.host.scene.runs import Run
 from doseconfidence.jobs.accumulate import AccumulateJob
+from doseconfidence.jobs.adaptive import AdaptiveJob
 from doseconfidence.jobs.certainty import CertaintyJob
 from doseconfidence.jobs.demo import DemoJob
 from doseconfidence.jobs.evaluate import EvaluateJob
@@ -97,6 +98,7 @@ class DoseUncertaintyLogic(Logic):
     propagate = logic_call(PropagateJob)
     accumulate = logic_call(AccumulateJob)
     reirradiation = logic_call(ReirradiationJob)
+    adaptive = logic_call(AdaptiveJob)
     certainty = logic_call(CertaintyJob)
     evaluate = logic_call(EvaluateJob)
     evaluate_folder = logic_call(EvaluateFolderJob)

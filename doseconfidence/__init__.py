@@ -10,7 +10,16 @@ __version__ = "0.1.0"
 
 JOBS = (
     *("demo", "register", "check", "commission", "certainty", "propagate", "accumulate", "evaluate"),
-    *("reirradiation", "evaluate_folder", "assess", "impact_map", "predict", "train_registration", "train_dose"),
+    *(
+        "reirradiation",
+        "adaptive",
+        "evaluate_folder",
+        "assess",
+        "impact_map",
+        "predict",
+        "train_registration",
+        "train_dose",
+    ),
 )
 """Each is declared in the file of that name in `jobs`."""
 _MODULES = {
@@ -40,6 +49,7 @@ if TYPE_CHECKING:
         read_volume,
     )
     from doseconfidence.jobs.accumulate import accumulate
+    from doseconfidence.jobs.adaptive import adaptive
     from doseconfidence.jobs.assess import assess
     from doseconfidence.jobs.certainty import certainty
     from doseconfidence.jobs.check import check

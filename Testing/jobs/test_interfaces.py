@@ -50,6 +50,10 @@ JOBS = {
         "reirradiation courses.csv --reference ct.nrrd --structures all.seg.nrrd --constraints cumulative.csv "
         "--new-fractions 5",
     ),
+    "adaptive": (
+        PLANNED | {"images": "fractions.csv", "reference": "ct.nrrd", "fractions": 39, "preset": "fast"},
+        f"adaptive fractions.csv --dose dose.nrrd --reference ct.nrrd {JUDGED} --fractions 39 --preset fast",
+    ),
     "evaluate": (PLANNED | {"metrics": "D95%[Gy]"}, f"dvh --dose dose.nrrd {JUDGED} --metric D95%[Gy]"),
     "evaluate_folder": ({"folder": "dicom", "metrics": ["Mean[%]"]}, "report dicom --metric Mean[%]"),
     "assess": (
@@ -86,6 +90,7 @@ REFUSALS = [
     ("propagate", {"dose": "radius.nrrd"}, "--dose radius.nrrd", "not a dose, but a result's radius"),
     ("accumulate", {"confined": ["Liver"]}, "--in-out Liver", "the in/out rule needs Liver"),
     ("reirradiation", {"constraints": "limits.csv"}, "--constraints limits.csv", "leave out those on targets"),
+    ("adaptive", {"dose": "elsewhere.nrrd"}, "--dose elsewhere.nrrd", "different DICOM frames"),
     ("evaluate", {"dose": "elsewhere.nrrd"}, "--dose elsewhere.nrrd", "different DICOM frames of reference"),
     ("evaluate", {"fractions": 2.5}, "--fractions 2.5", "the number of fractions must be a whole number, not '2.5'"),
     ("evaluate_folder", {"plan": "none"}, "--plan none", "'none' is no file, and no plan's label"),
@@ -124,6 +129,7 @@ def files(tmp_path_factory):
         "dose,transform,radius,weight,fractions\ndose.nrrd,,1,30/39,39\ndose.nrrd,dvf.nrrd,radius.nrrd & 2,9/39,39\n"
     )
     (folder / "cumulative.csv").write_text("structure,metric,relation,limit,recovery\nRectum,D1cc[Gy],<,90,25%\n")
+    (folder / "fractions.csv").write_text("image,couch\ndaily.nrrd,1 0 -2\n")
     (export := folder / "dicom").mkdir()
     contours = write_rtstruct(export / "rs", {"Organ": [circle_mm(9, z) for z in (-3, 0, 3)]})
     write_rtdose(export / "rd", plan=write_rtplan(export / "rp", structures=contours))
@@ -135,7 +141,7 @@ def files(tmp_path_factory):
 
 def as_nodes(app, arguments):
     def node_of(name):
-        if name in ("dicom", "patients"):
+        if name in ("dicom", "patients", "fractions.csv"):
             return Path(name).resolve()
         if not str(name).endswith((".nrrd", "courses.csv")) or "*" in name:
             return (

@@ -24,6 +24,7 @@ _REFINEMENTS = ((1, 100, 1), (-1, 20, 1), (1, 4, 2))
 _STEPS = 1.2207440846057596 ** -np.arange(1.0, 4)
 _SEARCH_STARTS = (256, 128, 64, 32, 16, 16, 8, 8, 4, 4, 4, 4)
 _TRIALS = 48
+_SAMPLES_PER_RUN = 192
 _SHRINKAGE = 0.65
 
 
@@ -75,6 +76,25 @@ def _refined(structure: Structure, even_mm: Array, dose_at: DoseAt) -> list[Arra
         chosen = np.argwhere(levels == level)[:, ::-1].repeat(_SAMPLES_PER_CELL * density, 0)
         runs.append(structure.kept(cells.to_lps(chosen + (0.5 + np.outer(np.arange(len(chosen)), _STEPS)) % 1 - 0.5)))
     return runs
+
+
+def thinned(samples: Samples, gy: Array) -> tuple[Array, Samples]:
+    """A few thousand, and their numbers. All count at the two ends of their DVH, and ever fewer toward its middle."""
+    if len(gy) <= 16 * _SAMPLES_PER_RUN:
+        return np.arange(len(gy)), samples
+    sizes, repeats = np.transpose(samples.strata or [(len(gy), 1)])
+    order = np.argsort(gy, kind="stable")
+    ends = np.repeat(repeats, sizes)[order].cumsum()
+    runs, done, step = [], 0, 1
+    while ends[-1] - 2 * done > 4 * _SAMPLES_PER_RUN * step:
+        ranks = done + step * np.arange(_SAMPLES_PER_RUN) + step // 2
+        runs.append((np.append(ranks, ends[-1] - 1 - ranks), step))
+        done, step = done + _SAMPLES_PER_RUN * step, 2 * step
+    runs.append((np.arange(done + step // 2, ends[-1] - done, step), step))
+    chosen = order[np.searchsorted(ends, np.concatenate([ranks for ranks, _ in runs]), "right")]
+    return chosen, Samples(
+        samples.points_mm[chosen], samples.sample_cc, tuple((len(ranks), step) for ranks, step in runs)
+    )
 
 
 def read_at(points_mm: Array, dose_at: DoseAt) -> tuple[Array, Array]:

@@ -104,6 +104,12 @@ class Code(Enum):
     )
     COURSE_NOT_EARLIER = _WARNING, "dose {number} is dated after the new course"
 
+    # Of an adaptive course
+    DOSE_STAYS_PUT = (
+        _NOTE,
+        "in {count} of {total} fractions the plan's dose is taken to stay put in the room, as it was not recalculated",
+    )
+
     # Of a contour edit
     OVERWRITTEN = (
         _WARNING,

@@ -10,7 +10,7 @@ from doseconfidence.settings.limits import COURSE_COLUMNS, MAX_COURSES, RADIUS_S
 from doseconfidence.settings.methods import FRACTIONS
 from doseconfidence.settings.numbers import number_in, quantity_in
 
-_REMARKS = ("", "name", "label", "date", "note", "notes", "comment", "comments", "remark", "remarks")
+REMARK_COLUMNS = ("", "name", "label", "date", "note", "notes", "comment", "comments", "remark", "remarks")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _fractions(text: str) -> int:
 def _course(row: str, cells: dict[str, str]) -> CourseRow:
     # A misspelt "weight" must not count as none.
     if unknown := [
-        label for label, cell in cells.items() if cell and label not in (*COURSE_COLUMNS, "image", *_REMARKS)
+        label for label, cell in cells.items() if cell and label not in (*COURSE_COLUMNS, "image", *REMARK_COLUMNS)
     ]:
         raise InputError(f"the column '{unknown[0]}' is none of {', '.join(COURSE_COLUMNS)} or note")
     dose, transform, radius, weight, fractions, structures = (

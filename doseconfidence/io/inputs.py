@@ -186,6 +186,13 @@ class Inputs:
         with reading(given) as path:
             return self.archive.holds_in_frame(path, frame)
 
+    def has_registration(self, given: object, frames: tuple[str, str]) -> bool:
+        """Whether it is a DICOM folder with a REG between those frames."""
+        if not isinstance(given, str | os.PathLike) or not Path(given).is_dir():
+            return False
+        with reading(given) as path:
+            return self.archive.links(path, set(frames))
+
     def study_date(self, role: str) -> datetime.date | None:
         with suppress(KeyError, ValueError):
             return datetime.date.fromisoformat(str(self.entries[role].header.get("StudyDate")))

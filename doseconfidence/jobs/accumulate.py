@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -64,10 +65,9 @@ class CourseInputs(Settings):
 
 def _rows_in(table: Path) -> Iterator[CourseInputs]:
     from doseconfidence.io.courses import read_courses
+    from doseconfidence.io.fractions import path_beside
 
-    def path(text: str) -> Path | None:
-        return table.parent / Path(text.replace("\\", "/")).expanduser() if text else None
-
+    path = partial(path_beside, table)
     for row in read_courses(table):
         radii: list[Any] = [each if isinstance(each, float) else path(each) for each in row.radii]
         yield CourseInputs(

@@ -31,6 +31,7 @@ class Kind(Enum):
     LANDMARKS = "two lists of points"
     CONSTRAINTS = f"a CSV or .xlsx table of structure, metric, relation, limit, or a protocol: {', '.join(PROTOCOLS)}"
     COURSES = "a CSV or .xlsx table with the columns dose, transform, radius, weight, fractions, structures"
+    FRACTIONS = "a table with the columns image, couch, dose, structures, date; or a folder of images"
     BOUNDS = "nothing, as it finds them beside the dose"
     FOLDER = "a folder"
     FOLDERS = "one folder or more"

@@ -1,12 +1,12 @@
 """What several reports say alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 
-from doseconfidence.dvh import Constraint
+from doseconfidence.dvh import Constraint, Interval
 from doseconfidence.findings import Code, Finding
-from doseconfidence.findings.outcomes import figures, percent_text
+from doseconfidence.findings.outcomes import figures, percent_text, value_text
 from doseconfidence.impact import Impact
 from doseconfidence.impact.beams.directions import ARC_ANGLES_DEG
 from doseconfidence.io.metadata import dose_record
@@ -23,6 +23,10 @@ def constraint_data(constraint: Constraint) -> dict[str, object]:
 
 def without_folders(settings: PredictionSettings | RegistrationSettings) -> dict[str, object]:
     return asdict(settings) | {"weights": settings.weights and Path(settings.weights).name}
+
+
+def interval_text(interval: Interval, limit: float) -> str:
+    return "–" if interval.lower is None else " to ".join(value_text(each, limit) for each in astuple(interval)[:2])
 
 
 def cautions(findings: Iterable[Finding]) -> list[Html]:

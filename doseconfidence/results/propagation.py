@@ -1,7 +1,7 @@
 """A mapped dose, or a sum, as a result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from doseconfidence.report.document import Html, Report, assumptions, badge, ban
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
 from doseconfidence.report.pictures import SPREAD_COLOURS, Framing, Wash, slices
 from doseconfidence.report.tables import Table
-from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data, waivers
+from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data, interval_text, waivers
 from doseconfidence.results.certainty import radius_picture, radius_sentences
 from doseconfidence.results.result import Result, Writer
 from doseconfidence.settings import AccumulationSettings
@@ -26,7 +26,7 @@ from doseconfidence.settings.limits import REALISATIONS
 from doseconfidence.settings.methods import BIOLOGICAL_SCALES
 from doseconfidence.space import Volume
 from doseconfidence.space.dose_metadata import Derivation
-from doseconfidence.uncertainty import ConstraintInterval, DvhBands, Interval, Propagation
+from doseconfidence.uncertainty import ConstraintInterval, DvhBands, Propagation
 from doseconfidence.uncertainty.courses import is_one_course
 
 if TYPE_CHECKING:
@@ -47,19 +47,15 @@ def _constraint_data(each: ConstraintInterval) -> dict[str, Any]:
     }
 
 
-def _range(interval: Interval, limit: float) -> str:
-    return "–" if interval.lower is None else " to ".join(value_text(each, limit) for each in astuple(interval)[:2])
-
-
 def _constraint_row(each: ConstraintInterval) -> list[object]:
     nominal, note = each.nominal.measurement, each.note
     if nominal.central is None and each.covered_part.lower is not None:
-        covered = _range(each.covered_part, each.constraint.limit)
+        covered = interval_text(each.covered_part, each.constraint.limit)
         note += f"; the covered part alone has {number(nominal.covered_value)} ({covered})"
     return [
         each.constraint,
         value_text(nominal.central, each.constraint.limit),
-        _range(each.interval, each.constraint.limit),
+        interval_text(each.interval, each.constraint.limit),
         probability_text(each.interval.p_violated),
         badge(outcome_of(each.status, each.interval.p_violated)),
         note,

@@ -14,6 +14,7 @@ REALISATIONS = 512
 
 CONSTRAINT_COLUMNS = ("structure", "metric", "relation", "limit")
 COURSE_COLUMNS = ("dose", "transform", "radius", "weight", "fractions", "structures")
+FRACTION_COLUMNS = ("image", "couch", "dose", "structures", "date")
 POSITION_COLUMNS = ("x_mm", "y_mm", "z_mm")
 """In LPS, in a result table whose rows are places."""
 RADIUS_SEPARATOR = " & "

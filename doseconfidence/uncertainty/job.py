@@ -1,6 +1,5 @@
 """The two jobs: propagating one dose, and accumulating several."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -42,7 +41,7 @@ from doseconfidence.uncertainty.courses import (
 from doseconfidence.uncertainty.intervals import ConstraintInterval
 from doseconfidence.uncertainty.kernels import kernel_for
 from doseconfidence.uncertainty.mapped import Mapped
-from doseconfidence.uncertainty.maps import Certainties, mismatched, on_grid
+from doseconfidence.uncertainty.maps import Certainties, lies_mostly_in, mismatched, on_grid
 from doseconfidence.uncertainty.model import Course, ErrorModel
 from doseconfidence.uncertainty.points import PointProperties
 from doseconfidence.uncertainty.structures import assess_structures
@@ -90,11 +89,6 @@ class Propagation:
         doses = {"nominal": self.nominal, "mean": self.mean, "lower": self.lower, "upper": self.upper}
         doses |= {f"quantile_{proportion:.10g}": dose for proportion, dose in self.quantiles.items()}
         return doses | dict(zip(("minimum", "maximum"), self.extremes or (), strict=False))
-
-
-def _lies_mostly_in(regions: Sequence[Structure], structures: Sequence[Structure]) -> bool:
-    pairs = itertools.product(regions, structures)
-    return any(each.volume_cc and region.contains(each.points_mm()).mean() > 0.5 for region, each in pairs)
 
 
 def _result(
@@ -157,7 +151,7 @@ def _result(
     reservation = reservation_about(nominal, structures, settings) if constraints else None
     assumed = bounds_assumed((each.constraint.structure, each.nominal.measurement) for each in intervals)
     judged = [
-        each.after_failed_check() if _lies_mostly_in(failed, matching(each.constraint.structure, structures)) else each
+        each.after_failed_check() if lies_mostly_in(failed, matching(each.constraint.structure, structures)) else each
         for each in (own.under(reservation) for own in intervals)
     ]
     progress(1, "Done")

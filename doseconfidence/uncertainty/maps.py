@@ -1,5 +1,6 @@
 """One certainty map from all that is said about a transform's error."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -89,6 +90,11 @@ def mismatched(transform: Transform, structures: Sequence[Structure]) -> dict[St
             box = Grid.of((1, 1, 1), high_mm - low_mm, (low_mm + high_mm) / 2)
             found[Structure(name, np.ones(box.shape, bool), box)] = mm
     return found
+
+
+def lies_mostly_in(regions: Sequence[Structure], structures: Sequence[Structure]) -> bool:
+    pairs = itertools.product(regions, structures)
+    return any(each.volume_cc and region.contains(each.points_mm()).mean() > 0.5 for region, each in pairs)
 
 
 def _measured(transform: Transform, structures: Sequence[Structure]) -> list[CertaintyMap]:

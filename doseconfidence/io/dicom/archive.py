@@ -149,6 +149,9 @@ class Archive:
         kinds = {each.kind for each in self.entries_at(folder) if frame in each.frames}
         return Kind.IMAGE in kinds, Kind.STRUCTURES in kinds
 
+    def links(self, folder: Path, frames: set[str]) -> bool:
+        return any(each.kind is Kind.REGISTRATION and frames <= each.frames for each in self.entries_at(folder))
+
     def find_structures(self, path: Path, frame: str, owners: Sequence[Entry]) -> Entry:
         return self._find(
             path,
