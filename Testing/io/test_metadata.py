@@ -63,7 +63,7 @@ def test_a_dose_keeps_its_metadata_in_a_file_in_simpleitk_in_dicom_and_on_a_node
     (stripped := pydicom.dcmread("d.dcm")).remove_private_tags()
     stripped.save_as("stripped.dcm")
     left = io.read_dose("stripped.dcm").metadata
-    assert (left.scale, left.summation, left.label) == (metadata.scale, metadata.summation, metadata.label)
+    assert (left.scale, left.is_partial, left.label) == (metadata.scale, metadata.is_partial, metadata.label)
 
 
 def test_a_patient_is_told_from_another_but_not_named():

@@ -24,7 +24,7 @@ from doseconfidence.impact.prediction.network import read_network
 from doseconfidence.numerics.learning.weights import fill, read_tensors, write_tensors
 from doseconfidence.registration.network.inference import WEIGHTS_FILE, network_in
 from doseconfidence.registration.network.model import CONDITIONING, KIND, QueryPhi
-from doseconfidence.space.siren_in_torch import decoded
+from doseconfidence.space.in_torch.siren import decoded
 
 pytestmark = pytest.mark.slow
 

@@ -21,7 +21,7 @@ LAYERS = [
 ]
 OWNERS = {name: {"host"} for name in ("slicer", "vtk", "qt", "packaging", "SampleData")}
 OWNERS |= {name: {"io"} for name in ("pydicom", "openpyxl")} | {"SimpleITK": {"io", "jobs"}, "vtkmodules": {"space"}}
-OWNERS |= {"torch": {"registration", "impact", "numerics"}}
+OWNERS |= {"torch": {"registration", "space", "impact", "numerics"}}
 LIBRARIES = {"numpy", "scipy", "numba", "llvmlite", "PIL", "safetensors"} | set(sys.stdlib_module_names)
 
 

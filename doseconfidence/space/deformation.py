@@ -86,7 +86,7 @@ class SirenDeformation(Deformation):
         return np.sum([each.velocity_mm(points_mm) for each in self.flows], 0)
 
     def _deformable_jacobian(self, points_mm: Array) -> Array:
-        from doseconfidence.space.siren_in_torch import jacobians
+        from doseconfidence.space.in_torch.siren import jacobians
 
         return jacobians(self.flows, points_mm)
 

@@ -91,7 +91,10 @@ class Archive:
     def find_dose(self, path: Path, plan: FileName | None, frame: str = "") -> Entry:
         plans = self._named_plans(path, plan) if plan else []
         doses = [each for each in self.entries_at(path) if each.holds_dose] if path.is_dir() else []
-        is_one_plan = bool(plan) or len({each.plan_uids for each in doses}) == 1
+        is_one_plan = (
+            bool(plan)
+            or len({each.plan_uids for each in doses if each.plan_uids or not rtdose.derivation_of(each.header)}) == 1
+        )
         dose = self._find(
             path,
             Kind.DOSE,

@@ -21,8 +21,8 @@ from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan, features_of
 from doseconfidence.runtime.progress import Progress
 from doseconfidence.space import Affine, Composite, DisplacementField, Grid, SirenDeformation
+from doseconfidence.space.in_torch.siren import mapping_of
 from doseconfidence.space.siren import Flow, Siren
-from doseconfidence.space.siren_in_torch import mapping_of
 
 WEIGHTS_FILE = Path(__file__).with_name("queryphi.safetensors")
 RIM_KNOTS = 2

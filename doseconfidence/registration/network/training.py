@@ -29,7 +29,7 @@ from doseconfidence.registration.similarity import Similarity
 from doseconfidence.runtime.progress import Progress, silent
 from doseconfidence.settings import TrainingSettings
 from doseconfidence.space import Grid
-from doseconfidence.space.siren_in_torch import decoded
+from doseconfidence.space.in_torch.siren import decoded
 
 SIMULATED_WEIGHT = 0.25
 """Of a step's simulated pair. Its real pair has the rest."""
