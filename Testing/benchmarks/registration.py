@@ -21,8 +21,7 @@ from benchmarks.processes import ours, ours_with_peak_gb, peer
 from doseconfidence import io
 from doseconfidence.io.images import as_image
 from doseconfidence.phantom import pelvic_case
-from doseconfidence.registration import RegistrationSettings, discrete, register
-from doseconfidence.registration.network.inference import NetworkPasses
+from doseconfidence.registration import RegistrationSettings, discrete, fit, register
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.space import Volume
 from tools import real_pairs
@@ -252,14 +251,10 @@ def compare(variants, counts):
 
 
 def ablation():
-    def still(passes, counts, progress):
-        return []
-
-    without_network = mock.patch.multiple(NetworkPasses, flows=still, advanced=lambda _, __, velocity: velocity)
     patches = {
         "all": contextlib.nullcontext(),
-        "without the network": without_network,
+        "without the network": mock.patch.object(fit, "flows_between", lambda *_: []),
         "without the search": mock.patch.object(discrete, "fused", lambda _, __, descended, ___: descended),
     }
     variants = {name: (each, RegistrationSettings()) for name, each in patches.items()}
-    compare(variants, {"brain": PAIRS, "liver": 2, "known": 2})
+    compare(variants, {"brain": 2, "liver": 2, "known": 2})

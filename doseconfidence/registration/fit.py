@@ -14,7 +14,7 @@ from doseconfidence.registration.evidence import Evidence, evidence_of
 from doseconfidence.registration.guidance import Counterparts, Start
 from doseconfidence.registration.guidance_loss import Guides, Surface
 from doseconfidence.registration.kernels.exponential import velocity_for
-from doseconfidence.registration.network.inference import NetworkPasses, displacement_on, dvf_of, network_in
+from doseconfidence.registration.network.inference import displacement_on, dvf_of, flows_between, network_in
 from doseconfidence.registration.network.model import QueryPhi
 from doseconfidence.registration.presets import PRESETS, for_levels
 from doseconfidence.registration.pyramid import Level, levels_for
@@ -95,15 +95,14 @@ def _fit_on(
     levels = levels_for(fixed, preset.working_voxels)
     affine = _alignment(fixed, moving, levels, settings, start, span(progress, 0, 0.05 if preset.passes else 0.15))
 
-    passes = NetworkPasses(network, fixed, moving, affine)
-    counts = list(zip(levels, for_levels(preset.passes, levels), strict=True)) if preset.passes else [(levels[0], 1)]
+    passes = list(zip(levels, for_levels(preset.passes, levels), strict=True)) if preset.passes else [(levels[0], 1)]
     ends = (0.05, 0.6, 0.7) if preset.passes else (0.15, 0.2, 0.95)
-    flows = passes.flows(counts, span(progress, *ends[:2]))
-    first = flows[-counts[0][1] :]
+    flows = flows_between(fixed, moving, affine, passes, network, span(progress, *ends[:2]))
+    first = flows[-passes[0][1] :]
     if settings.is_rigid or preset.passes:  # the refinement then only shows how far off the result may be
         levels = levels[: levels.index(preset.searched_level(levels)) + 1]
     estimate = velocity_for(displacement_on(levels[0].knots, first, device))
-    refined = refine(passes, levels, estimate, preset, guides, span(progress, *ends[1:]))
+    refined = refine(fixed, moving, affine, levels, estimate, preset, guides, span(progress, *ends[1:]))
     progress(ends[2], "Estimating the error")
     found = deformation_of(refined.velocity, levels[-1], affine, domain, SQUARINGS)
 

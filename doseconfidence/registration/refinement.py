@@ -16,7 +16,6 @@ from doseconfidence.registration.kernels.exponential import exponential, velocit
 from doseconfidence.registration.kernels.regularity import laplacian_and_weight
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.loss import PairLoss
-from doseconfidence.registration.network.inference import NetworkPasses
 from doseconfidence.registration.presets import Preset, for_levels
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan
@@ -102,7 +101,9 @@ def deformation_of(
 
 
 def refine(
-    passes: NetworkPasses,
+    fixed: Scan,
+    moving: Scan,
+    affine: Affine,
     levels: list[Level],
     velocity: torch.Tensor,
     preset: Preset,
@@ -110,7 +111,6 @@ def refine(
     progress: Progress,
 ) -> Refinement:
     """Improve `velocity`, which is on the first level's knots."""
-    fixed, moving, affine = passes.fixed, passes.moving, passes.affine
     steps, stiffness, searched = for_levels(preset.iterations, levels), 1.0, preset.searched_level(levels)
     work = [
         (count + 1) * each.grid.voxel_count * (1 + (each is searched))
@@ -127,11 +127,8 @@ def refine(
         similarity.has_like_contrast = is_alike
         stage = Stage(level, similarity, GuidanceLoss(guides, affine, level) if guides else None, _bone(fixed, level))
         if level is not searched:
-            is_supple = stiffness < _SUPPLE_BELOW
-            velocity = passes.advanced(level, velocity) if is_supple else velocity
-            velocity = stage.descended(
-                velocity, steps[number] * (_SUPPLE_STEPS if is_supple else 1), own, stiffness, not is_fine
-            )
+            count = steps[number] * (_SUPPLE_STEPS if stiffness < _SUPPLE_BELOW else 1)
+            velocity = stage.descended(velocity, count, own, stiffness, not is_fine)
             continue
         fewer = round(_SEARCHED_STEPS * steps[number])
         descended, of_search = beside(

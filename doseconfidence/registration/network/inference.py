@@ -1,8 +1,7 @@
 """The trained network, run on one pair from coarse to fine."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,6 @@ from torch.nn import functional
 
 from doseconfidence.numerics.compute import beside, in_blocks
 from doseconfidence.numerics.learning.devices import on_gpu, sent
-from doseconfidence.registration.kernels.exponential import exponential, velocity_for
-from doseconfidence.registration.kernels.portable import indices_of, sampled
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.warp import resample
 from doseconfidence.registration.network.model import QueryPhi, read_network
@@ -80,46 +77,32 @@ def dvf_of(deformation: SirenDeformation, device: torch.device, progress: Progre
     return DisplacementField(offsets_mm, grid)
 
 
-@dataclass(frozen=True, eq=False)
-class NetworkPasses:
-    """Each pass sees the moving scan as the earlier ones have deformed it."""
+def flows_between(
+    fixed: Scan,
+    moving: Scan,
+    affine: Affine,
+    passes: Sequence[tuple[Level, int]],
+    network: QueryPhi,
+    progress: Progress,
+) -> list[Flow]:
+    """One for each pass at each level, in the order in which they move a point: the finest first.
 
-    network: QueryPhi
-    fixed: Scan
-    moving: Scan
-    affine: Affine
-
-    def _at(self, level: Level) -> Callable[[Tensor], Flow]:
-        """From a displacement on the level's knots to the flow that should come before it."""
-        network, everywhere = self.network, torch.ones(level.grid.shape, device=self.fixed.device)
+    Each pass sees the moving scan as the earlier ones have deformed it.
+    """
+    flows: list[Flow] = []
+    siren, device = Siren(*(each.cpu().numpy() for each in network.decoder.as_siren().layers)), fixed.device
+    work, done = sum(level.grid.voxel_count * count for level, count in passes), 0
+    for level, count in passes:
         own, other = beside(
-            lambda: network.encoder(self.fixed.own_features(level.grid)),
-            lambda: self.moving.image(level.with_margin, self.affine, anatomy_only=True),
+            partial(network.encoder, fixed.own_features(level.grid)),
+            partial(moving.image, level.with_margin, affine, anatomy_only=True),
         )
-        siren = Siren(*(each.cpu().numpy() for each in network.decoder.as_siren().layers))
         knots = level.blocks.window(-RIM_KNOTS, tuple(size + 2 * RIM_KNOTS for size in level.blocks.shape))
-
-        def flow_before(displacement: Tensor) -> Flow:
-            warped = features_of(*resample(level.spline_at_voxels()(displacement), everywhere, other))
+        for _ in range(count):
+            progress(done / work, f"Running the network at {level.spacing_mm:.1f} mm")
+            displacement = level.spline_at_voxels()(displacement_on(level.knots, flows, device))
+            warped = features_of(*resample(displacement, torch.ones(level.grid.shape, device=device), other))
             coefficients = network(own, network.encoder(warped), level.grid.shape).coefficients.cpu().numpy()
-            return Flow(siren, np.pad(coefficients, [(RIM_KNOTS, RIM_KNOTS)] * 3 + [(0, 0)], "edge"), knots)
-
-        return flow_before
-
-    def flows(self, passes: Sequence[tuple[Level, int]], progress: Progress) -> list[Flow]:
-        """One for each pass at each level, in the order in which they move a point: the finest first."""
-        flows: list[Flow] = []
-        work, done = sum(level.grid.voxel_count * count for level, count in passes), 0
-        for level, count in passes:
-            flow_before = self._at(level)
-            for _ in range(count):
-                progress(done / work, f"Running the network at {level.spacing_mm:.1f} mm")
-                flows.insert(0, flow_before(displacement_on(level.knots, flows, self.fixed.device)))
-                done += level.grid.voxel_count
-        return flows
-
-    def advanced(self, level: Level, velocity: Tensor) -> Tensor:
-        """A refinement's velocity, after one pass."""
-        displacement = exponential(velocity, 5)
-        before = displacement_on(level.knots, [self._at(level)(displacement)], velocity.device)
-        return velocity_for(before + sampled(displacement, indices_of(before) + before[..., :3]), velocity)
+            flows.insert(0, Flow(siren, np.pad(coefficients, [(RIM_KNOTS, RIM_KNOTS)] * 3 + [(0, 0)], "edge"), knots))
+            done += level.grid.voxel_count
+    return flows
