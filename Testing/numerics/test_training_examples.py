@@ -46,6 +46,13 @@ def test_a_variation_keeps_each_voxel_with_its_dose_and_mirrors_left_and_right_o
     assert sides == {True, False}
 
 
+def test_a_body_is_seen_whole_though_only_a_slab_has_a_dose():
+    mask, dose = np.ones((60, 12, 12), bool), np.full((60, 12, 12), np.nan)
+    dose[:10] = 1
+    variations = Variations(example(mask, np.zeros((*mask.shape, GENERAL_CHANNELS)), dose), mirrored_channels([]), CPU)
+    assert len(variations.draw(None, np.random.default_rng(0))[1]) > 0.7 * mask.sum()
+
+
 def test_the_stated_error_is_scaled_to_patients_that_are_held_out(tmp_path):
     """Their dose is the beam model's with Gaussian noise, of which 90% lies within 1.645 standard deviations."""
     random, channels = np.random.default_rng(0), np.zeros((16, 16, 16, GENERAL_CHANNELS), np.float16)

@@ -71,19 +71,23 @@ class Variations:
         self._spacing_mm, self._mirrored_channels = example.spacing_mm, mirrored_channels
         self._patient, self._dose = Patient.of(example.inputs, device), torch.from_numpy(example.dose).to(device)
         self._numbers = functional.pad(self._patient.numbers, (1, 1) * 3, value=-1)
-        self._known = np.argwhere(example.inputs.mask)[~np.isnan(example.dose)][::13, ::-1] + 1
+        body = np.argwhere(example.inputs.mask)[:, ::-1] + 1
+        self._body, self._known = body[::13].copy(), body[~np.isnan(example.dose)][::13].copy()
 
     def draw(self, crop_voxels: int | None, random: np.random.Generator) -> tuple[Patient, torch.Tensor]:
-        """The patient and their dose: turned, zoomed and maybe mirrored. Without a crop, all that has a dose.
+        """The patient and their dose: turned, zoomed and maybe mirrored.
 
-        Each voxel is its nearest one, since interpolation would blur the edges that the dose follows.
+        Each voxel is its nearest one, since interpolation would blur the edges that the dose follows. A body is
+        not cut where its dose ends, or the network would learn to expect that.
         """
         device, is_mirrored = self._dose.device, bool(random.integers(2))
         matrix = _distortion(self._spacing_mm, random) * (-1 if is_mirrored else 1, 1, 1)
-        known = np.rint(self._known @ np.linalg.inv(matrix).T).astype(int)
-        low, high = known.min(0) - _MARGIN_VOXELS, known.max(0) + _MARGIN_VOXELS
+        body, centre = (
+            np.rint(each @ np.linalg.inv(matrix).T).astype(int) for each in (self._body, random.choice(self._known))
+        )
+        low, high = body.min(0) - _MARGIN_VOXELS, body.max(0) + _MARGIN_VOXELS
         if crop_voxels:
-            low = np.maximum(random.choice(known) - crop_voxels // 2, low)
+            low = np.maximum(centre - crop_voxels // 2, low)
             high = np.minimum(low + crop_voxels, high)
         low -= random.integers(8, size=3)  # any phase of the strides
         along_i, along_j, along_k = (
