@@ -253,7 +253,7 @@ def compare(variants, counts):
 def ablation():
     patches = {
         "all": contextlib.nullcontext(),
-        "without the network": mock.patch.object(fit, "flows_between", lambda *_: []),
+        "without the network": mock.patch.object(fit, "flows_between", return_value=[]),
         "without the search": mock.patch.object(discrete, "fused", lambda _, __, descended, ___: descended),
     }
     variants = {name: (each, RegistrationSettings()) for name, each in patches.items()}
