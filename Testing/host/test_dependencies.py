@@ -103,7 +103,7 @@ def test_a_failing_gpu_is_told_beside_the_result(app, monkeypatch, tmp_path):
     app.logic("DoseUncertainty").load_phantom(voxel_mm=4)
     app.click(panel := app.open("QueryPhiRegistration"))
     assert panel.nodes.result.folded_voxels == 0
-    assert panel.ui.statusLabel.text.endswith("so the network ran on the CPU.")
+    assert panel.ui.statusLabel.text.endswith("so the work ran on the CPU.")
 
 
 def test_slicers_installer_and_the_pytorch_extension_are_used_where_present(site, monkeypatch):

@@ -72,6 +72,13 @@ def test_a_limit_may_be_typed_in_other_ways(columns, row):
     assert result.records()[0]["remaining"] == pytest.approx(25, abs=0.001)
 
 
+def test_a_table_that_is_written_keeps_each_limits_alpha_beta_and_recovery():
+    Path("limits.csv").write_text(HEADER + "Lung,Mean[Gy],<,20,,\nCord,Max[Gy],<=,70,2,0.5%\nEye,Max[Gy],<,50,,0.3")
+    io.write_constraints("again.csv", limits := io.read_constraints("limits.csv"))
+    assert io.read_constraints("again.csv") == limits
+    assert [(each.alpha_beta_gy, each.recovery) for each in limits[1:]] == [(2, 0.005), (None, 0.3)]
+
+
 def test_what_remains_is_what_the_upper_bound_leaves():
     """On a ramp, a mean moves as a point does if the errors are coherent, and 95% of a ball lies below 0.729 of it."""
     course = {"dose": dose(40 + 0.5 * X, 20), "radius": 6}
@@ -169,3 +176,6 @@ def test_an_earlier_scan_is_registered_and_checked_on_its_organs(a_coarse_case):
         e.name for e in structures if not e.is_target
     }
     assert result.registrations[1].quality.is_checked_on_anatomy
+    bare = [course | {"moving_structures": None}]
+    unchecked = dc.reirradiation(bare, case.daily_ct, structures, [limit], new_fractions=5, preset="fast")
+    assert "its registration is not checked" in " ".join(map(str, unchecked.findings))

@@ -1,6 +1,7 @@
 """Table nodes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import vtk
 
@@ -8,10 +9,8 @@ from doseconfidence.dvh import Constraint, sole_match
 from doseconfidence.errors import concerning
 from doseconfidence.host.scene import Node
 from doseconfidence.host.scene.nodes import cells_of, require_node
-from doseconfidence.io.constraints import constraints_from_rows
-from doseconfidence.io.tables import Cell
+from doseconfidence.io.constraints import constraint_cells, constraints_from_rows
 from doseconfidence.report.tables import Table
-from doseconfidence.settings.limits import CONSTRAINT_COLUMNS
 from doseconfidence.space import Structure
 
 
@@ -28,10 +27,8 @@ def constraints_node(scene: Node, name: str, constraints: Sequence[Constraint], 
         return name if isinstance(found := sole_match(name, list(map(Structure.empty, segments))), str) else found.name
 
     node = scene.AddNewNodeByClass("vtkMRMLTableNode", scene.GenerateUniqueName(name))
-    rows: list[list[Cell]] = [
-        [spelt(each.structure), str(each.metric), each.relation, f"{each.limit:.10g}"] for each in constraints
-    ]
-    store_table(node, Table(list(CONSTRAINT_COLUMNS), rows or [[""] * len(CONSTRAINT_COLUMNS)]))
+    columns, rows = constraint_cells(replace(each, structure=spelt(each.structure)) for each in constraints)
+    store_table(node, Table(columns, rows or [[""] * len(columns)]))
     return node
 
 
