@@ -18,6 +18,7 @@ import slicer_host
 
 from doseconfidence.errors import InputError
 from doseconfidence.host.panels import dependencies
+from doseconfidence.host.panels.background import stop_idle_worker
 
 pytestmark = pytest.mark.slow
 
@@ -85,6 +86,7 @@ def test_a_half_installed_torch_is_named_and_then_reinstalled(app, site, monkeyp
     (tmp_path / "torch").mkdir()
     (tmp_path / "torch/__init__.py").write_text(damage)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    stop_idle_worker()  # it has the earlier environment
     monkeypatch.setattr(slicer.util, "pip_uninstall", uninstall)
     monkeypatch.setattr(dependencies, "sys", types.SimpleNamespace(platform="linux", modules={}))
     app.logic("DoseUncertainty").load_phantom(voxel_mm=4)
@@ -99,6 +101,7 @@ def test_a_half_installed_torch_is_named_and_then_reinstalled(app, site, monkeyp
 def test_a_failing_gpu_is_told_beside_the_result(app, monkeypatch, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import torch; torch.cuda.is_available = lambda: True")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    stop_idle_worker()  # it has the earlier environment
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     app.logic("DoseUncertainty").load_phantom(voxel_mm=4)
     app.click(panel := app.open("QueryPhiRegistration"))
