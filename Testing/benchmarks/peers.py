@@ -136,14 +136,16 @@ def ants():
 def fireants():
     """Its greedy registration with local correlation, from greedy's affine, which is the faster on a CPU."""
     import SimpleITK as sitk
+    import torch
     from fireants.io import BatchedImages, Image
     from fireants.registration.greedy import GreedyRegistration
 
     affine, (first, second) = greedy_affine(), thick_enough(32)
     padding = sitk.GetArrayFromImage(sitk.ReadImage(second)).min()
     run_greedy(f"-rf {first} -rb {padding} -rm {second} {folder}/aligned.nrrd -r {affine}")
-    images = (BatchedImages([Image.load_file(each, device="cpu")]) for each in (first, f"{folder}/aligned.nrrd"))
-    found = GreedyRegistration([8, 4, 2, 1], [200, 100, 50, 5], *images, progress_bar=False)
+    device, finest_steps = ("cuda", 25) if torch.cuda.is_available() else ("cpu", 5)
+    images = (BatchedImages([Image.load_file(each, device=device)]) for each in (first, f"{folder}/aligned.nrrd"))
+    found = GreedyRegistration([8, 4, 2, 1], [200, 100, 50, finest_steps], *images, progress_bar=False)
     found.optimize()
     found.save_as_ants_transforms(f"{folder}/warp.nii")
     sitk.WriteImage(sitk.ReadImage(f"{folder}/warp.nii"), f"{folder}/warp.nrrd")

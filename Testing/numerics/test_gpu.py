@@ -93,7 +93,7 @@ def test_a_step_of_training_the_dose_network(on_both, case):
         torch.manual_seed(0)
         network = dose_training.read_network(DOSE_WEIGHTS)[0].to(device)
         drawn = Variations(example, network.mirrored_channels, device).draw(32, np.random.default_rng(0))
-        return loss_and_gradient(network, dose_training._loss_of(network, *drawn))
+        return loss_and_gradient(network, dose_training._loss_of(network, *zip(drawn, drawn, strict=True)))
 
     assert_same_loss(*on_both(step), tolerance=0.01)
 

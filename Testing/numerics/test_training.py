@@ -22,6 +22,7 @@ from doseconfidence.impact.prediction.job import WEIGHTS_FILE as DOSE_WEIGHTS
 from doseconfidence.impact.prediction.network import KIND as DOSE_KIND
 from doseconfidence.impact.prediction.network import read_network
 from doseconfidence.numerics.learning.weights import fill, read_tensors, write_tensors
+from doseconfidence.registration.kernels.features import WEIGHT
 from doseconfidence.registration.network.inference import WEIGHTS_FILE, network_in
 from doseconfidence.registration.network.model import CONDITIONING, KIND, QueryPhi
 from doseconfidence.space.in_torch.siren import decoded
@@ -136,7 +137,9 @@ def test_the_weights_that_are_written_are_an_average_and_a_checkpoint_opens_as_w
 def test_the_network_is_as_described_and_starts_at_the_identity():
     network = QueryPhi()
     assert (CONDITIONING, round(sum(each.numel() for each in network.parameters()) / 1e5)) == (222, 55)
-    answer = network(*(network.encoder(torch.rand(20, 22, 26, 16)) for _ in range(2)), (20, 22, 26))
+    answer = network(
+        *(network.encoder(each, each[..., WEIGHT]) for each in torch.rand(2, 20, 22, 26, 16)), (20, 22, 26), True
+    )
     assert not decoded(network.decoder.as_siren(), torch.rand(10, 11, 13, 3), answer.coefficients)[0].any()
     assert [each.stride for each in answer.stages] == [8, 4, 2]
     assert max(WEIGHTS_FILE.stat().st_size, DOSE_WEIGHTS.stat().st_size) < 15e6
@@ -152,11 +155,13 @@ def test_registration_weights_of_version_1_give_the_velocity_that_they_did(tmp_p
         name: arbitrary(each.shape, 0.7, zlib.crc32(name.encode()) % 100)
         / (each[0].numel() ** 0.5 if each.dim() > 1 else 10)
         for name, each in QueryPhi(64).state_dict().items()
+        if "stiff" not in name
     }
     header = json.dumps({"format_version": 1, "kind": KIND, "card": {}})
     safetensors.torch.save_file(tensors, path := tmp_path / "weights.safetensors", {"doseconfidence": header})
     network = network_in(str(path))
-    answer = network(*(network.encoder(arbitrary((16, 18, 20, 16), rate) ** 2) for rate in (0.3, 0.4)), (16, 18, 20))
+    images = [arbitrary((16, 18, 20, 16), rate) ** 2 for rate in (0.3, 0.4)]
+    answer = network(*(network.encoder(each, each[..., WEIGHT]) for each in images), (16, 18, 20), True)
     np.testing.assert_allclose(answer.stages[-1].values[2, 4, 3], [3.372347, 1.337322, -0.687059], atol=1e-3)
     velocity, _ = decoded(network.decoder.as_siren(), torch.zeros(3), answer.coefficients[2, 4, 3])
     np.testing.assert_allclose(2 * velocity, [3.639, 1.176, -0.789], atol=0.05)

@@ -42,14 +42,13 @@ def _site_of(patients: Sequence[Example], organs: Sequence[str]) -> Site:
     return Site(list(organs), [min(tops_gy), max(tops_gy)], ends_mm)
 
 
-def _loss_of(network: DoseNetwork, patient: Patient, dose: Tensor) -> Tensor:
+def _loss_of(network: DoseNetwork, patients: Sequence[Patient], doses: Sequence[Tensor]) -> Tensor:
     """The mean absolute error, and the likelihood of a Laplace distribution for the stated error."""
-    is_known, dose = ~dose.isnan(), dose.nan_to_num()
-    first, second, log_error = network(patient)
+    shares = torch.cat([known / known.sum().clamp(min=1) for known in (~each.isnan() for each in doses)]) / len(doses)
+    dose, (first, second, log_error) = torch.cat([*doses]).nan_to_num(), network(Patient.stacked(patients))
     error = (second - dose).abs()
     surprise = error.detach() * (-log_error).exp() + log_error
-    losses = (error + _FIRST_STAGE_WEIGHT * (first - dose).abs() + _ERROR_WEIGHT * surprise) * is_known
-    return losses.sum() / is_known.sum().clamp(min=1)
+    return (shares * (error + _FIRST_STAGE_WEIGHT * (first - dose).abs() + _ERROR_WEIGHT * surprise)).sum()
 
 
 def _calibrate(network: DoseNetwork, held_out: Sequence[Example], device: torch.device) -> Card:
@@ -87,7 +86,7 @@ def train_dose(
     def loss(random: np.random.Generator, device: torch.device) -> Tensor:
         chosen = random.integers(len(learnt), size=settings.batch)
         drawn = (variations_on(device)[number].draw(settings.crop_voxels, random) for number in chosen)
-        return torch.stack([_loss_of(network, *each) for each in drawn]).mean()
+        return _loss_of(network, *zip(*drawn, strict=True))
 
     card = {"site": asdict(site), "patients": len(learnt), "is_fine_tuned": start is not None}
     card["fingerprint"] = fingerprint((each.dose for each in patients), network)

@@ -101,7 +101,25 @@ class _Convolution(torch.autograd.Function):
         return _convolved(gradient, neighbours, weight.flip(0).transpose(1, 2)), None, by_weight
 
 
-@on_gpu(lambda features, neighbours, weight: gathered(features, neighbours) @ weight.flatten(0, 1))
+class _ConvolutionInTorch(torch.autograd.Function):
+    """Left to itself, torch would keep every voxel's neighbours, and scatter their gradients."""
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, neighbours: Tensor, weight: Tensor) -> Tensor:
+        matrix = weight.flatten(0, 1)
+        features = features.to((matrix[:1] @ matrix[:1].T).dtype)  # the precision in which products are taken now
+        context.save_for_backward(features, neighbours, weight)
+        return gathered(features, neighbours) @ matrix
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor]:
+        features, neighbours, weight = context.saved_tensors
+        near, reversed_weight = gathered(gradient, neighbours), weight.flip(0).transpose(1, 2).to(gradient.dtype)
+        by_weight = (near.T @ features).view(reversed_weight.shape).transpose(1, 2).flip(0)
+        return near @ reversed_weight.flatten(0, 1), None, by_weight
+
+
+@on_gpu(_ConvolutionInTorch.apply)
 def convolved(features: Tensor, neighbours: Tensor, weight: Tensor) -> Tensor:
     """Of (voxels, inputs) by (taps, inputs, outputs). `neighbours` is (voxels, taps); reversed taps are opposite."""
     return _Convolution.apply(features.float(), neighbours, weight)

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from doseconfidence.numerics.compute import beside, in_blocks
 from doseconfidence.numerics.learning.devices import on_gpu, sent
+from doseconfidence.registration.kernels.features import WEIGHT
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.warp import resample
 from doseconfidence.registration.network.model import QueryPhi, read_network
@@ -93,16 +94,16 @@ def flows_between(
     siren, device = Siren(*(each.cpu().numpy() for each in network.decoder.as_siren().layers)), fixed.device
     work, done = sum(level.grid.voxel_count * count for level, count in passes), 0
     for level, count in passes:
-        own, other = beside(
-            partial(network.encoder, fixed.own_features(level.grid)),
-            partial(moving.image, level.with_margin, affine, anatomy_only=True),
-        )
+        own, other = beside(partial(fixed.own_features, level.grid), partial(moving.image, level.with_margin, affine))
         knots = level.blocks.window(-RIM_KNOTS, tuple(size + 2 * RIM_KNOTS for size in level.blocks.shape))
-        for _ in range(count):
+        for number in range(count):
             progress(done / work, f"Running the network at {level.spacing_mm:.1f} mm")
             displacement = level.spline_at_voxels()(displacement_on(level.knots, flows, device))
-            warped = features_of(*resample(displacement, torch.ones(level.grid.shape, device=device), other))
-            coefficients = network(own, network.encoder(warped), level.grid.shape).coefficients.cpu().numpy()
+            intensity, in_view = resample(displacement, torch.ones(level.grid.shape, device=device), other)
+            if not number:
+                encoded = network.encoder(own, weight := own[..., WEIGHT] * in_view)
+            warped = network.encoder(features_of(intensity, weight), weight)
+            coefficients = network(encoded, warped, level.grid.shape, True).coefficients.cpu().numpy()
             flows.insert(0, Flow(siren, np.pad(coefficients, [(RIM_KNOTS, RIM_KNOTS)] * 3 + [(0, 0)], "edge"), knots))
             done += level.grid.voxel_count
     return flows

@@ -27,8 +27,7 @@ _COST_SHARPNESS = 4.0
 _COST_ORDER = np.arange(NEIGHBOURS).reshape(9, 3).T.ravel().tolist()
 _HINTS = _WIDTHS[1]
 """What a matcher hands on. The last one's stand for the fixed image's features at its stride."""
-_SEEN_WIDTHS = [_WIDTHS[0], _HINTS, NEIGHBOURS, _WIDTHS[2], *_WIDTHS[:3], 3]
-CONDITIONING = sum(_SEEN_WIDTHS)
+CONDITIONING = sum([_WIDTHS[0], _HINTS, NEIGHBOURS, _WIDTHS[2], *_WIDTHS[:3], 3])
 _LATENT_WIDTHS = (12, 64)
 """The first is the one that is trained. Version 1 of the format has the second."""
 
@@ -58,15 +57,20 @@ class _Encoder(nn.Module):
         halvings = [nn.Sequential(nn.Conv3d(a, b, 2, 2), Residual(b)) for a, b in itertools.pairwise(_WIDTHS)]
         self.stages = nn.ModuleList([nn.Conv3d(CHANNELS, _WIDTHS[0], 1, bias=False), *halvings])
 
-    def forward(self, features: Tensor) -> list[Field]:
-        """The first stage is linear, so it joins the next, and its own features are kept only as means of eight."""
+    def forward(self, features: Tensor, weight: Tensor) -> list[Field]:
+        """Both images get the same `weight`, or the end of one's field of view would be matched to the other's skin.
+
+        The first stage is linear, so it joins the next, and its own features are kept only as means of eight.
+        """
         scale, centre = scaling = np.zeros((2, CHANNELS))
         scale[:DESCRIPTORS], scale[INTENSITY], scale[WEIGHT], centre[:DESCRIPTORS] = 3, 10, 1, 0.5
         (factors, offsets), (first, *stages) = sent(scaling, features.device), self.stages
         entry, blocks = first.get_parameter("weight").flatten(1) * factors, _in_blocks(features)
         shape = *(size + -size % (STRIDES[-1] // 2) for size in blocks.shape[:3]), *blocks.shape[3:]
         padded = empty(*shape).zero_() if features.is_cpu else features.new_zeros(shape)
-        torch.sub(blocks, offsets, out=padded[tuple(map(slice, blocks.shape))]).mul_(blocks[..., WEIGHT, None])
+        seen = torch.sub(blocks, offsets, out=padded[tuple(map(slice, blocks.shape))])
+        seen[..., WEIGHT] = _in_blocks(weight[..., None])[..., 0]
+        seen.mul_(_in_blocks(weight[..., None]))
         values = padded.flatten(3)
         pyramid = [Field(functional.linear(values, entry.repeat(1, 8) / 8), 2)]
         for stride, stage in zip(STRIDES[1:], stages, strict=True):
@@ -95,13 +99,16 @@ class _Matcher(nn.Module):
         blocks = (Residual(hidden) for _ in range(_MATCHER_BLOCKS[stride]))
         self.body = nn.ModuleList([nn.Conv3d(2 * width + NEIGHBOURS + _HINTS, hidden, 1), *blocks])
         self.head, self.hints = zeroed(nn.Linear(hidden, 3)), nn.Linear(hidden, _HINTS)
+        self.stiff_bias = nn.Parameter(torch.zeros(hidden))
 
-    def forward(self, fixed: Field, moving: Field, velocity: Field, hints: Field) -> tuple[Field, Field, Tensor]:
+    def forward(
+        self, fixed: Field, moving: Field, velocity: Field, hints: Field, is_stiff: bool
+    ) -> tuple[Field, Field, Tensor]:
         """The better velocity, hints for the next level, and the costs."""
         centres, stride, (entry, *blocks) = fixed.centres(), fixed.stride, self.body
         warped = moving.at(centres + velocity.flow_from(centres))
         costs = _cost_volume(fixed.values, warped)
-        hidden = _joined(entry, [fixed.values, warped, costs, hints.at(centres)])
+        hidden = _joined(entry, [fixed.values, warped, costs, hints.at(centres)]).add_(is_stiff * self.stiff_bias)
         for each in blocks:
             hidden = each(hidden, convolved)
         improved = velocity.at(centres) + _HEAD_BOUND * stride * torch.tanh(self.head(hidden).float() / _HEAD_BOUND)
@@ -143,12 +150,14 @@ class QueryPhi(nn.Module):
         self.encoder, self.decoder = _Encoder(), _Decoder(latent_width)
         self.matchers = nn.ModuleList(_Matcher(*each) for each in zip(STRIDES[:0:-1], _WIDTHS[:0:-1], strict=True))
 
-    def forward(self, fixed: list[Field], moving: list[Field], shape: tuple[int, ...]) -> QueryPhiOutput:
-        """Of two encoded images of that shape."""
+    def forward(
+        self, fixed: list[Field], moving: list[Field], shape: tuple[int, ...], is_stiff: bool
+    ) -> QueryPhiOutput:
+        """Of two encoded images of that shape. A stiff pass moves tissue as one patient's moves between two scans."""
         velocity, hints = (Field(fixed[0].values.new_zeros(1, 1, 1, width), 1) for width in (3, _HINTS))
         stages = []
         for matcher, own, other in zip(self.matchers, fixed[:0:-1], moving[:0:-1], strict=True):
-            velocity, hints, costs = matcher(own, other, velocity, hints)
+            velocity, hints, costs = matcher(own, other, velocity, hints, is_stiff)
             stages.append(velocity)
         centres, coarse = velocity.centres(), velocity.values
         mapped = centres + velocity.flow_from(centres)
@@ -161,5 +170,7 @@ class QueryPhi(nn.Module):
 def read_network(path: Path) -> QueryPhi:
     tensors, _ = read_tensors(path, KIND)
     widths = [each for each in _LATENT_WIDTHS if tensors.get("decoder.film.0.bias", torch.empty(0)).shape == (each,)]
-    fill(network := QueryPhi(*widths), tensors, path)
+    network = QueryPhi(*widths)
+    unlearnt = {name: each for name, each in network.state_dict().items() if name.endswith("stiff_bias")}
+    fill(network, unlearnt | tensors, path)  # version 1 of the format has one stiffness
     return network
