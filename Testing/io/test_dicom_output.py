@@ -14,6 +14,7 @@ from synthetic_dicom import (
     OTHER_FRAME,
     ramp_gy,
     uid_of,
+    write_frames,
     write_rigid_reg,
     write_rtdose,
     write_rtplan,
@@ -113,6 +114,18 @@ def test_contours_give_their_mask_back(reader):
     line = "plastimatch convert --input out.dcm --fixed ct.nrrd --output-prefix masks --prefix-format nrrd"
     subprocess.run(line.split(), check=True, capture_output=True)
     assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage("masks/zAvoid.nrrd")) > 0, mask)
+
+
+def test_contours_on_an_enhanced_ct_name_their_frames():
+    frames = np.zeros((4, 30, 36), "<i2")
+    write_frames("e", pydicom.uid.EnhancedCTImageStorage, "CT", frames, (6, -3, 0, 3), lambda _: {})
+    ct, mask = io.read_volume("e"), np.pad(np.ones((2, 10, 10), bool), [(2, 0), (10, 10), (13, 13)])
+    write_ours(Path("out.dcm"), {Structure("z", mask, ct.grid): "CONTROL"}, Archive().find_image(Path("e"), ""), "set")
+    contours = pydicom.dcmread("out.dcm").ROIContourSequence[0].ContourSequence
+    assert {each.ContourImageSequence[0].ReferencedFrameNumber: each.ContourData[2] for each in contours} == {
+        1: 6,
+        4: 3,
+    }
 
 
 @needs("dciodvfy")

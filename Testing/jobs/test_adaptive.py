@@ -112,9 +112,10 @@ def test_a_table_that_could_be_misread_is_refused(text, cause):
         read_fractions("f.csv")
 
 
-def test_a_folder_is_taken_in_the_order_of_its_numbers():
+def test_a_folder_is_taken_in_the_order_of_its_numbers_without_our_results():
     for name in ("day10", "day9", "Day1"):
         Path("all", name).mkdir(parents=True)
+    dc.evaluate(PLAN, [ORGAN], constraints=[MEAN]).save("all/results")
     assert [each.image.name for each in read_fractions("all")] == ["Day1", "day9", "day10"]
 
 
@@ -162,6 +163,14 @@ def test_a_recalculated_dose_of_one_fraction_or_of_all_is_taken_on_its_image(pro
     assert course(1.02).records()[0]["projected"] == pytest.approx(1.02 * 50.6, abs=0.02)
     with pytest.raises(InputError, match="neither one fraction"):
         course(0.4)
+
+
+@pytest.mark.slow
+def test_a_recalculated_dose_without_a_frame_is_on_its_image_even_if_that_has_one():
+    image = Volume(TEXTURE.values, replace(moved(6).grid, frame=OTHER_FRAME))
+    day = {"image": image, "couch": (0, 0, -9), "dose": Dose(PLAN.gy, GRID)}
+    found = dc.adaptive([day], PLAN, TEXTURE, [ORGAN], [MEAN], preset="fast")
+    assert found.records()[0]["projected"] == pytest.approx(50.6, abs=0.02)
 
 
 @pytest.mark.slow

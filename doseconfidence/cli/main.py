@@ -48,8 +48,8 @@ def _run_command(given: dict[str, Any], progress: Progress) -> None:
     if not folder and (identify or given.keys() & job_type.only_for_report):
         flags = ", ".join(map(flag_of, job_type.only_for_report))
         raise InputError(f"{flags} and --identify are for the report, which needs -o DIR")
-    if "earlier" in job_type.__dataclass_fields__:
-        given.setdefault("earlier", folder)
+    if job_type.takes_output_as:
+        given.setdefault(job_type.takes_output_as, folder)
     job, is_first = job_type(**given), os.environ.get("RANK", "0") == "0"  # torchrun starts several
     if folder:
         from doseconfidence.io.folder import scratch_for

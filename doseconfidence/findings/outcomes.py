@@ -70,6 +70,9 @@ class Conclusion:
     remarks: str = ""
     """What the headline rests on, and what a reader of it must not miss."""
 
+    def __str__(self) -> str:
+        return f"{self.headline}. {self.remarks}".strip()
+
 
 def probability_text(probability: float | None) -> str:
     """Neither end is claimed: a finite number of draws cannot show it."""

@@ -49,12 +49,14 @@ def _fractions(text: str) -> int:
     return int(count)
 
 
+def require_known(cells: dict[str, str], columns: tuple[str, ...]) -> None:
+    """A misspelt "weight" must not count as none."""
+    if unknown := [label for label, cell in cells.items() if cell and label not in (*columns, *REMARK_COLUMNS)]:
+        raise InputError(f"the column '{unknown[0]}' is none of {', '.join(columns)} or note")
+
+
 def _course(row: str, cells: dict[str, str]) -> CourseRow:
-    # A misspelt "weight" must not count as none.
-    if unknown := [
-        label for label, cell in cells.items() if cell and label not in (*COURSE_COLUMNS, "image", *REMARK_COLUMNS)
-    ]:
-        raise InputError(f"the column '{unknown[0]}' is none of {', '.join(COURSE_COLUMNS)} or note")
+    require_known(cells, (*COURSE_COLUMNS, "image"))
     dose, transform, radius, weight, fractions, structures = (
         as_typed(cells.get(label, "")) for label in COURSE_COLUMNS
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from doseconfidence.errors import InputError
 from doseconfidence.io.files import FileName
+from doseconfidence.io.images import image_suffix
 from doseconfidence.runtime.folders import scratch_folder
 
 REPORT_NAME = "report.json"
@@ -77,6 +78,16 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
     with scratch_for(name, job) as scratch:
         yield scratch
         _commit(scratch, name, job, inputs)
+
+
+def scans_in(folder: Path, pattern: str = "*") -> list[Path]:
+    """Volumes, and folders, which may hold DICOM. Those that hold our results are none."""
+    if not folder.is_dir() or Path(pattern).is_absolute():
+        raise InputError(f"{folder}: there is no such folder to look for '{pattern}' in")
+    found = [
+        each for each in folder.glob(pattern) if image_suffix(each) or (each.is_dir() and not earlier_run(each)[0])
+    ]
+    return sorted(each for each in found if not each.name.startswith("."))
 
 
 def earlier_run(folder: Path) -> tuple[str | None, set[Path]]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from doseconfidence.errors import InputError, concerning
-from doseconfidence.io.courses import REMARK_COLUMNS
+from doseconfidence.io.courses import require_known
 from doseconfidence.io.files import FileName, reading
-from doseconfidence.io.images import image_suffix
+from doseconfidence.io.folder import scans_in
 from doseconfidence.io.sheets import labels_of, read_rows, records
 from doseconfidence.io.tables import as_typed
 from doseconfidence.settings.limits import FRACTION_COLUMNS
@@ -42,10 +42,7 @@ def _in_folder(folder: Path) -> list[FractionRow]:
     def by_numbers(path: Path) -> list[tuple[int, str]]:
         return [(int(each), "") if each.isdigit() else (-1, each) for each in re.findall(r"\d+|\D+", path.name.lower())]
 
-    found = (
-        each for each in folder.iterdir() if (each.is_dir() or image_suffix(each)) and not each.name.startswith(".")
-    )
-    return [FractionRow(each) for each in sorted(found, key=by_numbers)]
+    return [FractionRow(each) for each in sorted(scans_in(folder), key=by_numbers)]
 
 
 def _in_table(table: Path) -> list[FractionRow]:
@@ -53,9 +50,7 @@ def _in_table(table: Path) -> list[FractionRow]:
     found: list[FractionRow] = []
     for row, cells in records(rows, FRACTION_COLUMNS[:1], "fractions", optional=FRACTION_COLUMNS):
         with concerning(row):
-            known = (*FRACTION_COLUMNS, *REMARK_COLUMNS, "fraction")
-            if unknown := [label for label, cell in cells.items() if cell and label not in known]:
-                raise InputError(f"the column '{unknown[0]}' is none of {', '.join(FRACTION_COLUMNS)} or note")
+            require_known(cells, (*FRACTION_COLUMNS, "fraction"))
             if (stated := cells.get("fraction")) and number_in(stated, "fraction") != len(found) + 1:
                 raise InputError(
                     f"it is fraction {len(found) + 1}, not {stated}; repeat an image for a day without one"

@@ -13,7 +13,7 @@ from doseconfidence.errors import InputError, concerning
 from doseconfidence.jobs.inputs import DoseInput, FileName, ImageInput, Input, Kind, Plan, StructuresInput
 from doseconfidence.jobs.job import Job, as_function
 from doseconfidence.runtime.progress import Progress, span
-from doseconfidence.settings import DvhSettings, PropagationSettings, RegistrationSettings
+from doseconfidence.settings import PropagationSettings, RegistrationSettings
 from doseconfidence.settings.methods import PRESET
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ class AdaptiveJob(Job["AdaptiveResult"], PropagationSettings):
 
     command = "adaptive"
     omitted = ("thresholds_gy", "quantiles", "extremes", "confined", "landmark_share")
+    takes_output_as = "earlier"
 
     images: Annotated[
         "FileName | Sequence[Mapping[str, object]]", Input(Kind.FRACTIONS, "the fractions so far", is_positional=True)
@@ -77,10 +78,6 @@ class AdaptiveJob(Job["AdaptiveResult"], PropagationSettings):
     @property
     def needs_torch(self) -> bool:
         return True
-
-    @property
-    def checks_patient(self) -> bool:
-        return not self.same_patient
 
     def _rows(self, read: "Inputs") -> list["FractionRow"]:
         from doseconfidence.io.fractions import FractionRow, read_fractions
@@ -196,9 +193,9 @@ class AdaptiveJob(Job["AdaptiveResult"], PropagationSettings):
         transform: Transform = in_room
         dose, weight = plan, 1 / (plan.metadata.fractions or 1)
         if row.dose is not None:
-            dose = read.dose(row.dose, f"dose of {role}", stated=DvhSettings(), frame=frames[1])
+            dose = read.dose(row.dose, f"dose of {role}", frame=frames[1])
             weight = _weight_of(dose, plan)
-            transform = in_room if dose.grid.frame == frames[0] != frames[1] else deformation
+            transform = in_room if frames[0] and dose.grid.frame == frames[0] != frames[1] else deformation
         drawn = [each.moved(couch.matrix) for each in drawn] if transform is in_room else drawn
         day = Day(str(row.date or ""), setup_mm, row.dose is not None, name)
         return Course(dose, found.certainty, transform, drawn, weight=weight), day

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar
 from doseconfidence.errors import InputError
 from doseconfidence.jobs.inputs import REQUIRED, Input
 from doseconfidence.runtime.progress import Progress, silent
-from doseconfidence.settings import Option, Settings
+from doseconfidence.settings import Option, PropagationSettings, Settings
 from doseconfidence.settings.option import declared
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class Job(Settings, ABC, Generic[Outcome]):
     only_for_report: ClassVar[tuple[str, ...]] = ()
     """If there are any, its command needs no output folder without them."""
     default_folder: ClassVar[str | None] = None
+    takes_output_as: ClassVar[str] = ""
+    """An input for which its command's output folder is the default."""
 
     progress: Progress | None = field(default=None, kw_only=True, repr=False)
 
@@ -64,7 +66,7 @@ class Job(Settings, ABC, Generic[Outcome]):
     @property
     def checks_patient(self) -> bool:
         """Whether inputs that name different patients are refused."""
-        return False
+        return isinstance(self, PropagationSettings) and not self.same_patient
 
     def settings(self, part: type[Part]) -> Part:
         """Its options for one method."""

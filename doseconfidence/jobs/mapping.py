@@ -52,10 +52,6 @@ class DistributionJob(Job["PropagationResult"], PropagationSettings):
     def dicom_roles(self) -> tuple[str, ...]:
         return ("reference",)
 
-    @property
-    def checks_patient(self) -> bool:
-        return not self.same_patient
-
     def result(self, found: "Propagation", reference: "Volume | None") -> "PropagationResult":
         from doseconfidence.results.propagation import PropagationResult
 

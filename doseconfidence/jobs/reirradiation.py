@@ -91,10 +91,6 @@ class ReirradiationJob(Job["ConsultResult"], ConsultSettings):
     def dicom_roles(self) -> tuple[str, ...]:
         return ("reference",)
 
-    @property
-    def checks_patient(self) -> bool:
-        return not self.same_patient
-
     def _require_whole(self, dose: "Dose", remedy: str) -> None:
         """Part of a course would pass for a low dose."""
         from doseconfidence.dvh.completeness import proportion_of_course

@@ -13,7 +13,7 @@ from doseconfidence.jobs.inputs import (
     Kind,
 )
 from doseconfidence.jobs.job import as_function
-from doseconfidence.jobs.training import TrainingJob, entries_in
+from doseconfidence.jobs.training import TrainingJob
 from doseconfidence.runtime.progress import Progress
 from doseconfidence.settings import Option, PredictionSettings, TrainingSettings
 from doseconfidence.settings.methods import PRESCRIPTION
@@ -30,7 +30,9 @@ _LEAST_PROPORTION_WITH_OAR = 0.25
 
 
 def _named_file(patient: Path, stem: str) -> Path | None:
-    return next((each for each in entries_in(patient) if each.name.lower().partition(".")[0] == stem), None)
+    from doseconfidence.io.folder import scans_in
+
+    return next((each for each in scans_in(patient) if each.name.lower().partition(".")[0] == stem), None)
 
 
 def _structures_of(patient: Path, read: "Inputs") -> list["Structure"]:
@@ -95,8 +97,9 @@ class TrainDoseJob(TrainingJob):
         from doseconfidence.impact.prediction import training
         from doseconfidence.impact.prediction.job import WEIGHTS_FILE
         from doseconfidence.impact.prediction.network import read_network
+        from doseconfidence.io.folder import scans_in
 
-        if not (patients := list(filter(Path.is_dir, self.without_output(entries_in(Path(self.folder)))))):
+        if not (patients := list(filter(Path.is_dir, self.without_output(scans_in(Path(self.folder)))))):
             raise InputError(f"{self.folder}: it holds no folders of patients")
         if (start := self.start_file(WEIGHTS_FILE)) and self.oars:
             raise InputError("a network that is fine-tuned keeps its OARs; leave out --organ or --from")

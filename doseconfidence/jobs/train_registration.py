@@ -13,7 +13,7 @@ from doseconfidence.jobs.inputs import (
     Kind,
 )
 from doseconfidence.jobs.job import as_function
-from doseconfidence.jobs.training import TrainingJob, entries_in
+from doseconfidence.jobs.training import TrainingJob
 from doseconfidence.runtime.progress import Progress
 from doseconfidence.settings import Option, TrainingSettings
 from doseconfidence.settings.option import Names
@@ -37,6 +37,7 @@ class TrainRegistrationJob(TrainingJob):
 
     def train(self, progress: Progress) -> Path:
         from doseconfidence.io import read_volume
+        from doseconfidence.io.folder import scans_in
         from doseconfidence.registration.network import training
         from doseconfidence.registration.network.examples import Group
         from doseconfidence.registration.network.inference import WEIGHTS_FILE
@@ -48,7 +49,7 @@ class TrainRegistrationJob(TrainingJob):
 
         groups = []
         for folder in [self.folders] if isinstance(self.folders, str | os.PathLike) else self.folders:
-            found = [each for pattern in self.include for each in entries_in(Path(folder), pattern)]
+            found = [each for pattern in self.include for each in scans_in(Path(folder), pattern)]
             if not (paths := self.without_output(found)):
                 raise InputError(f"{folder}: it holds no scans")
             groups.append(Group.of(scans(paths)))

@@ -23,16 +23,6 @@ if TYPE_CHECKING:
 Output = Annotated[FileName, Input(Kind.FOLDER, "for the weights and the checkpoint; a run that is there is resumed")]
 
 
-def entries_in(folder: Path, pattern: str = "*") -> list[Path]:
-    """Volumes, and folders, which may hold DICOM."""
-    from doseconfidence.io.images import image_suffix
-
-    if not folder.is_dir() or Path(pattern).is_absolute():
-        raise InputError(f"{folder}: there is no such folder to look for '{pattern}' in")
-    found = [each for each in folder.glob(pattern) if each.is_dir() or image_suffix(each)]
-    return sorted(each for each in found if not each.name.startswith("."))
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingJob(Job["TrainingResult"], TrainingSettings):
     output: Output

@@ -30,6 +30,12 @@ def _limits_conclusion(outcomes: Sequence[str], cautions: Iterable[Finding], don
     return Conclusion(severity, counted(outcomes, "limit"), remarks)
 
 
+def timed_conclusion(when: str, outcomes: Sequence[str], severities: Iterable[Severity], remarks: str) -> Conclusion:
+    """Of limits at a point of a treatment, such as "With the new plan"."""
+    severity, headline = worst_of([*map(severity_of, outcomes), *severities]), counted(outcomes, "limit")
+    return Conclusion(severity, f"{when}, {headline[0].lower()}{headline[1:]}", remarks)
+
+
 def evaluation_conclusion(result: Evaluation, remarks: str = "") -> Conclusion:
     outcomes = [str(found.status) for _, found in result.constraints]
     return _limits_conclusion(outcomes, result.cautions, "The DVHs are measured", remarks)

@@ -8,8 +8,9 @@ from pathlib import Path
 from doseconfidence import io
 from doseconfidence.dvh import sole_match
 from doseconfidence.findings import Code, Conclusion, Finding, Severity
-from doseconfidence.findings.outcomes import counted, outcome_of, probability_text, severity_of, value_text, worst_of
+from doseconfidence.findings.outcomes import outcome_of, probability_text, value_text
 from doseconfidence.io.tables import Cell
+from doseconfidence.report.conclusions import timed_conclusion
 from doseconfidence.report.document import Html, Report, assumptions, badge, banner, settings_table, table, tag
 from doseconfidence.report.tables import Table
 from doseconfidence.report.trend_chart import trend_chart
@@ -106,19 +107,17 @@ class AdaptiveResult(Result, CourseTrend):
 
     @property
     def conclusion(self) -> Conclusion:
-        outcomes, remarks = list(map(_outcome, self.trends)), ""
-        severities = [*map(severity_of, outcomes), *(each.severity for each in self.own_findings())]
+        severities, remarks = [each.severity for each in self.own_findings()], ""
         if self.replan:
             number, lost = self.replan
             remarks = f"A re-plan is worth discussing from fraction {number}, for {', '.join(map(str, lost))}."
             severities.append(Severity.WARNING)
-        headline = counted(outcomes, "limit")
         when = f"Projected after {len(self.days)} of {self.fractions} fractions"
-        return Conclusion(worst_of(severities), f"{when}, {headline[0].lower()}{headline[1:]}", remarks)
+        return timed_conclusion(when, list(map(_outcome, self.trends)), severities, remarks)
 
     @property
     def summary(self) -> str:
-        return f"{self.conclusion.headline}. {self.conclusion.remarks}".strip()
+        return str(self.conclusion)
 
     def table(self) -> Table:
         columns = [

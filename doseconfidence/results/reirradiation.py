@@ -9,7 +9,8 @@ import numpy as np
 
 from doseconfidence import io
 from doseconfidence.findings import Code, Conclusion, Finding, Severity
-from doseconfidence.findings.outcomes import counted, outcome_of, probability_text, severity_of, value_text, worst_of
+from doseconfidence.findings.outcomes import outcome_of, probability_text, value_text
+from doseconfidence.report.conclusions import timed_conclusion
 from doseconfidence.report.document import Html, Report, assumptions, badge, banner, settings_table, table, tag
 from doseconfidence.report.pictures import Framing, central_point_mm, grey, slices
 from doseconfidence.report.tables import Table
@@ -176,24 +177,19 @@ class ConsultResult(Result):
 
     @property
     def conclusion(self) -> Conclusion:
-        outcomes, known = (
-            list(map(_outcome, self.budgets)),
-            [each for each in self.budgets if each.remaining_gy is not None],
-        )
-        severities, remarks = [*map(severity_of, outcomes), *(each.severity for each in self.own_findings())], ""
-        if known:
+        severities, remarks = [each.severity for each in self.own_findings()], ""
+        if known := [each for each in self.budgets if each.remaining_gy is not None]:
             least = min(known, key=lambda each: each.remaining_physical_gy or 0)
             amount = f"{_at_most_text(least.remaining_physical_gy)} Gy in {self.settings.new_fractions} fractions"
             left = amount if least.remaining_physical_gy else "nothing"
             remarks = f"The earlier dose leaves the least for {least.limit.structure}: {left}."
             severities += [] if least.remaining_physical_gy else [Severity.WARNING]
         when = "With the new plan" if self.has_new_plan else "Before any new dose"
-        headline = counted(outcomes, "limit")
-        return Conclusion(worst_of(severities), f"{when}, {headline[0].lower()}{headline[1:]}", remarks)
+        return timed_conclusion(when, list(map(_outcome, self.budgets)), severities, remarks)
 
     @property
     def summary(self) -> str:
-        return f"{self.conclusion.headline}. {self.conclusion.remarks}".strip()
+        return str(self.conclusion)
 
     def table(self) -> Table:
         columns = [

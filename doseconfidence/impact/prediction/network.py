@@ -40,7 +40,7 @@ class Patient:
 
     @classmethod
     def stacked(cls, patients: Sequence["Patient"]) -> "Patient":
-        """One above another, too far apart for the network to see one from the next. A GPU then gets few, large tasks."""
+        """One above another, too far apart for the network to see one from the next. This keeps a GPU busy."""
         _, rows, columns = np.max([each.mask.shape for each in patients], 0).tolist()
         masks = []
         for each in (each.mask for each in patients):

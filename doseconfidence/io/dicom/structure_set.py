@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, uid
 
-from doseconfidence.errors import InputError
 from doseconfidence.io.dicom.catalogue import Entry
-from doseconfidence.io.dicom.datasets import numbers, parsing, read_header
+from doseconfidence.io.dicom.datasets import frames_in, numbers, parsing, read_header
 from doseconfidence.io.dicom.elements import decimals, item, new_object, reference_to, save
 from doseconfidence.io.dicom.stacks import axes_of
 from doseconfidence.io.provenance import content_sha256
@@ -20,12 +19,18 @@ _LONGEST_NAME_BYTES = 64
 
 
 def _plane_of(header: Dataset) -> Grid:
-    if "ImagePositionPatient" not in header:
-        raise InputError("contours can be written only on an image that has a file for each slice")
     spacing_mm = (*numbers(header, "PixelSpacing", 2)[::-1], 1)
     return Grid.of(
         (1, header.Rows, header.Columns), spacing_mm, numbers(header, "ImagePositionPatient"), axes_of(header)
     )
+
+
+def _slices_in(header: Dataset) -> dict[Grid, Dataset]:
+    """Each one's plane, and a reference to it."""
+    slices = {_plane_of(each): reference_to(header) for each in frames_in(header)}
+    for number, each in enumerate(slices.values() if len(slices) > 1 else (), 1):
+        each.ReferencedFrameNumber = number
+    return slices
 
 
 def _contours(structure: Structure, slices: Mapping[Grid, Dataset]) -> list[Dataset]:
@@ -54,8 +59,7 @@ def _as_name(text: str) -> str:
 def write_rtstruct(path: Path, types: Mapping[Structure, str], image: Entry, label: str) -> None:
     """`types` has each structure's RTROIInterpretedType."""
     with parsing():
-        headers = list(map(read_header, image.files))
-        slices = {_plane_of(each): reference_to(each) for each in headers}
+        slices = {plane: own for file in image.files for plane, own in _slices_in(read_header(file)).items()}
         content = f"{content_sha256(list(types.items()))} {image.series}"
         dataset = new_object(image, uid.RTStructureSetStorage, "RTSTRUCT", label, content)
     series = item(SeriesInstanceUID=image.header.SeriesInstanceUID, ContourImageSequence=list(slices.values()))

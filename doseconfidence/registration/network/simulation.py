@@ -32,7 +32,7 @@ class Simulator:
         return noise.movedim(0, 3)
 
     def anatomy(self, size: int) -> Tensor:
-        """Random organs, each with its own brightness and texture, and some with vessels or folds. As a `Group` has it."""
+        """Random organs, each with its own brightness and texture, and some with vessels or folds."""
         uniform = self._random.uniform
         organs = (self._smooth(size, uniform(4, 9), _ORGANS) + 0.3 * self._smooth(size, 2, _ORGANS)).argmax(3)
         vessels = self._smooth(size, uniform(2, 4), 2).square().sum(3) < 0.12
