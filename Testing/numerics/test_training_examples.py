@@ -97,7 +97,7 @@ def test_real_pairs_are_aligned_and_then_brought_closer_by_the_network(a_coarse_
         fixed = View(own, own.placement(random))
         moving = View(other, to_other @ np.linalg.inv(to_own) @ fixed.placement)
         pair = training._Pair(fixed, moving.deformed(Dvf(simulator.displacement(34, 0.6), 1)))
-        losses, registered = training._losses_at(network_in(None), pair, window, simulator, False, False)
+        losses, registered = training._losses_at(network_in(None), pair, window, simulator, False)
         assert len(losses) == len(registered.moving.dvfs) - 1 == 2
         for errors, view in ((before, pair.moving), (after, registered.moving)):
             errors.append(float((view.image_in(window)[0] - fixed.image_in(window)[0]).abs().mean()))

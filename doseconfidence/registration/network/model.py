@@ -153,7 +153,7 @@ class QueryPhi(nn.Module):
     def forward(
         self, fixed: list[Field], moving: list[Field], shape: tuple[int, ...], is_stiff: bool
     ) -> QueryPhiOutput:
-        """Of two encoded images of that shape. A stiff pass moves tissue as one patient's moves between two scans."""
+        """Of two encoded images of that shape. A stiff pass trusts fine detail less, as a cone beam's calls for."""
         velocity, hints = (Field(fixed[0].values.new_zeros(1, 1, 1, width), 1) for width in (3, _HINTS))
         stages = []
         for matcher, own, other in zip(self.matchers, fixed[:0:-1], moving[:0:-1], strict=True):

@@ -39,13 +39,11 @@ _STRIDE_PROPORTIONS = (0.4, 0.35, 0.25)
 _PASSES_PER_LEVEL = 2
 _CROP_VOXELS, _LEAST_CROP_VOXELS = 48, 32
 _MARGIN_VOXELS = 3
-_STIFFNESS, _SUPPLE_STIFFNESS = 3.0, 0.03
+_STIFFNESS, _SUPPLE_STIFFNESS = 3.0, 0.04
 """Of a pass on a real pair. Two people's anatomies differ in far finer detail than two scans of one do."""
-_STIFF_PROPORTIONS = {1: 0.15, 2: 0.4, 4: 0.7}
-"""Of a real pair's passes, by stride. Those of a simulated pair are all stiff."""
+_STIFF_PROPORTION = 0.25
+"""Of the pairs. These have a cone beam's faults too."""
 _SIMULATED_PAIRS = 2
-_CONE_BEAM_PROPORTION = 0.4
-"""Of the stiff passes."""
 _CORRESPONDENCE_WEIGHT = 0.5
 _STAGE_WEIGHT = 0.3
 _LOG_PRECISION_BOUND = 4.0
@@ -89,7 +87,7 @@ def _targets(
 
 
 def _losses_at(
-    network: QueryPhi, pair: _Pair, window: Window, simulator: Simulator, is_stiff: bool, is_cone_beam: bool
+    network: QueryPhi, pair: _Pair, window: Window, simulator: Simulator, is_stiff: bool
 ) -> tuple[list[Tensor], _Pair]:
     """Of each pass at one level, and the pair as they leave it.
 
@@ -102,7 +100,7 @@ def _losses_at(
 
     def encoded(intensity: Tensor, weight: Tensor) -> list[Field]:
         with full_precision(device):
-            faulty = features_of(simulator.scanned(intensity, is_cone_beam), weight)
+            faulty = features_of(simulator.scanned(intensity, is_cone_beam=is_stiff), weight)
         return network.encoder(faulty, weight)
 
     def clean(*image: Tensor) -> Tensor:
@@ -155,8 +153,8 @@ class _Examples:
                 stride = int(random.choice(STRIDES, p=_STRIDE_PROPORTIONS))
             view, window = View(pyramid, pyramid.placement(random)), _window(self._crop_voxels, stride, self._device)
             truth = Dvf(simulator.displacement(window.size + 2, random.uniform(0.1, 1) ** 1.5), stride)
-        pair, is_cone_beam = _Pair(view.deformed(truth), view, truth), random.uniform() < _CONE_BEAM_PROPORTION
-        return _losses_at(self._network, pair, window, simulator, True, is_cone_beam)[0][0]
+        pair, is_stiff = _Pair(view.deformed(truth), view, truth), random.uniform() < _STIFF_PROPORTION
+        return _losses_at(self._network, pair, window, simulator, is_stiff)[0][0]
 
     def _real_loss(self, number: int, simulator: Simulator, random: np.random.Generator) -> Tensor:
         """Of two scans that the network registers from coarse to fine. A pass counts by its crop's side."""
@@ -168,10 +166,9 @@ class _Examples:
         with full_precision(self._device):  # so that a few scans still give many pairs
             variation = Dvf(simulator.displacement(windows[0].size, random.uniform(0, 0.2)), windows[0].stride)
         pair, weighted = _Pair(fixed, moving.deformed(variation)), []
+        is_stiff = random.uniform() < _STIFF_PROPORTION
         for window in windows:
-            is_stiff = random.uniform() < _STIFF_PROPORTIONS[window.stride]
-            is_cone_beam = is_stiff and random.uniform() < _CONE_BEAM_PROPORTION
-            losses, pair = _losses_at(self._network, pair, window, simulator, is_stiff, is_cone_beam)
+            losses, pair = _losses_at(self._network, pair, window, simulator, is_stiff)
             weighted.append(torch.stack(losses).mean() * window.size)
         return torch.stack(weighted).sum() / sum(each.size for each in windows)
 
