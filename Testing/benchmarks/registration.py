@@ -21,7 +21,7 @@ from benchmarks.processes import ours, ours_with_peak_gb, peer
 from doseconfidence import io
 from doseconfidence.io.images import as_image
 from doseconfidence.phantom import pelvic_case
-from doseconfidence.registration import RegistrationSettings, discrete, refinement, register
+from doseconfidence.registration import RegistrationSettings, discrete, fit, register
 from doseconfidence.registration.presets import PRESETS
 from doseconfidence.space import Volume
 from tools import real_pairs
@@ -253,7 +253,7 @@ def compare(variants, counts):
 def ablation():
     patches = {
         "all": contextlib.nullcontext(),
-        "without the network": mock.patch.object(refinement, "NETWORK_PASSES", 0),
+        "without the network": mock.patch.object(fit, "flows_between", return_value=[]),
         "without the search": mock.patch.object(discrete, "fused", lambda _, __, descended, ___: descended),
     }
     variants = {name: (each, RegistrationSettings()) for name, each in patches.items()}

@@ -43,7 +43,7 @@ def _blurred(values: Array) -> Array:
     return ndimage.gaussian_filter(values, _BLUR_BLOCKS, mode="nearest", truncate=3, axes=(0, 1, 2))
 
 
-def evidence_of(refined: Refinement, found: Transform, result: Transform | None) -> Evidence:
+def evidence_of(refined: Refinement, found: Transform, of_network: Transform, result: Transform | None) -> Evidence:
     """The deformations are without their affine part. `result` is the one to report, if it is not `found`."""
     level, similarity = refined.searched.level, refined.searched.similarity
     device = similarity.fixed.device
@@ -54,6 +54,7 @@ def evidence_of(refined: Refinement, found: Transform, result: Transform | None)
     weights = torch.stack([similarity.fixed_weight, similarity.fixed_weight * warped[..., WEIGHT]], 3)
     anatomy, in_view = np.moveaxis(pooled(weights).cpu().numpy(), 3, 0)
     others = {name: level.spline_at_voxels(2)(each).cpu().numpy()[..., :3] for name, each in refined.opinions.items()}
+    others["network"] = _offsets_mm(of_network, level.blocks) @ to_voxels
     squares = {f"distance from the {name}": np.square(own - each).sum(3) for name, each in others.items()}
     squares["offset of the local matches"] = offset = matches.offset.square().sum(3).cpu().numpy()
     is_in_both = in_view >= in_view.max() / 4

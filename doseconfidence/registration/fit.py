@@ -13,7 +13,8 @@ from doseconfidence.registration.alignment import align, is_partly_at_rest, requ
 from doseconfidence.registration.evidence import Evidence, evidence_of
 from doseconfidence.registration.guidance import Counterparts, Start
 from doseconfidence.registration.guidance_loss import Guides, Surface
-from doseconfidence.registration.network.inference import dvf_of, flows_between, network_in
+from doseconfidence.registration.kernels.exponential import velocity_for
+from doseconfidence.registration.network.inference import displacement_on, dvf_of, flows_between, network_in
 from doseconfidence.registration.network.model import QueryPhi
 from doseconfidence.registration.presets import PRESETS, for_levels
 from doseconfidence.registration.pyramid import Level, levels_for
@@ -24,6 +25,7 @@ from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import (
     IDENTITY,
     Affine,
+    Composite,
     Deformation,
     DisplacementField,
     SirenDeformation,
@@ -93,20 +95,25 @@ def _fit_on(
     levels = levels_for(fixed, preset.working_voxels)
     affine = _alignment(fixed, moving, levels, settings, start, span(progress, 0, 0.05 if preset.passes else 0.15))
 
-    result: Deformation | None = None
-    ends = (0.05, 0.6, 0.7) if preset.passes else (0.15, 0.15, 0.95)
-    if preset.passes:
-        counts = list(zip(levels, for_levels(preset.passes, levels), strict=True))
-        flows = flows_between(fixed, moving, affine, counts, network, span(progress, *ends[:2]))
-        result = SirenDeformation(affine, domain, tuple(flows))
-    elif settings.is_rigid:
-        result = deformation_of(torch.zeros(*levels[0].knots.shape, 4), levels[0], affine, domain, 0)
-    if result:  # the refinement then only shows how far off it may be
+    passes = list(zip(levels, for_levels(preset.passes, levels), strict=True)) if preset.passes else [(levels[0], 1)]
+    ends = (0.05, 0.6, 0.7) if preset.passes else (0.15, 0.2, 0.95)
+    flows = flows_between(fixed, moving, affine, passes, network, span(progress, *ends[:2]))
+    first = flows[-passes[0][1] :]
+    if settings.is_rigid or preset.passes:  # the refinement then only shows how far off the result may be
         levels = levels[: levels.index(preset.searched_level(levels)) + 1]
-    refined = refine(fixed, moving, affine, levels, network, preset, guides, span(progress, *ends[1:]))
+    estimate = velocity_for(displacement_on(levels[0].knots, first, device))
+    refined = refine(fixed, moving, affine, levels, estimate, preset, guides, span(progress, *ends[1:]))
     progress(ends[2], "Estimating the error")
     found = deformation_of(refined.velocity, levels[-1], affine, domain, SQUARINGS)
-    evidence, result = evidence_of(refined, found.deformable, result.deformable if result else None), result or found
+
+    result: Deformation = found
+    if preset.passes:
+        result = SirenDeformation(affine, domain, tuple(flows))
+    elif settings.is_rigid:
+        result = deformation_of(torch.zeros_like(estimate), levels[0], affine, domain, 0)
+    evidence = evidence_of(
+        refined, found.deformable, Composite(tuple(first)), None if result is found else result.deformable
+    )
     if isinstance(result, SirenDeformation):
         return result, dvf_of(result, device, span(progress, ends[2], 1)), evidence
     return result, result.as_field(domain), evidence

@@ -16,8 +16,6 @@ from doseconfidence.registration.kernels.exponential import exponential, velocit
 from doseconfidence.registration.kernels.regularity import laplacian_and_weight
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.loss import PairLoss
-from doseconfidence.registration.network.inference import Passes
-from doseconfidence.registration.network.model import QueryPhi
 from doseconfidence.registration.presets import Preset, for_levels
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan
@@ -26,7 +24,6 @@ from doseconfidence.runtime.progress import Progress, silent, span
 from doseconfidence.space import Affine, Grid, SplineDeformation
 
 CORRESPONDENCE_WEIGHT = 1.0
-NETWORK_PASSES = 2
 STEP_KNOTS = 0.45
 USUAL_BENDING = 0.14
 """The Laplacian of the velocity, in knot units, that a fifth of the anatomy stays under in one patient's scans."""
@@ -72,7 +69,7 @@ class Stage:
     def searched(self, steps: int) -> tuple[torch.Tensor, torch.Tensor]:
         """The displacement that the discrete search finds, and the velocity that a descent makes of it."""
         matches = discrete.searched(self.similarity)
-        return matches, self.descended(velocity_for(matches, matches), steps, silent)
+        return matches, self.descended(velocity_for(matches), steps, silent)
 
     def stiffness_after(self, velocity: torch.Tensor) -> float:
         """Two people's anatomies differ in fine detail everywhere. One patient's scans bend only in places."""
@@ -108,12 +105,12 @@ def refine(
     moving: Scan,
     affine: Affine,
     levels: list[Level],
-    network: QueryPhi,
+    velocity: torch.Tensor,
     preset: Preset,
     guides: Guides | None,
     progress: Progress,
 ) -> Refinement:
-    velocity = torch.zeros(*levels[0].knots.shape, 4, device=fixed.device)
+    """Improve `velocity`, which is on the first level's knots."""
     steps, stiffness, searched = for_levels(preset.iterations, levels), 1.0, preset.searched_level(levels)
     work = [
         (count + 1) * each.grid.voxel_count * (1 + (each is searched))
@@ -133,10 +130,6 @@ def refine(
             count = steps[number] * (_SUPPLE_STEPS if stiffness < _SUPPLE_BELOW else 1)
             velocity = stage.descended(velocity, count, own, stiffness, not is_fine)
             continue
-        passes = Passes(network, level, similarity.fixed, moving.image(level.with_margin, affine), not is_alike)
-        for _ in range(NETWORK_PASSES):
-            velocity = passes.improved(velocity)
-        opinions = {"network": exponential(velocity, 4)}
         fewer = round(_SEARCHED_STEPS * steps[number])
         descended, of_search = beside(
             partial(stage.descended, velocity, steps[number], span(own, 0, 0.9), follows_matches=True),
@@ -146,6 +139,6 @@ def refine(
         velocity = discrete.fused(similarity, level, descended, found)
         if level is levels[-1]:  # no finer level smooths the seams
             velocity = stage.descended(velocity, fewer, span(own, 0.9, 1), stiffness)
-        opinions |= {"descent": exponential(descended, 4), "refined search": exponential(found, 4), "search": matches}
+        opinions = {"descent": exponential(descended, 4), "refined search": exponential(found, 4), "search": matches}
         searched_stage = stage
     return Refinement(velocity, searched_stage, opinions)

@@ -113,9 +113,9 @@ def exponential(velocity: torch.Tensor, squarings: int) -> torch.Tensor:
     return displacement
 
 
-def velocity_for(displacement: torch.Tensor, guess: torch.Tensor) -> torch.Tensor:
+def velocity_for(displacement: torch.Tensor) -> torch.Tensor:
     """One whose exponential comes near it."""
-    velocity, smooth = guess, Separable.convolution(displacement.shape[:3], (0.25, 0.5, 0.25))
+    velocity, smooth = displacement, Separable.convolution(displacement.shape[:3], (0.25, 0.5, 0.25))
     for _ in range(4):
         velocity = velocity + 0.7 * smooth(displacement - exponential(velocity, 4))
     return velocity

@@ -11,12 +11,9 @@ from torch.nn import functional
 
 from doseconfidence.numerics.compute import beside, in_blocks
 from doseconfidence.numerics.learning.devices import on_gpu, sent
-from doseconfidence.registration.kernels.exponential import exponential, velocity_for
 from doseconfidence.registration.kernels.features import WEIGHT
-from doseconfidence.registration.kernels.portable import indices_of, sampled
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.warp import resample
-from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.model import QueryPhi, read_network
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan, features_of
@@ -82,54 +79,33 @@ def dvf_of(deformation: SirenDeformation, device: torch.device, progress: Progre
     return DisplacementField(offsets_mm, grid)
 
 
-class Passes:
-    """The network at one level of a pair. Each pass sees the moving scan as it has been deformed so far."""
-
-    def __init__(self, network: QueryPhi, level: Level, fixed: Tensor, moving: Tensor, is_stiff: bool) -> None:
-        """Of the fixed scan's features, and the moving one's image with its margin."""
-        self._network, self._level, self._fixed, self._moving = network, level, fixed, moving
-        self._is_stiff = is_stiff
-        self._siren = Siren(*(each.cpu().numpy() for each in network.decoder.as_siren().layers))
-        self._knots = level.blocks.window(-RIM_KNOTS, tuple(size + 2 * RIM_KNOTS for size in level.blocks.shape))
-        self._shared: tuple[Tensor, list[Field]] | None = None
-
-    def flow_before(self, displacement: Tensor) -> Flow:
-        """What should move a point before `displacement` does, which is on the level's knots."""
-        level, encoder = self._level, self._network.encoder
-        everywhere = torch.ones(level.grid.shape, device=displacement.device)
-        intensity, in_view = resample(level.spline_at_voxels()(displacement), everywhere, self._moving)
-        if not self._shared:
-            self._shared = (weight := self._fixed[..., WEIGHT] * in_view), encoder(self._fixed, weight)
-        weight, fixed = self._shared
-        moving = encoder(features_of(intensity, weight), weight)
-        output = self._network(fixed, moving, level.grid.shape, self._is_stiff)
-        coefficients = np.pad(output.coefficients.cpu().numpy(), [(RIM_KNOTS, RIM_KNOTS)] * 3 + [(0, 0)], "edge")
-        return Flow(self._siren, coefficients, self._knots)
-
-    def improved(self, velocity: Tensor) -> Tensor:
-        """A spline's velocity, after one pass."""
-        displacement = exponential(velocity, 5)
-        step = displacement_on(self._level.knots, [self.flow_before(displacement)], velocity.device)
-        return velocity_for(step + sampled(displacement, indices_of(step) + step[..., :3]), velocity + step)
-
-
 def flows_between(
     fixed: Scan,
     moving: Scan,
     affine: Affine,
-    counts: Sequence[tuple[Level, int]],
+    passes: Sequence[tuple[Level, int]],
     network: QueryPhi,
     progress: Progress,
 ) -> list[Flow]:
-    """So many at each level, in the order in which they move a point: the finest first."""
+    """One for each pass at each level, in the order in which they move a point: the finest first.
+
+    Each pass sees the moving scan as the earlier ones have deformed it. Unlike contrast makes all of them stiff.
+    """
     flows: list[Flow] = []
-    is_stiff = not Similarity.of(fixed, moving, affine, counts[0][0]).shows_like_contrast()
-    work, done = sum(level.grid.voxel_count * count for level, count in counts), 0
-    for level, count in counts:
-        images = beside(partial(fixed.own_features, level.grid), partial(moving.image, level.with_margin, affine))
-        passes = Passes(network, level, *images, is_stiff)
-        for _ in range(count):
+    siren, device = Siren(*(each.cpu().numpy() for each in network.decoder.as_siren().layers)), fixed.device
+    is_stiff = not Similarity.of(fixed, moving, affine, passes[0][0]).shows_like_contrast()
+    work, done = sum(level.grid.voxel_count * count for level, count in passes), 0
+    for level, count in passes:
+        own, other = beside(partial(fixed.own_features, level.grid), partial(moving.image, level.with_margin, affine))
+        knots = level.blocks.window(-RIM_KNOTS, tuple(size + 2 * RIM_KNOTS for size in level.blocks.shape))
+        for number in range(count):
             progress(done / work, f"Running the network at {level.spacing_mm:.1f} mm")
-            flows.insert(0, passes.flow_before(displacement_on(level.knots, flows, fixed.device)))
+            displacement = level.spline_at_voxels()(displacement_on(level.knots, flows, device))
+            intensity, in_view = resample(displacement, torch.ones(level.grid.shape, device=device), other)
+            if not number:
+                encoded = network.encoder(own, weight := own[..., WEIGHT] * in_view)
+            warped = network.encoder(features_of(intensity, weight), weight)
+            coefficients = network(encoded, warped, level.grid.shape, is_stiff).coefficients.cpu().numpy()
+            flows.insert(0, Flow(siren, np.pad(coefficients, [(RIM_KNOTS, RIM_KNOTS)] * 3 + [(0, 0)], "edge"), knots))
             done += level.grid.voxel_count
     return flows
