@@ -157,7 +157,7 @@ def test_a_report_outlasts_an_unreadable_backdrop_a_stray_file_and_a_second_expo
 def test_a_name_that_outranks_the_plan_and_a_foreign_structure_set_are_pointed_out(command, capsys):
     write_rtstruct("other", {"PTV_20": sphere(8), "A": sphere(5), "B": sphere(4)}, PatientID="7")
     assert command(*["dvh", "--dose", "plan", "--structures", "other", "--metric", "Mean[%]", "-o", "out"]) == 0
-    sentence, notes = "100% of dose is 20 Gy in PTV_20; 50 Gy elsewhere", capsys.readouterr().err
+    sentence, notes = "the prescription is 20 Gy in PTV_20; 50 Gy elsewhere", capsys.readouterr().err
     assert all(each in notes for each in (sentence, "not the set that the dose was planned on", "patient ID"))
     assert sentence in report_in("out")[1]
 

@@ -8,7 +8,8 @@ from support import shift
 
 from doseconfidence.impact.prediction.anatomy import GENERAL_CHANNELS, NetworkInputs
 from doseconfidence.impact.prediction.examples import Example, Variations
-from doseconfidence.impact.prediction.network import KIND, read_network
+from doseconfidence.impact.prediction.job import WEIGHTS_FILE as DOSE_WEIGHTS
+from doseconfidence.impact.prediction.network import KIND, Patient, read_network
 from doseconfidence.impact.prediction.site import mirrored_channels
 from doseconfidence.impact.prediction.training import train_dose
 from doseconfidence.numerics.learning.weights import read_tensors
@@ -64,6 +65,15 @@ def test_the_stated_error_is_scaled_to_patients_that_are_held_out(tmp_path):
     assert (network.is_calibrated, card["patients"], card["held_out"]["patients"]) == (True, 26, 4)
     assert card["held_out"]["dose_score_gy"] == pytest.approx(70 * 0.05 * np.sqrt(2 / np.pi), rel=0.02)
     np.testing.assert_allclose(network.dose_and_error(patients[0].inputs, CPU)[1], 1.645 * 0.05, rtol=0.03)
+
+
+def test_patients_in_one_batch_get_the_doses_that_they_get_alone():
+    torch.manual_seed(0)
+    network = read_network(DOSE_WEIGHTS)[0]
+    masks = [torch.rand(shape) < 0.9 for shape in ((16, 12, 9), (11, 20, 14))]
+    patients = [Patient(each, torch.rand(int(each.sum()), len(network.mirrored_channels))) for each in masks]
+    alone = torch.cat([network(each)[1] for each in patients])
+    torch.testing.assert_close(network(Patient.stacked(patients))[1], alone, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("stride", [1, 2, 4])

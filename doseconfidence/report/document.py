@@ -1,5 +1,6 @@
 """A report's parts. Everything that is not `Html` is text, and is escaped."""
 
+import datetime
 import html
 import json
 import platform
@@ -60,7 +61,11 @@ class Report:
     job: str
     title: str
     data: dict[str, Any]
-    body: Sequence[Html]
+    summary: Sequence[Html]
+    """The conclusion and the limits, for the page that is signed."""
+    details: Sequence[Html] = ()
+    appendix: Sequence[Html] = ()
+    """How it was calculated."""
     sources: Sequence[Source] = ()
     findings: Sequence[Finding] = ()
 
@@ -87,9 +92,7 @@ def assumptions(sentences: Iterable[str]) -> list[Html]:
     return [tag("h2", "Assumptions"), tag("ul", *(tag("li", each) for each in sentences))]
 
 
-def body_of(report: Report) -> list[Html]:
-    """With the patient, if one is named, and the inputs."""
-    patients = dict.fromkeys(each.patient for each in report.sources if each.patient)
+def _inputs(report: Report) -> list[Html]:
     rows = [
         (
             each.role,
@@ -97,17 +100,32 @@ def body_of(report: Report) -> list[Html]:
                 "span",
                 ", ".join(filter(None, (each.name, each.description))),
                 *(tag("div", note, class_="note") for note in each.findings),
+                class_="source",
             ),
             tag("code", each.sha256),
         )
         for each in report.sources
     ]
-    inputs = [tag("h2", "Inputs"), table(("Input", "Read as", "SHA-256"), rows)] if rows else []
-    return [*(tag("p", tag("strong", "Patient: "), each) for each in patients), *report.body, *inputs]
+    return [tag("h2", "Inputs"), table(("Input", "Read as", "SHA-256"), rows)] if rows else []
+
+
+def _names(report: Report) -> list[Html]:
+    """Of the patient and the plans, in a report that is identified."""
+    named = [("Patient", each.patient) for each in report.sources]
+    named += [("Plan", each.name) for each in report.sources if each.role.startswith("plan of")]
+    return [tag("div", tag("strong", f"{label}: "), name) for label, name in dict.fromkeys(named) if name]
+
+
+def _after_summary(report: Report) -> list[Html]:
+    details, appendix = report.details, [*report.appendix, *_inputs(report)]
+    return [
+        *([tag("div", *details, class_="details")] if details else []),
+        *([tag("div", tag("h2", "Appendix", class_="part"), *appendix)] if appendix else []),
+    ]
 
 
 def as_section(report: Report) -> Html:
-    return tag("section", tag("h1", report.title), *body_of(report))
+    return tag("section", tag("h1", report.title), *_names(report), *report.summary, *_after_summary(report))
 
 
 def data_of(report: Report) -> dict[str, Any]:
@@ -146,6 +164,7 @@ def html_page(report: Report) -> str:
     )
     versions = ", ".join(f"{name} {version}" for name, version in _versions().items())
     footer = tag("footer", f"DoseConfidence {__version__} ({versions}). Research software, not a medical device.")
-    return "<!doctype html>\n" + tag(
-        "html", head, tag("body", tag("h1", report.title), *body_of(report), footer), lang="en"
-    )
+    made = tag("div", f"Written on {datetime.date.today()} by DoseConfidence {__version__}", class_="note")
+    signing = tag("div", *(tag("span", each) for each in ("Reviewed by", "Signature", "Date")), class_="signing")
+    first = [tag("h1", report.title), *_names(report), made, *report.summary, signing]
+    return "<!doctype html>\n" + tag("html", head, tag("body", *first, *_after_summary(report), footer), lang="en")

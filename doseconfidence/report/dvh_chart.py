@@ -23,7 +23,7 @@ class Trace:
     dashed_percent: Array | None = None
 
 
-def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
+def dvh_chart(traces: Sequence[Trace], unit: str, caption: str) -> list[Html]:
     """With its heading; nothing if all structures are empty."""
     traces = [each for each in traces if each.curve.structure.volume_cc]
     if not traces:
@@ -44,7 +44,7 @@ def dvh_chart(traces: Sequence[Trace], caption: str) -> list[Html]:
     for percent, y in zip(range(0, 101, 20), ys(np.arange(0, 101, 20)), strict=True):
         parts.append(tag("line", x1=_LEFT, x2=_LEFT + _WIDTH, y1=y, y2=y, stroke="#d9dee5"))
         parts.append(tag("text", percent, x=_LEFT - 6, y=y + 4, text_anchor="end"))
-    parts.append(tag("text", "Dose (Gy)", x=_LEFT + _WIDTH / 2, y=bottom + 34, text_anchor="middle"))
+    parts.append(tag("text", f"Dose ({unit})", x=_LEFT + _WIDTH / 2, y=bottom + 34, text_anchor="middle"))
     parts.append(tag("text", "Volume (%)", transform=f"translate(12 {bottom / 2}) rotate(-90)", text_anchor="middle"))
     structures = [each.curve.structure for each in traces]
     for each, colour in zip(traces, printable_colours(structures), strict=True):

@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from doseconfidence.numerics.compute import in_blocks
 from doseconfidence.report.document import Html, tag
+from doseconfidence.settings.methods import BIOLOGICAL_SCALES
 from doseconfidence.space import Array, Dose, Grid, Structure, Volume
 from doseconfidence.space.interpolation import nearest
 
@@ -28,6 +29,8 @@ _VIEWS = {
 }
 _PALETTE = ("#e6550d", "#3182bd", "#31a354", "#b450c8", "#d6a800", "#17becf", "#e377c2", "#8c564b")
 _LIGHTEST, _ALIKE = 0.72, 0.2
+_SOFT_WINDOW_HU, _LUNG_WINDOW_HU, _BONE_WINDOW_HU = (-250, 350), (-1100, 300), (-400, 1400)
+_RULERS_MM = (1, 2, 5, 10, 20, 50, 100)
 DOSE_COLOURS = ("#2040c0", "#20b0d0", "#40c040", "#f0e020", "#f08020", "#e02020")
 CHANGE_COLOURS = ("#1040c0", "#70b0f0", "#ffffff", "#f0a070", "#c01010")
 EXPANSION_COLOURS = ("#d01010", "#f08020", "#f0e060", "#80c0d0", "#3060c0")
@@ -71,17 +74,24 @@ def legend(structures: Sequence[Structure]) -> list[Html]:
     return [_key(each.name, colour) for each, colour in zip(structures, printable_colours(structures), strict=True)]
 
 
-def window_of(image: Volume) -> tuple[float, float]:
-    """A CT gets a soft-tissue window; anything else spans its own values."""
+def unit_of(dose: Dose) -> str:
+    return f"Gy {dose.metadata.scale}" if dose.metadata.scale in BIOLOGICAL_SCALES else "Gy"
+
+
+def window_of(image: Volume, tissue_mm: Array | None = None) -> tuple[float, float]:
+    """A CT gets one for soft tissue, unless those points are mostly lung or bone. Anything else spans its values."""
     some = image.values[::2, ::3, ::3].astype(np.float64)
-    low, high = (-250, 350) if some.min() < -800 else (float(some.min()), float(np.percentile(some, 99.5)))
-    return low, high if high > low else np.inf
+    if some.min() >= -800:
+        low, high = float(some.min()), float(np.percentile(some, 99.5))
+        return low, high if high > low else np.inf
+    hu = 0 if tissue_mm is None else np.median(np.nan_to_num(image.at(tissue_mm)))
+    return _LUNG_WINDOW_HU if hu < -400 else _BONE_WINDOW_HU if hu > 250 else _SOFT_WINDOW_HU
 
 
-def grey(image: Volume | None) -> Painter:
+def grey(image: Volume | None, tissue_mm: Array | None = None) -> Painter:
     if image is None:
         return lambda points_mm: np.zeros((len(points_mm), 3))
-    low, high = window_of(image)
+    low, high = window_of(image, tissue_mm)
     return lambda points_mm: np.nan_to_num((image.at(points_mm) - low) / (high - low)).clip(0, 1)[:, None].repeat(3, 1)
 
 
@@ -103,7 +113,12 @@ class Wash:
     @classmethod
     def of_dose(cls, dose: Dose, backdrop: Volume | None) -> "Wash":
         return cls(
-            grey(backdrop), Volume(dose.gy, dose.grid), dose.top_gy, "Gy", DOSE_COLOURS, dose.known_part.coverage
+            grey(backdrop),
+            Volume(dose.gy, dose.grid),
+            dose.top_gy,
+            unit_of(dose),
+            DOSE_COLOURS,
+            dose.known_part.coverage,
         )
 
     def __call__(self, points_mm: Array) -> Array:
@@ -191,6 +206,9 @@ def slices(
                 pen.ellipse((line[2] - 1, line[3] - 1, line[2] + 1, line[3] + 1), "#ff6020")
         pen.text((3, _PIXELS // 2), left_letter, "white")
         pen.text((_PIXELS // 2, 2), top_letter, "white")
+        ruler_mm = min(_RULERS_MM, key=lambda mm: abs(mm - framing.width_mm / 5))
+        pen.line((8, _PIXELS - 8, 8 + ruler_mm * _PIXELS / framing.width_mm, _PIXELS - 8), "white", 2)
+        pen.text((8, _PIXELS - 22), f"{ruler_mm} mm", "white")
         image.save(encoded, "PNG", compress_level=1)
         return tag("img", src="data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode(), alt=name)
 

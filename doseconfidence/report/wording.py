@@ -80,7 +80,7 @@ def prescription_clause(prescriptions_gy: Mapping[Structure, float | None]) -> s
         ("unknown" if gy is None else f"{gy:g} Gy", names[gy]) for gy in sorted(names, key=lambda gy: len(names[gy]))
     ]
     parts = [f"{text} in {', '.join(group)}" for text, group in named]
-    return f"100% of dose is {'; '.join([*parts, f'{usual[0]} elsewhere' if named else usual[0]])}"
+    return f"the prescription is {'; '.join([*parts, f'{usual[0]} elsewhere' if named else usual[0]])}"
 
 
 def dvh_assumptions(prescriptions_gy: Mapping[Structure, float | None], metadata: DoseMetadata) -> list[str]:
@@ -101,7 +101,7 @@ def dvh_assumptions(prescriptions_gy: Mapping[Structure, float | None], metadata
             "Masks are sampled at their voxel centres, and more finely where they are coarser than the dose."
         )
     if structures:
-        sentences.append(f"{prescription_clause(prescriptions_gy)}.")
+        sentences.append(f"For doses in percent, {prescription_clause(prescriptions_gy)}.")
     if metadata.fractions:
         sentences.append(
             f"The dose is given in {metadata.fractions} equal fraction{'s' if metadata.fractions > 1 else ''}."

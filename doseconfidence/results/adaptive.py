@@ -12,12 +12,13 @@ from doseconfidence.findings.outcomes import outcome_of, probability_text, value
 from doseconfidence.io.tables import Cell
 from doseconfidence.report.conclusions import timed_conclusion
 from doseconfidence.report.document import Html, Report, assumptions, badge, banner, settings_table, table, tag
+from doseconfidence.report.hot_spots import hot_spots
 from doseconfidence.report.tables import Table
 from doseconfidence.report.trend_chart import trend_chart
 from doseconfidence.report.wording import cautions, interval_text
 from doseconfidence.results.result import Result, Writer
 from doseconfidence.settings import PropagationSettings
-from doseconfidence.space import Array, CertaintyMap, Deformation
+from doseconfidence.space import Array, CertaintyMap, Deformation, Volume
 from doseconfidence.uncertainty.trend import RECENT_FRACTIONS, CourseTrend, Trend
 
 _ASSUMPTIONS = (
@@ -102,6 +103,7 @@ def _days_html(result: "AdaptiveResult") -> list[Html]:
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class AdaptiveResult(Result, CourseTrend):
     settings: PropagationSettings
+    reference: Volume
     days: list[Day]
     registrations: dict[str, DailyRegistration]
 
@@ -186,7 +188,11 @@ class AdaptiveResult(Result, CourseTrend):
         return [*stays_put, *(each for each in self.cautions if each.severity is not Severity.NEUTRAL), *remarks]
 
     def page(self) -> Report:
-        body = [banner(self.conclusion), _limits_html(self), *cautions(self.own_findings()), *_charts(self)]
-        body += [*_days_html(self), *assumptions(_ASSUMPTIONS), *settings_table(asdict(self.settings))]
+        summary = [banner(self.conclusion), _limits_html(self), *cautions(self.own_findings())]
+        values = [(each.constraint, each.points[-1].projected.nominal.measurement.central) for each in self.trends]
+        pictures = hot_spots(values, list(self.volumes_cc), self.projected, self.reference, "the projected dose")
+        details = [*_charts(self), *pictures, *_days_html(self)]
+        appendix = [*assumptions(_ASSUMPTIONS), *settings_table(asdict(self.settings))]
         data = {"settings": asdict(self.settings), "fractions": self.fractions, "trend": self.table().records()}
-        return Report("adaptive", "Adaptive course", data | {"replan_from": self.replan and self.replan[0]}, body)
+        data["replan_from"] = self.replan and self.replan[0]
+        return Report("adaptive", "Adaptive course", data, summary, details, appendix)

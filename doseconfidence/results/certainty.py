@@ -70,12 +70,15 @@ class CertaintyResult(Result):
 
     def page(self) -> Report:
         settings = asdict(self.settings)
-        body = [
+        summary = [
             tag("h2", "Radius"),
             radius_picture(self.certainty, self.reference, Framing.on_anatomy(self.reference), self.structures),
-            *assumptions(radius_sentences(self.certainty, self.settings)),
-            *settings_table(settings),
         ]
+        appendix = [*assumptions(radius_sentences(self.certainty, self.settings)), *settings_table(settings)]
         return Report(
-            "certainty", "Certainty map", {"settings": settings, "containment": self.certainty.containment}, body
+            "certainty",
+            "Certainty map",
+            {"settings": settings, "containment": self.certainty.containment},
+            summary,
+            appendix=appendix,
         )

@@ -48,5 +48,6 @@ class CommissioningResult(Result, Commissioning):
     def page(self) -> Report:
         settings = without_folders(self.settings)
         data = {"settings": settings, "passed": not self.own_findings(), "checks": list(map(asdict, self.checks))}
-        body = [banner(self.conclusion), checks_html(self.checks), *assumptions(_TESTS), *settings_table(settings)]
-        return Report("commission", "Commissioning of the registration", data, body)
+        summary = [banner(self.conclusion), checks_html(self.checks)]
+        appendix = [*assumptions(_TESTS), *settings_table(settings)]
+        return Report("commission", "Commissioning of the registration", data, summary, appendix=appendix)

@@ -62,8 +62,8 @@ class DemoResult(Result):
             f"draws the rectum's front wall up to 5 mm further forward. {self.summary}",
         )
         reports = [each.report() for each in self.parts().values()]
-        data = {"mean_error_before_mm": self.tre_before_mm, "mean_error_after_mm": self.tre_after_mm}
-        body = [introduction, *map(as_section, reports)]
+        data: dict[str, object] = {"mean_error_before_mm": self.tre_before_mm, "mean_error_after_mm": self.tre_after_mm}
+        data |= {each.job: data_of(each) for each in reports}
         return Report(
-            "demo", "DoseConfidence on a pelvic phantom", data | {each.job: data_of(each) for each in reports}, body
+            "demo", "DoseConfidence on a pelvic phantom", data, [introduction], list(map(as_section, reports))
         )

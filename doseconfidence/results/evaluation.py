@@ -11,9 +11,11 @@ from doseconfidence.findings import Code, Finding
 from doseconfidence.findings.outcomes import value_text
 from doseconfidence.io.tables import write_csv
 from doseconfidence.report import tables
-from doseconfidence.report.document import Html, Report, assumptions, badge, number, table, tag
+from doseconfidence.report.conclusions import evaluation_conclusion
+from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
-from doseconfidence.report.pictures import Framing, Wash, slices
+from doseconfidence.report.hot_spots import hot_spots
+from doseconfidence.report.pictures import Framing, Wash, slices, unit_of
 from doseconfidence.report.tables import Table
 from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data, prescription_clause
 from doseconfidence.results.result import Result
@@ -55,19 +57,25 @@ def _page(result: Evaluation, ct: Volume | None) -> Report:
     dose, structures = result.dose, [each.structure for each in result.curves]
     count = len(result.metrics) // max(len(structures), 1)
     metric_rows = [result.metrics[number * count : (number + 1) * count] for number in range(len(structures))]
-    body, wash = cautions(result.cautions), Wash.of_dose(dose, ct)
+    summary, wash = [banner(evaluation_conclusion(result)), *cautions(result.cautions)], Wash.of_dose(dose, ct)
     if result.constraints:
         rows = [
             (each, _shown(found.measurement, each.limit), badge(found.status), found.measurement.reason)
             for each, found in result.constraints
         ]
-        body += [tag("h2", "Constraints"), table(("Constraint", "Value", "Status", ""), rows)]
-    body += [
-        *(_metrics(metric_rows) if result.metrics else ()),
-        *dvh_chart(list(map(Trace, result.curves)), "Cumulative."),
+        summary += [tag("h2", "Constraints"), table(("Constraint", "Value", "Status", ""), rows)]
+    metrics = _metrics(metric_rows) if result.metrics else []
+    summary += [] if result.constraints else metrics
+    details = [
+        *(metrics if result.constraints else []),
+        *dvh_chart(list(map(Trace, result.curves)), unit_of(dose), "Cumulative."),
+        *hot_spots(((each, found.measurement.central) for each, found in result.constraints), structures, dose, ct),
         tag("h2", "Dose"),
         slices(wash, Framing.on_dose(dose), wash.scale, outlined=structures),
+    ]
+    appendix = [
         *assumptions(dvh_assumptions(result.prescriptions_gy, dose.metadata)),
+        *settings_table(asdict(result.settings)),
     ]
     data = {
         "settings": asdict(result.settings),
@@ -87,7 +95,7 @@ def _page(result: Evaluation, ct: Volume | None) -> Report:
             for each, found in result.constraints
         ],
     }
-    return Report("dvh", "Dose-volume report", data, body)
+    return Report("dvh", "Dose-volume report", data, summary, details, appendix)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -1,14 +1,15 @@
 """An impact map as a result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from doseconfidence import io
 from doseconfidence.findings import Finding
 from doseconfidence.impact import ImpactMap
 from doseconfidence.impact.expansion import BUMP_WIDTH_MM, FARTHEST_MM
-from doseconfidence.report.document import Report, assumptions, number, settings_table, table, tag
+from doseconfidence.report.conclusions import expansion_conclusion
+from doseconfidence.report.document import Report, assumptions, banner, number, settings_table, table, tag
 from doseconfidence.report.pictures import EXPANSION_COLOURS, Framing, Wash, grey, slices
 from doseconfidence.report.tables import Table, patches_table
 from doseconfidence.report.wording import cautions
@@ -32,14 +33,14 @@ def _page(result: "ImpactMapResult", ct: Volume | None) -> Report:
         "plan is optimised again with a fast beam model. A wider edit, or several, allows less.",
         "An allowed expansion is the best estimate, so a push of that size is as likely to cross the limit as not.",
     ]
-    body = [
+    summary = [
+        banner(replace(expansion_conclusion(result), remarks="")),
         *cautions(result.dose.metadata.cautions),
         tag("p", result.summary),
         slices(wash, framing, "How far the surface can be pushed: ", wash.scale),
         *([table(("Allowed expansion (mm)", "First limit crossed", "Position (LPS, mm)"), listed)] if listed else []),
-        *assumptions(sentences),
-        *settings_table(asdict(result.settings)),
     ]
+    appendix = [*assumptions(sentences), *settings_table(asdict(result.settings))]
     data = {
         "target": result.target.name,
         "places": result.records(),
@@ -47,7 +48,7 @@ def _page(result: "ImpactMapResult", ct: Volume | None) -> Report:
         "absent": result.absent,
         "settings": asdict(result.settings),
     }
-    return Report("impact-map", f"Impact map of {result.target.name}", data, body)
+    return Report("impact-map", f"Impact map of {result.target.name}", data, summary, appendix=appendix)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -18,7 +18,8 @@ from doseconfidence.report import tables
 from doseconfidence.report.conclusions import impact_conclusion
 from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
-from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Wash, grey, slices
+from doseconfidence.report.hot_spots import hot_spots
+from doseconfidence.report.pictures import CHANGE_COLOURS, Framing, Wash, grey, slices, unit_of
 from doseconfidence.report.tables import Table, pieces_table
 from doseconfidence.report.wording import (
     cautions,
@@ -121,7 +122,7 @@ def _page(result: Impact, ct: Volume | None) -> Report:
         slices(wash, Framing.on_dose(dose), "The dose after the edit: ", wash.scale, outlined=structures)
     ]
     traces = [Trace(after, dashed_percent=before.percent) for before, after in result.curves]
-    body = [
+    summary = [
         banner(replace(impact_conclusion(result), remarks="")),
         *cautions(result.planned_metadata.cautions),
         tag("p", tag("strong", "Verdict: ", badge(result.verdict)), " ", result.reason),
@@ -138,6 +139,11 @@ def _page(result: Impact, ct: Volume | None) -> Report:
             ),
             rows,
         ),
+    ]
+    values = [
+        (replace(each.constraint, structure=each.structure), each.after.measurement.central) for each in result.changes
+    ]
+    details = [
         tag(
             "p",
             f"By the contour-edit study's rules: {result.constraint_rule} by the summed score ({result.score:+d}), "
@@ -145,10 +151,13 @@ def _page(result: Impact, ct: Volume | None) -> Report:
             class_="note",
         ),
         *_ranking(result),
-        *dvh_chart(traces, "Solid: after the edit. Dashed: before."),
+        *dvh_chart(traces, unit_of(dose), "Solid: after the edit. Dashed: before."),
+        *hot_spots(values, structures, dose, ct, "the dose after the edit"),
         tag("h2", "Dose"),
         *pictures,
         *_change_picture(result, ct),
+    ]
+    appendix = [
         *assumptions(
             [*([_ESTIMATE] if result.beam_angles_deg else []), *dvh_assumptions(result.prescriptions_gy, dose.metadata)]
         ),
@@ -182,7 +191,7 @@ def _page(result: Impact, ct: Volume | None) -> Report:
         **dvh_data(structures, dose.metadata),
         "settings": asdict(result.settings),
     }
-    return Report("impact", "Impact of a contour edit", data, body)
+    return Report("impact", "Impact of a contour edit", data, summary, details, appendix)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

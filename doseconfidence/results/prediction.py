@@ -24,7 +24,7 @@ def _page(result: Prediction, ct: Volume) -> Report:
     wash, settings = Wash.of_dose(result.dose, ct), without_folders(result.settings)
     targets_gy = {each.name: gy for each, gy in result.targets_gy.items()}
     framing, targets = Framing.on_dose(result.dose), list(result.targets_gy)
-    body = [
+    summary = [
         *cautions(result.dose.metadata.cautions),
         tag("p", result.reason),
         table(("Target", "Prescription (Gy)"), [(name, f"{gy:g}") for name, gy in targets_gy.items()]),
@@ -33,10 +33,9 @@ def _page(result: Prediction, ct: Volume) -> Report:
     if result.error_gy:
         error = Wash(wash.backdrop, result.error_gy, float(result.error_gy.values.max()), "Gy", SPREAD_COLOURS)
         caption = f"The half-width of its {ERROR_CONTAINMENT:.0%} interval, for plans like those that it learnt from: "
-        body.append(slices(error, framing, caption, error.scale, outlined=targets))
-    body += settings_table(settings)
+        summary.append(slices(error, framing, caption, error.scale, outlined=targets))
     data = {"method": result.method, "reason": result.reason, "targets_gy": targets_gy, "settings": settings}
-    return Report("predict", "Predicted dose", data, body)
+    return Report("predict", "Predicted dose", data, summary, appendix=settings_table(settings))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -16,7 +16,8 @@ from doseconfidence.report import tables
 from doseconfidence.report.conclusions import propagation_conclusion
 from doseconfidence.report.document import Html, Report, assumptions, badge, banner, number, settings_table, table, tag
 from doseconfidence.report.dvh_chart import Trace, dvh_chart
-from doseconfidence.report.pictures import SPREAD_COLOURS, Framing, Wash, slices
+from doseconfidence.report.hot_spots import hot_spots
+from doseconfidence.report.pictures import SPREAD_COLOURS, Framing, Wash, slices, unit_of
 from doseconfidence.report.tables import Table
 from doseconfidence.report.wording import cautions, constraint_data, dvh_assumptions, dvh_data, interval_text, waivers
 from doseconfidence.results.certainty import radius_picture, radius_sentences
@@ -114,7 +115,7 @@ def _pictures(result: Propagation, reference: Volume | None) -> list[Html]:
     washes = {
         "Nominal dose": nominal,
         "Standard deviation": Wash(
-            backdrop, result.std, float(result.std.values.max()), "Gy", SPREAD_COLOURS, coverage
+            backdrop, result.std, float(result.std.values.max()), unit_of(result.nominal), SPREAD_COLOURS, coverage
         ),
     }
     for threshold_gy, probability in result.probabilities.items():
@@ -129,25 +130,32 @@ def _pictures(result: Propagation, reference: Volume | None) -> list[Html]:
 def _page(result: "PropagationResult", reference: Volume | None) -> Report:
     percent = f"{100 * result.settings.confidence:g}%"
     covered_proportion = float(result.coverage.values.mean(dtype=float))
-    body = [banner(propagation_conclusion(result)), *cautions(each for each in result.cautions if not each.about)]
-    body += [tag("p", each.sentence, class_="caution") for each in waivers(result)]
+    summary = [banner(propagation_conclusion(result)), *cautions(each for each in result.cautions if not each.about)]
+    summary += [tag("p", each.sentence, class_="caution") for each in waivers(result)]
     if covered_proportion < 1:
-        body.append(tag("p", f"The dose is unknown in {percent_text(1 - covered_proportion)} of the reference grid."))
+        summary.append(
+            tag("p", f"The dose is unknown in {percent_text(1 - covered_proportion)} of the reference grid.")
+        )
     if result.constraints:
         columns = ("Constraint", "Nominal", f"{percent} interval", "P(violated)", "Outcome", "")
-        body += [tag("h2", "Constraints"), table(columns, map(_constraint_row, result.constraints))]
+        summary += [tag("h2", "Constraints"), table(columns, map(_constraint_row, result.constraints))]
     traces = [
         Trace(each.nominal, list(each.bands.values()), each.expected_percent)
         for each in result.plotted_dvhs or result.dvhs
     ]
-    body += dvh_chart(
+    details = dvh_chart(
         traces,
+        unit_of(result.nominal),
         f"Solid: nominal. Dashed: expected. Dark band: calibrated, the {percent} interval over whole error fields. "
         f"Light band: the envelope, with every voxel at the bounds of its own {percent} interval."
         + (" Faint band: the extremes within the radius." if result.settings.extremes else ""),
     )
-    body += [tag("h2", "Dose"), *_pictures(result, reference), *_terms(result)]
-    body += [*_assumptions(result), *settings_table(asdict(result.settings))]
+    values = [(each.constraint, each.interval.upper or each.nominal.measurement.central) for each in result.constraints]
+    details += hot_spots(
+        values, [each.structure for each in result.dvhs], result.nominal, reference, "the nominal dose"
+    )
+    details += [tag("h2", "Dose"), *_pictures(result, reference), *_terms(result)]
+    appendix = [*_assumptions(result), *settings_table(asdict(result.settings))]
     data = {
         "settings": asdict(result.settings),
         "radius_mm": result.certainty and result.certainty.constant_mm,
@@ -170,7 +178,7 @@ def _page(result: "PropagationResult", reference: Volume | None) -> Report:
         "constraints": list(map(_constraint_data, result.constraints)),
     }
     job, title = ("accumulate", "Summed dose") if result.terms else ("propagate", "Dose")
-    return Report(job, f"{title} with its uncertainty", data, body)
+    return Report(job, f"{title} with its uncertainty", data, summary, details, appendix)
 
 
 def lineage_of(result: Propagation, read: Provenance) -> "Lineage":

@@ -126,7 +126,19 @@ def _details(quality: Quality, pairs: list[dict[str, Any]]) -> list[Html]:
         if each.after
     ]
     points = [(each["label"], *map(number, list(each.values())[1:])) for each in pairs]
-    found, distances = quality.continuity, ("HD95 before (mm)", "HD95 after (mm)", "Hausdorff after (mm)")
+    distances = ("HD95 before (mm)", "HD95 after (mm)", "Hausdorff after (mm)")
+    return [
+        *(
+            [table(("Structure", *distances, "Mean Jacobian", "Volume, moving over fixed"), surfaces)]
+            if surfaces
+            else []
+        ),
+        *([table(("Landmark", "TRE before (mm)", "TRE after (mm)", "Radius (mm)"), points)] if points else []),
+    ]
+
+
+def _continuity(quality: Quality) -> list[Html]:
+    found = quality.continuity
     instruments = [
         ("Divergence from the interpolation of its own voxel values", f"{found.divergence_mm:.2g} mm"),
         ("Energy above the grid's Nyquist frequency", f"{found.super_nyquist_proportion:.2g}"),
@@ -135,44 +147,33 @@ def _details(quality: Quality, pairs: list[dict[str, Any]]) -> list[Html]:
             for step, error in zip(STEPS_VOXELS, found.jacobian_errors or (), strict=False)
         ),
     ]
-    return [
-        *(
-            [table(("Structure", *distances, "Mean Jacobian", "Volume, moving over fixed"), surfaces)]
-            if surfaces
-            else []
-        ),
-        *([table(("Landmark", "TRE before (mm)", "TRE after (mm)", "Radius (mm)"), points)] if points else []),
-        table(("Continuity", ""), instruments),
-    ]
+    return [tag("h2", "Continuity"), table(("Instrument", "Value"), instruments)]
 
 
 def _registration_page(result: "RegistrationResult", fixed: Volume, moving: Volume) -> Report:
     framing, settings = Framing.on_anatomy(fixed), without_folders(result.settings)
     data = {"settings": settings, "affine_lps": result.deformation.affine.matrix.tolist()}
     data |= _quality_data(result.quality, result.certainty) | {"alignment": result.alignment}
-    body = [
-        *_checks(result.quality),
-        tag("p", result.alignment_sentence),
+    summary = [*_checks(result.quality), tag("p", result.alignment_sentence)]
+    details = [
         *_before_and_after(fixed, moving, result.warped, result.dvf, framing),
         radius_picture(result.certainty, fixed, framing),
         *_details(result.quality, _landmark_data(result.quality, result.certainty)),
-        *assumptions(_ASSUMPTIONS),
-        *settings_table(settings),
     ]
-    return Report("register", "Registration", data, body)
+    appendix = [*_continuity(result.quality), *assumptions(_ASSUMPTIONS), *settings_table(settings)]
+    return Report("register", "Registration", data, summary, details, appendix)
 
 
 def _check_page(result: Check, fixed: Volume, moving: Volume) -> Report:
     framing, data, known = Framing.on_anatomy(fixed), _quality_data(result.quality), result.known
     growth = Volume(np.where(True if known is None else known > 0, result.jacobian.values - 1, 0), fixed.grid)
     wash = Wash(grey(fixed), growth, 1, "", CHANGE_COLOURS, known, is_signed=True)
-    body = [
-        *_checks(result.quality),
+    details = [
         *_before_and_after(fixed, moving, result.warped, result.dvf, framing),
         slices(wash, framing, "The Jacobian determinant less 1; at −1, tissue folds: ", wash.scale),
         *_details(result.quality, data["landmarks"]),
     ]
-    return Report("check", "Checks of a transform", data, body)
+    return Report("check", "Checks of a transform", data, _checks(result.quality), details, _continuity(result.quality))
 
 
 def _write_sampled(path: Path, transform: Transform, grid: Grid, metadata: TransformMetadata) -> None:

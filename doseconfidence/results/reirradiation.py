@@ -1,7 +1,7 @@
 """A re-irradiation consult as a result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from doseconfidence.findings import Code, Conclusion, Finding, Severity
 from doseconfidence.findings.outcomes import outcome_of, probability_text, value_text
 from doseconfidence.report.conclusions import timed_conclusion
 from doseconfidence.report.document import Html, Report, assumptions, badge, banner, settings_table, table, tag
-from doseconfidence.report.pictures import Framing, central_point_mm, grey, slices
+from doseconfidence.report.hot_spots import MOST_HOT_SPOTS, hot_spot_picture
 from doseconfidence.report.tables import Table
 from doseconfidence.report.wording import cautions
 from doseconfidence.results.propagation import lineage_of, sum_sentences
@@ -26,10 +26,6 @@ from doseconfidence.uncertainty.budget import Allowance, Budget
 from doseconfidence.uncertainty.planning_aids import AVOIDED_PROPORTION, remaining_dose
 
 _DAYS_PER_MONTH = 30.44
-_PICTURE_WIDTH_MM = 220.0
-_MOST_PICTURES = 6
-_ORGAN_COLOUR = (1.0, 0.2, 1.0)
-"""Unlike any isodose's."""
 _ASSUMPTIONS = (
     "Each course is converted to EQD2 by the linear-quadratic model, in each voxel and with its limit's α/β. That "
     "model is less sure for large fractions.",
@@ -118,11 +114,6 @@ def _courses_html(result: "ConsultResult") -> list[Html]:
     return [tag("h2", "Earlier courses"), table(columns, rows)]
 
 
-def _hot_spot_mm(allowance: Allowance) -> Array:
-    used_gy = np.nan_to_num(allowance.used_gy(points_mm := allowance.organ.points_mm()))
-    return central_point_mm(points_mm[used_gy >= 0.995 * used_gy.max()])
-
-
 def _pictures(result: "ConsultResult") -> list[Html]:
     def used(each: Allowance) -> float:
         return (
@@ -132,16 +123,10 @@ def _pictures(result: "ConsultResult") -> list[Html]:
         )
 
     critical = {each.organ: each for each in sorted(result.allowances, key=used)}
-    lines = Volume(result.prior.upper.gy, result.prior.upper.grid), list(result.isodoses)
+    upper, levels_gy, what = result.prior.upper, list(result.isodoses), "the earlier courses' upper bound"
     return [
-        slices(
-            grey(result.reference),
-            Framing(_hot_spot_mm(each), _PICTURE_WIDTH_MM),
-            f"Through the earlier hot spot of {each.organ.name}, with the isodoses of the upper bound in Gy EQD2.",
-            outlined=[replace(each.organ, colour=_ORGAN_COLOUR)],
-            isolines=lines,
-        )
-        for each in sorted(critical.values(), key=used)[::-1][:_MOST_PICTURES]
+        hot_spot_picture(each.organ, each.used_gy(each.organ.points_mm()), upper, levels_gy, result.reference, what)
+        for each in sorted(critical.values(), key=used)[::-1][:MOST_HOT_SPOTS]
     ]
 
 
@@ -277,20 +262,21 @@ class ConsultResult(Result):
     def page(self) -> Report:
         general = self.prior.settings
         assert isinstance(general, AccumulationSettings)
-        body = [
+        summary = [
             banner(self.conclusion),
             *_budget_html(self),
             *cautions(each for each in self.own_findings() if each.severity is not Severity.NEUTRAL),
             *_comparison_html(self),
             *_courses_html(self),
-            *([tag("h2", "Hot spots"), *_pictures(self)] if self.allowances else []),
-            *assumptions([*_ASSUMPTIONS, sum_sentences(general)[0]]),
-            *settings_table(asdict(self.settings)),
         ]
+        details = [tag("h2", "Hot spots"), *_pictures(self)] if self.allowances else []
+        appendix = [*assumptions([*_ASSUMPTIONS, sum_sentences(general)[0]]), *settings_table(asdict(self.settings))]
         data = {name: each.records() for name, each in self.tables().items()}
         return Report(
             "reirradiation",
             "Re-irradiation consult",
             data | {"settings": asdict(self.settings), "intervals_days": self.intervals_days},
-            body,
+            summary,
+            details,
+            appendix,
         )
