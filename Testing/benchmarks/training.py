@@ -17,7 +17,7 @@ from doseconfidence.settings import TrainingSettings
 
 STEPS = int(os.environ.get("STEPS", 200))
 _PATIENTS = 20
-_PASSES_OF_ALL_KINDS = 4
+_PASSES_OF_ALL_KINDS = 5
 """A step with a real pair takes about as long as so many without."""
 
 

@@ -138,7 +138,7 @@ def test_the_network_is_as_described_and_starts_at_the_identity():
     network = QueryPhi()
     assert (CONDITIONING, round(sum(each.numel() for each in network.parameters()) / 1e5)) == (222, 55)
     answer = network(
-        *(network.encoder(each, each[..., WEIGHT]) for each in torch.rand(2, 20, 22, 26, 16)), (20, 22, 26), True
+        *(network.encoder(each, each[..., WEIGHT]) for each in torch.rand(2, 20, 22, 26, 16)), (20, 22, 26)
     )
     assert not decoded(network.decoder.as_siren(), torch.rand(10, 11, 13, 3), answer.coefficients)[0].any()
     assert [each.stride for each in answer.stages] == [8, 4, 2]
@@ -155,13 +155,12 @@ def test_registration_weights_of_version_1_give_the_velocity_that_they_did(tmp_p
         name: arbitrary(each.shape, 0.7, zlib.crc32(name.encode()) % 100)
         / (each[0].numel() ** 0.5 if each.dim() > 1 else 10)
         for name, each in QueryPhi(64).state_dict().items()
-        if "stiff" not in name
     }
     header = json.dumps({"format_version": 1, "kind": KIND, "card": {}})
     safetensors.torch.save_file(tensors, path := tmp_path / "weights.safetensors", {"doseconfidence": header})
     network = network_in(str(path))
     images = [arbitrary((16, 18, 20, 16), rate) ** 2 for rate in (0.3, 0.4)]
-    answer = network(*(network.encoder(each, each[..., WEIGHT]) for each in images), (16, 18, 20), True)
+    answer = network(*(network.encoder(each, each[..., WEIGHT]) for each in images), (16, 18, 20))
     np.testing.assert_allclose(answer.stages[-1].values[2, 4, 3], [3.372347, 1.337322, -0.687059], atol=1e-3)
     velocity, _ = decoded(network.decoder.as_siren(), torch.zeros(3), answer.coefficients[2, 4, 3])
     np.testing.assert_allclose(2 * velocity, [3.639, 1.176, -0.789], atol=0.05)

@@ -82,11 +82,11 @@ def test_a_view_reads_a_ramp_through_its_deformations_in_their_order(stride):
     placement = np.diag([-1.2, 1, 1, 1])
     placement[:3, 3] = 48
     stretch = Dvf(Window(20, 2, CPU).points / 2 * 0.25, 2)
-    view = View(Pyramid(torch.stack([ramp, ramp * 0 + 1, ramp * 0], 3)), placement).deformed(stretch)
+    view = View(Pyramid(torch.stack([ramp, ramp * 0 + 1], 3)), placement).deformed(stretch)
     window = Window(6, stride, CPU)
     found = view.deformed(Dvf(torch.ones(2, 2, 2, 3), 4)).image_in(window)
     x = (np.arange(6) - 2.5) * stride
-    np.testing.assert_allclose([each[2, 3] for each in found], [48 - 1.2 * 1.25 * (x + 4), np.ones(6)], atol=1e-4)
+    np.testing.assert_allclose(found[2, 3].T, [48 - 1.2 * 1.25 * (x + 4), np.ones(6)], atol=1e-4)
 
 
 def test_real_pairs_are_aligned_and_then_brought_closer_by_the_network(a_coarse_case):
@@ -107,8 +107,8 @@ def test_real_pairs_are_aligned_and_then_brought_closer_by_the_network(a_coarse_
         fixed = View(own, own.placement(random))
         moving = View(other, to_other @ np.linalg.inv(to_own) @ fixed.placement)
         pair = training._Pair(fixed, moving.deformed(Dvf(simulator.displacement(34, 0.6), 1)))
-        losses, registered = training._losses_at(network_in(None), pair, window, simulator, False)
+        losses, registered = training._losses_at(network_in(None), pair, window, simulator)
         assert len(losses) == len(registered.moving.dvfs) - 1 == 2
         for errors, view in ((before, pair.moving), (after, registered.moving)):
-            errors.append(float((view.image_in(window)[0] - fixed.image_in(window)[0]).abs().mean()))
+            errors.append(float((view.image_in(window) - fixed.image_in(window))[..., 0].abs().mean()))
     assert np.mean(after) < 0.8 * np.mean(before) < 0.08

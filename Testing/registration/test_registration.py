@@ -92,13 +92,14 @@ def test_the_edge_of_a_small_field_of_view_is_not_taken_for_skin(a_coarse_case, 
     np.testing.assert_allclose(result.deformation.affine.matrix[:3, :3], np.eye(3), atol=0.03)
 
 
-def test_the_network_alone_does_not_stretch_a_small_field_of_view_over_the_body(a_coarse_case):
+@pytest.mark.parametrize(("view_mm", "most_mm"), [(1000, 0.2), (100, 1.5)], ids=["whole", "small field of view"])
+def test_the_network_alone_leaves_a_scan_on_itself(a_coarse_case, view_mm, most_mm):
     ct = a_coarse_case.planning_ct
     x, y, _ = np.moveaxis(positions_mm(ct.grid), 3, 0)
-    is_seen = np.hypot(x - 5, y - 10) < 100
+    is_seen = np.hypot(x - 5, y - 10) < view_mm
     cut = Volume(np.where(is_seen, ct.values, -1000), ct.grid)
     found = register(ct, cut, RegistrationSettings(preset="network", alignment="none")).dvf
-    assert np.linalg.norm(found.displacement_mm[is_seen & (ct.values > -500)], axis=1).mean() < 2
+    assert np.linalg.norm(found.displacement_mm[is_seen & (ct.values > -500)], axis=1).mean() < most_mm
 
 
 def test_a_scan_registered_to_itself_stays_put(a_coarse_case):

@@ -16,10 +16,11 @@ from doseconfidence.registration.guidance_loss import Guides, Surface
 from doseconfidence.registration.kernels.exponential import velocity_for
 from doseconfidence.registration.network.inference import displacement_on, dvf_of, flows_between, network_in
 from doseconfidence.registration.network.model import QueryPhi
-from doseconfidence.registration.presets import PRESETS, for_levels
+from doseconfidence.registration.presets import PRESETS, Preset, for_levels
 from doseconfidence.registration.pyramid import Level, levels_for
 from doseconfidence.registration.refinement import deformation_of, refine
 from doseconfidence.registration.scan import Scan
+from doseconfidence.registration.similarity import Similarity
 from doseconfidence.runtime.progress import Progress, span
 from doseconfidence.settings import RegistrationSettings
 from doseconfidence.space import (
@@ -75,6 +76,16 @@ def _alignment(
     return affine
 
 
+def _passes(fixed: Scan, moving: Scan, affine: Affine, levels: list[Level], preset: Preset) -> list[tuple[Level, int]]:
+    """The network's. Alone, it would follow a cone beam's shading and gas on the coarse levels, and never return."""
+    if not preset.passes:
+        return [(levels[0], 1)]
+    coarsest = levels_for(fixed, PRESETS["default"].working_voxels)[0]
+    if not Similarity.of(fixed, moving, affine, coarsest).shows_like_contrast():
+        levels = levels[levels.index(preset.searched_level(levels)) :]
+    return list(zip(levels, for_levels(preset.passes, levels), strict=True))
+
+
 def _fit_on(
     fixed_image: Volume,
     moving_image: Volume,
@@ -95,7 +106,7 @@ def _fit_on(
     levels = levels_for(fixed, preset.working_voxels)
     affine = _alignment(fixed, moving, levels, settings, start, span(progress, 0, 0.05 if preset.passes else 0.15))
 
-    passes = list(zip(levels, for_levels(preset.passes, levels), strict=True)) if preset.passes else [(levels[0], 1)]
+    passes = _passes(fixed, moving, affine, levels, preset)
     ends = (0.05, 0.6, 0.7) if preset.passes else (0.15, 0.2, 0.95)
     flows = flows_between(fixed, moving, affine, passes, network, span(progress, *ends[:2]))
     first = flows[-passes[0][1] :]

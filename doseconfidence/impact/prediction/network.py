@@ -21,7 +21,7 @@ from doseconfidence.space import Array
 
 KIND = "weights of the dose network"
 _DEEPEST_STRIDE = 8
-_COARSE_WIDTHS, _COARSE_WIDTHS_OF_VERSION_1 = (64, 96, 128), (32, 64, 96)
+_COARSE_WIDTHS = (32, 64, 96)
 _FINE_WIDTHS = (16, 32)
 _OUTPUT_SCALE = 0.25
 _TYPICAL_LOG_ERROR = -3.5
@@ -80,15 +80,15 @@ class _UNet(nn.Module):
 class DoseNetwork(nn.Module):
     """Both stages correct the beam model's dose, so an untrained network returns that."""
 
-    def __init__(self, organs: Sequence[str], coarse_widths: Sequence[int] = _COARSE_WIDTHS) -> None:
+    def __init__(self, organs: Sequence[str]) -> None:
         super().__init__()
         self.mirrored_channels = mirrored_channels(organs)
         self.is_calibrated = False
         """Whether its stated error was scaled to patients that it had not learnt from."""
         self.sees_whole_box = False
         """Weights in version 1 of the format were trained on the air around the body too."""
-        inputs, coarse, fine = GENERAL_CHANNELS + len(organs), coarse_widths[0], _FINE_WIDTHS[0]
-        self.coarse = nn.ModuleList([nn.Conv3d(inputs, coarse, 2, 2), _UNet(coarse_widths, (1, 1, 2))])
+        inputs, coarse, fine = GENERAL_CHANNELS + len(organs), _COARSE_WIDTHS[0], _FINE_WIDTHS[0]
+        self.coarse = nn.ModuleList([nn.Conv3d(inputs, coarse, 2, 2), _UNet(_COARSE_WIDTHS, (1, 1, 2))])
         self.coarse_head, self.handed_on = zeroed(nn.Conv3d(coarse, 1, 1)), nn.Conv3d(coarse, fine, 1)
         self.entry, self.fine = nn.Conv3d(inputs, fine, 1), _UNet(_FINE_WIDTHS, (0, 1))
         self.fine_head = zeroed(nn.Conv3d(fine, 1, 1))
@@ -137,8 +137,7 @@ def read_network(path: Path) -> tuple[DoseNetwork, Site]:
     tensors, card = read_tensors(path, KIND)
     with concerning(path.name):
         site = Site.stated_in(card)
-    is_narrow = tensors.get("coarse.0.bias", torch.empty(0)).shape == _COARSE_WIDTHS_OF_VERSION_1[:1]
-    network = DoseNetwork(site.organs, _COARSE_WIDTHS_OF_VERSION_1 if is_narrow else _COARSE_WIDTHS)
+    network = DoseNetwork(site.organs)
     if "error_head.0.bias" not in tensors:  # version 1 of the format, which states no error
         tensors |= network.error_head.state_dict(prefix="error_head.")
         network.sees_whole_box = True

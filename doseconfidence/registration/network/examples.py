@@ -35,10 +35,10 @@ def _alignment(fixed: Scan, moving: Scan) -> Array:
 
 @dataclass(eq=False)
 class Group:
-    """Scans of one kind, at the finest level of the preset `network`."""
+    """Scans of one kind, at the finest level of the default preset."""
 
     images: list[Array] = field(default_factory=list)
-    """(k, j, i, 3): intensity, the field of view, and the anatomy in it."""
+    """(k, j, i, 2): intensity and weight."""
     aligned: list[tuple[int, Array]] = field(default_factory=list)
     """An image's number, and the matrix from the first scan's millimetres to its voxels. Any two make a pair."""
 
@@ -49,8 +49,8 @@ class Group:
         for number, (name, volume) in enumerate(named_volumes):
             with concerning(name):
                 scan = Scan(volume)
-            grid = levels_for(scan, PRESETS["network"].working_voxels)[-1].grid
-            group.images.append(np.stack([*scan.sampled(grid), scan.sampled(grid, anatomy_only=True)[1]], 3))
+            grid = levels_for(scan, PRESETS["default"].working_voxels)[-1].grid
+            group.images.append(scan.image(grid, anatomy_only=True).numpy())
             if not first:
                 first = scan
                 with suppress(InputError):
@@ -67,7 +67,7 @@ class Pyramid:
     def __init__(self, image: Tensor) -> None:
         self.levels = {stride: pooled(image, stride).contiguous() for stride in STRIDES}
         self.last = sent(np.subtract(image.shape[2::-1], 1), image.device)
-        inside = np.argwhere((image[::6, ::6, ::6, 2] > 0.5).cpu().numpy())[:, ::-1] * 6
+        inside = np.argwhere((image[::6, ::6, ::6, 1] > 0.5).cpu().numpy())[:, ::-1] * 6
         self._centres = (inside + 2 * inside.mean(0)) / 3 if len(inside) else np.array([image.shape[2::-1]]) / 2
 
     def placement(self, random: np.random.Generator) -> Array:
@@ -117,12 +117,11 @@ class View:
     def deformed(self, dvf: Dvf) -> "View":
         return replace(self, dvfs=(dvf, *self.dvfs))
 
-    def image_in(self, window: Window, anatomy_only: bool = False) -> tuple[Tensor, Tensor]:
-        """Intensity and weight."""
+    def image_in(self, window: Window) -> Tensor:
         points = window.points
         for dvf in self.dvfs:
             points = points + dvf.at(points)
         matrix = sent(self.placement[:3].T, window.device)
         voxels = points @ matrix[:3] + matrix[3]
-        image = sampled(self.pyramid.levels[window.stride], (voxels + 0.5) / window.stride - 0.5)
-        return image[..., 0], image[..., 1 + anatomy_only] * ((voxels >= 0) & (voxels <= self.pyramid.last)).all(3)
+        intensity, weight = sampled(self.pyramid.levels[window.stride], (voxels + 0.5) / window.stride - 0.5).unbind(3)
+        return torch.stack([intensity, weight * ((voxels >= 0) & (voxels <= self.pyramid.last)).all(3)], 3)

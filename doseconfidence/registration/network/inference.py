@@ -10,18 +10,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from doseconfidence.numerics.compute import beside, in_blocks
-from doseconfidence.numerics.learning.devices import on_gpu, sent
+from doseconfidence.numerics.learning.devices import CPU, on_gpu, sent
 from doseconfidence.registration.kernels.features import WEIGHT
 from doseconfidence.registration.kernels.separable import Separable
 from doseconfidence.registration.kernels.warp import resample
+from doseconfidence.registration.network.fields import Field
 from doseconfidence.registration.network.model import QueryPhi, read_network
 from doseconfidence.registration.pyramid import Level
 from doseconfidence.registration.scan import Scan, features_of
-from doseconfidence.registration.similarity import Similarity
 from doseconfidence.runtime.progress import Progress
-from doseconfidence.space import Affine, Composite, DisplacementField, Grid, SirenDeformation
+from doseconfidence.space import Affine, Array, Composite, DisplacementField, Grid, SirenDeformation
 from doseconfidence.space.in_torch.siren import mapping_of
-from doseconfidence.space.siren import Flow, Siren
+from doseconfidence.space.siren import OUTPUTS, Flow, Siren
 
 WEIGHTS_FILE = Path(__file__).with_name("queryphi.safetensors")
 RIM_KNOTS = 2
@@ -79,6 +79,12 @@ def dvf_of(deformation: SirenDeformation, device: torch.device, progress: Progre
     return DisplacementField(offsets_mm, grid)
 
 
+def _velocity_coefficients(flow: Flow) -> Array:
+    """Of a spline through its velocities at its knots, in their units and with four channels."""
+    velocities = flow.knots.evaluate(flow.velocity_mm, (3,)) @ flow.knots.lps_to_index[:3, :3].T
+    return through(functional.pad(sent(velocities, CPU), (0, 1))).numpy()
+
+
 def flows_between(
     fixed: Scan,
     moving: Scan,
@@ -89,23 +95,31 @@ def flows_between(
 ) -> list[Flow]:
     """One for each pass at each level, in the order in which they move a point: the finest first.
 
-    Each pass sees the moving scan as the earlier ones have deformed it. Unlike contrast makes all of them stiff.
+    Each pass sees the moving scan as the earlier ones have deformed it.
     """
     flows: list[Flow] = []
     siren, device = Siren(*(each.cpu().numpy() for each in network.decoder.as_siren().layers)), fixed.device
-    is_stiff = not Similarity.of(fixed, moving, affine, passes[0][0]).shows_like_contrast()
     work, done = sum(level.grid.voxel_count * count for level, count in passes), 0
+
+    def flow_of(own: list[Field], other: list[Field], level: Level, drift: Array | float = 0) -> Flow:
+        knots = level.blocks.window(-RIM_KNOTS, tuple(size + 2 * RIM_KNOTS for size in level.blocks.shape))
+        found = network(own, other, level.grid.shape).coefficients.cpu().numpy()
+        coefficients = np.pad(found, [(RIM_KNOTS, RIM_KNOTS)] * 3 + [(0, 0)], "edge")
+        coefficients[..., :OUTPUTS] -= drift
+        return Flow(siren, coefficients, knots)
+
     for level, count in passes:
         own, other = beside(partial(fixed.own_features, level.grid), partial(moving.image, level.with_margin, affine))
-        knots = level.blocks.window(-RIM_KNOTS, tuple(size + 2 * RIM_KNOTS for size in level.blocks.shape))
         for number in range(count):
             progress(done / work, f"Running the network at {level.spacing_mm:.1f} mm")
             displacement = level.spline_at_voxels()(displacement_on(level.knots, flows, device))
             intensity, in_view = resample(displacement, torch.ones(level.grid.shape, device=device), other)
             if not number:
+                # Both scans get one weight, or the end of one's field of view would be matched to the other's skin.
                 encoded = network.encoder(own, weight := own[..., WEIGHT] * in_view)
+                # What the network finds between a scan and itself would add up over the passes.
+                drift = _velocity_coefficients(flow_of(encoded, encoded, level))
             warped = network.encoder(features_of(intensity, weight), weight)
-            coefficients = network(encoded, warped, level.grid.shape, is_stiff).coefficients.cpu().numpy()
-            flows.insert(0, Flow(siren, np.pad(coefficients, [(RIM_KNOTS, RIM_KNOTS)] * 3 + [(0, 0)], "edge"), knots))
+            flows.insert(0, flow_of(encoded, warped, level, drift))
             done += level.grid.voxel_count
     return flows

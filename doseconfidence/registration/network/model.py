@@ -58,7 +58,7 @@ class _Encoder(nn.Module):
         self.stages = nn.ModuleList([nn.Conv3d(CHANNELS, _WIDTHS[0], 1, bias=False), *halvings])
 
     def forward(self, features: Tensor, weight: Tensor) -> list[Field]:
-        """Both images get the same `weight`, or the end of one's field of view would be matched to the other's skin.
+        """`weight` takes the place of the features' own.
 
         The first stage is linear, so it joins the next, and its own features are kept only as means of eight.
         """
@@ -99,16 +99,13 @@ class _Matcher(nn.Module):
         blocks = (Residual(hidden) for _ in range(_MATCHER_BLOCKS[stride]))
         self.body = nn.ModuleList([nn.Conv3d(2 * width + NEIGHBOURS + _HINTS, hidden, 1), *blocks])
         self.head, self.hints = zeroed(nn.Linear(hidden, 3)), nn.Linear(hidden, _HINTS)
-        self.stiff_bias = nn.Parameter(torch.zeros(hidden))
 
-    def forward(
-        self, fixed: Field, moving: Field, velocity: Field, hints: Field, is_stiff: bool
-    ) -> tuple[Field, Field, Tensor]:
+    def forward(self, fixed: Field, moving: Field, velocity: Field, hints: Field) -> tuple[Field, Field, Tensor]:
         """The better velocity, hints for the next level, and the costs."""
         centres, stride, (entry, *blocks) = fixed.centres(), fixed.stride, self.body
         warped = moving.at(centres + velocity.flow_from(centres))
         costs = _cost_volume(fixed.values, warped)
-        hidden = _joined(entry, [fixed.values, warped, costs, hints.at(centres)]).add_(is_stiff * self.stiff_bias)
+        hidden = _joined(entry, [fixed.values, warped, costs, hints.at(centres)])
         for each in blocks:
             hidden = each(hidden, convolved)
         improved = velocity.at(centres) + _HEAD_BOUND * stride * torch.tanh(self.head(hidden).float() / _HEAD_BOUND)
@@ -150,14 +147,12 @@ class QueryPhi(nn.Module):
         self.encoder, self.decoder = _Encoder(), _Decoder(latent_width)
         self.matchers = nn.ModuleList(_Matcher(*each) for each in zip(STRIDES[:0:-1], _WIDTHS[:0:-1], strict=True))
 
-    def forward(
-        self, fixed: list[Field], moving: list[Field], shape: tuple[int, ...], is_stiff: bool
-    ) -> QueryPhiOutput:
-        """Of two encoded images of that shape. A stiff pass trusts fine detail less, as a cone beam's calls for."""
+    def forward(self, fixed: list[Field], moving: list[Field], shape: tuple[int, ...]) -> QueryPhiOutput:
+        """Of two encoded images of that shape."""
         velocity, hints = (Field(fixed[0].values.new_zeros(1, 1, 1, width), 1) for width in (3, _HINTS))
         stages = []
         for matcher, own, other in zip(self.matchers, fixed[:0:-1], moving[:0:-1], strict=True):
-            velocity, hints, costs = matcher(own, other, velocity, hints, is_stiff)
+            velocity, hints, costs = matcher(own, other, velocity, hints)
             stages.append(velocity)
         centres, coarse = velocity.centres(), velocity.values
         mapped = centres + velocity.flow_from(centres)
@@ -170,7 +165,5 @@ class QueryPhi(nn.Module):
 def read_network(path: Path) -> QueryPhi:
     tensors, _ = read_tensors(path, KIND)
     widths = [each for each in _LATENT_WIDTHS if tensors.get("decoder.film.0.bias", torch.empty(0)).shape == (each,)]
-    network = QueryPhi(*widths)
-    unlearnt = {name: each for name, each in network.state_dict().items() if name.endswith("stiff_bias")}
-    fill(network, unlearnt | tensors, path)  # version 1 of the format has one stiffness
+    fill(network := QueryPhi(*widths), tensors, path)
     return network

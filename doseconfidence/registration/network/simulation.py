@@ -1,4 +1,4 @@
-"""Random anatomies, deformations and scanner faults, made on any device."""
+"""Random anatomies, deformations and scanner faults, made on any device. Images are (k, j, i, 2): intensity, weight."""
 
 import numpy as np
 import torch
@@ -6,11 +6,11 @@ from torch import Tensor
 
 from doseconfidence.numerics.learning.devices import sent
 from doseconfidence.registration.kernels.features import blurred_in_torch
-from doseconfidence.registration.kernels.portable import indices_of, sampled
+from doseconfidence.registration.kernels.portable import indices_of
 
 _ORGANS = 10
 _CONTRAST_KNOTS, _BRIGHTEST = 8, 1.2
-_TISSUE_ABOVE = 0.2
+_VOXELS_PER_GAS_POCKET = 50_000
 
 
 class Simulator:
@@ -40,7 +40,7 @@ class Simulator:
         looks = sent(uniform((0, -0.5, -0.2), (1, 0.4, 0.15), (_ORGANS, 3)).clip(min=0), self._device)
         brightness, branched, folded = looks[organs].unbind(3)
         values = blurred_in_torch(brightness + branched * vessels + folded * folds, 0.6)
-        return torch.stack([values, *[torch.ones_like(values)] * 2], 3)
+        return torch.stack([values, torch.ones_like(values)], 3)
 
     def displacement(self, size: int, scale: float) -> Tensor:
         """(k, j, i, 3), in voxels. Folds are rare up to a `scale` of 1."""
@@ -62,49 +62,30 @@ class Simulator:
         knots = (values / _BRIGHTEST).clamp(0, 1 - 1e-6) * (_CONTRAST_KNOTS - 1)
         return torch.lerp(levels[knots.long()], levels[knots.long() + 1], knots.frac())
 
-    def _pockets(self, size: int, least_threshold: float) -> Tensor:
-        """From 0 outside to 1 inside. They fill less of the image as the threshold rises, in standard deviations."""
-        noise = self._smooth(size, self._random.uniform(1.5, 4))[..., 0]
-        return (4 * (noise - least_threshold - self._random.uniform())).clamp(0, 1)
+    def _with_gas(self, values: Tensor) -> Tensor:
+        is_tissue = np.ones(values.shape, bool)
+        for _ in range(self._random.integers(values.numel() // _VOXELS_PER_GAS_POCKET + 2)):
+            pocket = tuple(slice(start, start + 8) for start in self._random.integers(0, len(values) - 8, 3))
+            is_tissue[pocket] &= np.linalg.norm(np.indices((8, 8, 8)) - 3.5, axis=0) > self._random.uniform(1.5, 4)
+        return values * torch.from_numpy(is_tissue).to(self._device, non_blocking=True)
 
-    def _with_other_contents(self, values: Tensor) -> Tensor:
-        """As in a bowel: pockets of gas, and of tissue from elsewhere."""
-        elsewhere = values.roll([len(values) // 8] * 3, (0, 1, 2))
-        is_tissue = values.minimum(elsewhere) > _TISSUE_ABOVE
-        return values.lerp(elsewhere, self._pockets(len(values), 0.8) * is_tissue) * (
-            1 - self._pockets(len(values), 1.5)
-        )
-
-    def _streaks(self, size: int) -> Tensor:
-        """Noise that is drawn out along one direction."""
-        noise, direction = self._smooth(size, self._random.uniform(0.8, 2)), self._random.normal(size=3)
-        squeeze = np.eye(3) - 0.9 * np.outer(direction, direction) / (direction @ direction)
-        return sampled(noise, (indices_of(noise) - size / 2) @ sent(squeeze, self._device) + size / 2)[..., 0]
-
-    def field_of_view(self, size: int) -> Tensor:
-        """Mostly all of the image, or else a cylinder or a slab, as a cone beam or a short scan has."""
-        random, in_view = self._random, torch.ones((size,) * 3, device=self._device)
-        offsets = (indices_of(in_view) - sent(random.uniform(0.35, 0.65, 3) * size, self._device)) / size
-        offsets = offsets.roll(int(random.integers(3)), 3)
-        if random.uniform() < 0.15:
-            in_view *= offsets[..., :2].norm(dim=3) < random.uniform(0.25, 0.5)
-        if random.uniform() < 0.15:
-            in_view *= offsets[..., 2].abs() < random.uniform(0.15, 0.45)
-        return in_view
-
-    def scanned(self, values: Tensor, is_cone_beam: bool) -> Tensor:
-        """As another scanner shows it on another day: with shading, noise, and maybe another contrast or contents."""
-        random, size = self._random, len(values)
-        severity = random.uniform(0.5 * is_cone_beam, 1)
+    def scanned(self, image: Tensor) -> Tensor:
+        """As another scanner shows it: with shading, noise, and maybe another contrast, gas or a short view."""
+        random, (values, weight), size = self._random, image.unbind(3), len(image)
+        severity = random.uniform()
         if random.uniform() < 0.15:
             values = self._in_other_contrast(values)
-        if is_cone_beam or random.uniform() < 0.1:
-            values = self._with_other_contents(values)
-        shading = self._smooth(size, random.uniform(4, 12)) * 0.15 + self._smooth(size, random.uniform(1, 3)) * 0.05
-        values = values * (1 + severity * (shading[..., 0] + (0.06 * self._streaks(size) if is_cone_beam else 0)))
+        if random.uniform() < 0.2:
+            values = self._with_gas(values)
+        shading = self._smooth(size, 12) * 0.15 + self._smooth(size, random.uniform(1, 3)) * 0.05
+        values = values * (1 + severity * shading[..., 0])
+        steps = torch.arange(size, device=self._device)
         if random.uniform() < 0.3:  # thick slices
-            steps = torch.arange(size, device=self._device)
             across = torch.exp(-0.5 * ((steps[:, None] - steps) / random.uniform(0.4, 1.1)) ** 2)
             axis = int(random.integers(3))
             values = (values.movedim(axis, 2) @ (across / across.sum(0))).movedim(2, axis)
-        return values + self._noise(*values.shape) * (0.001 + 0.02 * severity**2)
+        values = values + self._noise(*values.shape) * (0.001 + 0.02 * severity**2)
+        if random.uniform() < 0.1:
+            is_seen = steps > random.uniform(0.1, 0.4) * size
+            weight = weight * is_seen.view(*np.roll([-1, 1, 1], random.integers(3)))
+        return torch.stack([values, weight], 3)

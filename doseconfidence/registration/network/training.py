@@ -32,18 +32,15 @@ from doseconfidence.space import Grid
 from doseconfidence.space.in_torch.siren import decoded
 
 SIMULATED_WEIGHT = 0.25
-"""Of a step's simulated pairs. Its real pair has the rest."""
+"""Of a step's simulated pair. Its real pair has the rest."""
 SYNTHETIC_PROPORTION = 0.3
 """Of the simulated pairs."""
-_STRIDE_PROPORTIONS = (0.4, 0.35, 0.25)
+_STRIDE_PROPORTIONS = (0.55, 0.3, 0.15)
 _PASSES_PER_LEVEL = 2
 _CROP_VOXELS, _LEAST_CROP_VOXELS = 48, 32
 _MARGIN_VOXELS = 3
-_STIFFNESS, _SUPPLE_STIFFNESS = 3.0, 0.04
-"""Of a pass on a real pair. Two people's anatomies differ in far finer detail than two scans of one do."""
-_STIFF_PROPORTION = 0.25
-"""Of the pairs. These have a cone beam's faults too."""
-_SIMULATED_PAIRS = 2
+_REAL_PAIR_STIFFNESS = 0.05
+"""Two people's anatomies differ in far finer detail than two scans of one do."""
 _CORRESPONDENCE_WEIGHT = 0.5
 _STAGE_WEIGHT = 0.3
 _LOG_PRECISION_BOUND = 4.0
@@ -86,40 +83,30 @@ def _targets(
     return found.detach(), pooled(similarity.fixed_weight[..., None])[..., 0] / similarity.total_weight
 
 
-def _losses_at(
-    network: QueryPhi, pair: _Pair, window: Window, simulator: Simulator, is_stiff: bool
-) -> tuple[list[Tensor], _Pair]:
+def _losses_at(network: QueryPhi, pair: _Pair, window: Window, simulator: Simulator) -> tuple[list[Tensor], _Pair]:
     """Of each pass at one level, and the pair as they leave it.
 
     The network sees the images with a scanner's faults, and is judged on the clean ones. As in the refinement, a real
     pair's finest level is judged by local correlation alone.
     """
     device, losses, is_plain = window.device, [], window.stride == 1 and not pair.truth
-    (level, at_knots, coordinates), inner = _lattice(window.size, device), (slice(_MARGIN_VOXELS, -_MARGIN_VOXELS),) * 3
-    wider = replace(window, size=window.size + 2 * _MARGIN_VOXELS)
+    (level, at_knots, coordinates), inner = _lattice(window.size, device), slice(_MARGIN_VOXELS, -_MARGIN_VOXELS)
 
-    def encoded(intensity: Tensor, weight: Tensor) -> list[Field]:
+    def seen(view: View, own: Window) -> tuple[list[Field], Tensor]:
         with full_precision(device):
-            faulty = features_of(simulator.scanned(intensity, is_cone_beam=is_stiff), weight)
-        return network.encoder(faulty, weight)
+            image = view.image_in(own)
+            faulty = features_of(*simulator.scanned(image if own is window else image[inner, inner, inner]).unbind(3))
+            clean = image if is_plain else features_of(*image.unbind(3))
+        return network.encoder(faulty, faulty[..., WEIGHT]), clean
 
-    def clean(*image: Tensor) -> Tensor:
-        return torch.stack(image, 3) if is_plain else features_of(*image)
-
-    for number in range(1 if pair.truth else _PASSES_PER_LEVEL):
+    (fixed, clean_fixed), wider = seen(pair.fixed, window), replace(window, size=window.size + 2 * _MARGIN_VOXELS)
+    for _ in range(1 if pair.truth else _PASSES_PER_LEVEL):
+        moving, clean_moving = seen(pair.moving, wider)
+        output = network(fixed, moving, level.grid.shape)
         with full_precision(device):
-            moving, in_view = pair.moving.image_in(wider)
-            if not number:
-                fixed, anatomy = pair.fixed.image_in(window, anatomy_only=True)
-                shared = anatomy * in_view[inner] * simulator.field_of_view(window.size)
-                clean_fixed = clean(fixed, shared)
-        if not number:
-            own = encoded(fixed, shared)
-        output = network(own, encoded(moving[inner], shared), level.grid.shape, is_stiff)
-        with full_precision(device):
-            similarity = Similarity(clean_fixed, clean(moving, in_view))
+            similarity = Similarity(clean_fixed, clean_moving)
             similarity.has_like_contrast = True
-            pair_loss = PairLoss(similarity, level, 1 if pair.truth else _STIFFNESS if is_stiff else _SUPPLE_STIFFNESS)
+            pair_loss = PairLoss(similarity, level, 1 if pair.truth else _REAL_PAIR_STIFFNESS)
             velocity, precision = decoded(network.decoder.as_siren(), coordinates, at_knots(output.coefficients))
             total, displacement = pair_loss(velocity := through(functional.pad(velocity, (0, 1))))
             found = pair_loss.at_blocks(displacement)[..., :3]
@@ -153,11 +140,10 @@ class _Examples:
                 stride = int(random.choice(STRIDES, p=_STRIDE_PROPORTIONS))
             view, window = View(pyramid, pyramid.placement(random)), _window(self._crop_voxels, stride, self._device)
             truth = Dvf(simulator.displacement(window.size + 2, random.uniform(0.1, 1) ** 1.5), stride)
-        pair, is_stiff = _Pair(view.deformed(truth), view, truth), random.uniform() < _STIFF_PROPORTION
-        return _losses_at(self._network, pair, window, simulator, is_stiff)[0][0]
+        return _losses_at(self._network, _Pair(view.deformed(truth), view, truth), window, simulator)[0][0]
 
     def _real_loss(self, number: int, simulator: Simulator, random: np.random.Generator) -> Tensor:
-        """Of two scans that the network registers from coarse to fine. A pass counts by its crop's side."""
+        """Of two scans that the network registers from coarse to fine. A pass counts by its voxels."""
         aligned, pyramids = self._groups[number].aligned, self._pyramids[number]
         (own, to_own), (other, to_other) = (aligned[each] for each in random.choice(len(aligned), 2, replace=False))
         fixed = View(pyramids[own], pyramids[own].placement(random))
@@ -166,18 +152,15 @@ class _Examples:
         with full_precision(self._device):  # so that a few scans still give many pairs
             variation = Dvf(simulator.displacement(windows[0].size, random.uniform(0, 0.2)), windows[0].stride)
         pair, weighted = _Pair(fixed, moving.deformed(variation)), []
-        is_stiff = random.uniform() < _STIFF_PROPORTION
         for window in windows:
-            losses, pair = _losses_at(self._network, pair, window, simulator, is_stiff)
-            weighted.append(torch.stack(losses).mean() * window.size)
-        return torch.stack(weighted).sum() / sum(each.size for each in windows)
+            losses, pair = _losses_at(self._network, pair, window, simulator)
+            weighted.append(torch.stack(losses).mean() * window.size**3)
+        return torch.stack(weighted).sum() / sum(each.size**3 for each in windows)
 
     def loss(self, random: np.random.Generator) -> Tensor:
-        """Of simulated pairs, and of a real one if the group that is drawn has any."""
+        """Of a simulated pair, and of a real one if the group that is drawn has any."""
         simulator, number = Simulator(random, self._device), int(random.integers(len(self._groups)))
-        simulated = torch.stack(
-            [self._simulated_loss(number, simulator, random) for _ in range(_SIMULATED_PAIRS)]
-        ).mean()
+        simulated = self._simulated_loss(number, simulator, random)
         if len(self._groups[number].aligned) < 2:
             return simulated
         return self._real_loss(number, simulator, random).lerp(simulated, SIMULATED_WEIGHT)
