@@ -115,7 +115,9 @@ def test_a_table_that_could_be_misread_is_refused(text, cause):
 def test_a_folder_is_taken_in_the_order_of_its_numbers_without_our_results():
     for name in ("day10", "day9", "Day1"):
         Path("all", name).mkdir(parents=True)
-    dc.evaluate(PLAN, [ORGAN], constraints=[MEAN]).save("all/results")
+    for name in ("results", "day9"):
+        dc.evaluate(PLAN, [ORGAN], constraints=[MEAN]).save(f"all/{name}")
+    Path("all/day9/slice.dcm").touch()
     assert [each.image.name for each in read_fractions("all")] == ["Day1", "day9", "day10"]
 
 

@@ -80,13 +80,16 @@ def output_folder(name: FileName, job: str, inputs: Iterable[FileName] = ()) -> 
         _commit(scratch, name, job, inputs)
 
 
+def _is_results(folder: Path) -> bool:
+    job, files = earlier_run(folder)
+    return bool(job) and all(each in files for each in folder.rglob("[!.]*") if each.is_file())
+
+
 def scans_in(folder: Path, pattern: str = "*") -> list[Path]:
-    """Volumes, and folders, which may hold DICOM. Those that hold our results are none."""
+    """Volumes, and folders, which may hold DICOM. One that holds only our results is passed over."""
     if not folder.is_dir() or Path(pattern).is_absolute():
         raise InputError(f"{folder}: there is no such folder to look for '{pattern}' in")
-    found = [
-        each for each in folder.glob(pattern) if image_suffix(each) or (each.is_dir() and not earlier_run(each)[0])
-    ]
+    found = [each for each in folder.glob(pattern) if image_suffix(each) or (each.is_dir() and not _is_results(each))]
     return sorted(each for each in found if not each.name.startswith("."))
 
 

@@ -109,11 +109,9 @@ class _Products(torch.autograd.Function):
 
 
 def _products_in_torch(own: Tensor, other: Tensor) -> Tensor:
-    """An axis at a time, since a GPU would wait for Python between 27 small products."""
-    near = functional.pad(other, (0, 0, 1, 1, 1, 1, 1, 1))[..., None, :]
-    for axis in (2, 1, 0):
-        near = torch.cat([near.narrow(axis, step, own.shape[axis]) for step in range(3)], 3)
-    return (near * own[..., None, :]).sum(4)
+    (depth, rows, columns, _), padded = own.shape, functional.pad(other, (0, 0, 1, 1, 1, 1, 1, 1))
+    near = (padded[k : k + depth, j : j + rows, i : i + columns] for k, j, i in np.ndindex(3, 3, 3))
+    return torch.stack([(own * each).sum(3) for each in near], 3)
 
 
 @on_gpu(_products_in_torch)
