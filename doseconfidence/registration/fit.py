@@ -54,9 +54,13 @@ def _scan(image: Volume, mask: Structure | None, side: str, device: torch.device
         return Scan(image, mask, device)
 
 
-def _alignment(
-    fixed: Scan, moving: Scan, levels: list[Level], settings: RegistrationSettings, start: Start, progress: Progress
-) -> Affine:
+def _usual_levels(fixed: Scan, preset: Preset) -> list[Level]:
+    """No finer than the default's. Other levels would give a finer preset another alignment, on a CBCT a worse one."""
+    return levels_for(fixed, min(preset.working_voxels, PRESETS["default"].working_voxels))
+
+
+def _alignment(fixed: Scan, moving: Scan, settings: RegistrationSettings, start: Start, progress: Progress) -> Affine:
+    levels = _usual_levels(fixed, preset := PRESETS[settings.preset])
     initial = start.transform if isinstance(start.transform, Affine) else None
     affine = initial or IDENTITY
     if settings.alignment != "none":
@@ -69,7 +73,7 @@ def _alignment(
         is_rigid = bool(settings.is_rigid or settings.alignment == "rigid" or start.fixed_mask or start.moving_mask)
         affine = align(fixed, moving, levels, is_rigid, progress, initial)
         if not (initial or settings.is_rigid) and is_partly_at_rest(
-            fixed, moving, affine, PRESETS[settings.preset].searched_level(levels)
+            fixed, moving, affine, preset.searched_level(levels)
         ):
             affine = IDENTITY
     require_common_anatomy(fixed, moving, affine, levels[0])
@@ -80,8 +84,7 @@ def _passes(fixed: Scan, moving: Scan, affine: Affine, levels: list[Level], pres
     """The network's. Alone, it would follow a cone beam's shading and gas on the coarse levels, and never return."""
     if not preset.passes:
         return [(levels[0], 1)]
-    coarsest = levels_for(fixed, PRESETS["default"].working_voxels)[0]
-    if not Similarity.of(fixed, moving, affine, coarsest).shows_like_contrast():
+    if not Similarity.of(fixed, moving, affine, _usual_levels(fixed, preset)[0]).shows_like_contrast():
         levels = levels[levels.index(preset.searched_level(levels)) :]
     return list(zip(levels, for_levels(preset.passes, levels), strict=True))
 
@@ -104,7 +107,7 @@ def _fit_on(
     surfaces = [(Surface.of(own, fixed), Surface.of(other, moving)) for own, other in pairs]
     guides = Guides(surfaces, landmarks, fixed, moving) if surfaces or landmarks else None
     levels = levels_for(fixed, preset.working_voxels)
-    affine = _alignment(fixed, moving, levels, settings, start, span(progress, 0, 0.05 if preset.passes else 0.15))
+    affine = _alignment(fixed, moving, settings, start, span(progress, 0, 0.05 if preset.passes else 0.15))
 
     passes = _passes(fixed, moving, affine, levels, preset)
     ends = (0.05, 0.6, 0.7) if preset.passes else (0.15, 0.2, 0.95)
