@@ -81,7 +81,9 @@ def dvf_of(deformation: SirenDeformation, device: torch.device, progress: Progre
 
 def _velocity_coefficients(flow: Flow) -> Array:
     """Of a spline through its velocities at its knots, in their units and with four channels."""
-    velocities = flow.knots.evaluate(flow.velocity_mm, (3,)) @ flow.knots.lps_to_index[:3, :3].T
+    # On a lattice of its own, since the last digits of a geometry differ between a file and its node.
+    knots = Grid.of(flow.knots.shape, 1.0)
+    velocities = knots.evaluate(Flow(flow.siren, flow.coefficients, knots).velocity_mm, (3,))
     return through(functional.pad(sent(velocities, CPU), (0, 1))).numpy()
 
 
