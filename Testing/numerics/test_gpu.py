@@ -103,7 +103,9 @@ def test_a_registration(settings, on_both, case):
     counterparts, settings = Counterparts(case.structures, case.daily_structures), RegistrationSettings(**settings)
     expected, found = on_both(lambda _: register(case.planning_ct, case.daily_ct, settings, counterparts=counterparts))
     body = case.planning_ct.values > -500
-    assert 0 < np.linalg.norm(expected.dvf.displacement_mm - found.dvf.displacement_mm, axis=-1)[body].mean() < 0.2
+    # The descent amplifies rounding: on the CPU alone, noise of 0.001 HU moves the refined result by 0.25 mm.
+    most_mm = 0.2 if settings.preset == "network" else 0.35
+    assert 0 < np.linalg.norm(expected.dvf.displacement_mm - found.dvf.displacement_mm, axis=-1)[body].mean() < most_mm
     assert np.abs(expected.certainty.radius_mm.values - found.certainty.radius_mm.values)[body].mean() < 0.3
 
 
